@@ -1,0 +1,1 @@
+"""The `replay` command: the only place that prints or exits."""

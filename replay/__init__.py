@@ -1,0 +1,22 @@
+"""Offline log replay for contextual bandits.
+
+Names are imported on first use, so that a job pays only for the libraries that it needs.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "ReplayError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'replay' has no attribute {name!r}")
+    return getattr(import_module(f"replay.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,28 @@
+"""Names for the NumPy arrays that pass between the parts, and the few operations that all of them share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+# Streams keep one seed's draws for different purposes independent of each other.
+STREAMS = ("sample", "fold", "rejection", "predict", "shuffle", "learner")
+
+
+def draws_at(positions: Ints, seed: int, stream: str) -> Floats:
+    """A uniform draw in [0, 1) for each row position, the same however the log is cut up (SplitMix64)."""
+    start = np.random.SeedSequence([seed, STREAMS.index(stream)]).generate_state(1, np.uint64)
+    state = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return ((state ^ (state >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+def pick(probabilities: Floats, draws: Floats) -> Ints:
+    """The column that each row's uniform draw lands on."""
+    cumulative = probabilities.cumsum(axis=1)
+    return (cumulative <= draws[:, None] * cumulative[:, -1:]).sum(axis=1)

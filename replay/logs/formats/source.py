@@ -1,0 +1,49 @@
+"""What every format provides: frames of named columns, in file order."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+FRAME_ROWS = 1 << 17
+
+# Optional columns that a reader adds to its frames.
+ROW = "__row"  # What `locate` takes. Without it, rows are counted from 1.
+FAULT = "__fault"  # Why the record cannot be read, or null: it is refused, or skipped on request.
+IGNORED = "__ignored"  # Why the record is no event (a checkpoint, say), or null: it is counted and passed over.
+
+# A cell that holds any number of named features, as Vowpal Wabbit's examples do.
+SPARSE = pl.List(pl.Struct({"name": pl.String, "value": pl.Float32}))
+
+
+class Source(ABC):
+    """One file, part of a file or in-memory frame. It pickles, so that a worker can read it."""
+
+    name: str
+    format: str
+    untyped = False  # Every value is text, as in CSV, and the log works out which columns hold numbers.
+
+    @property
+    @abstractmethod
+    def schema(self) -> Mapping[str, pl.DataType]:
+        """The columns on offer."""
+
+    @abstractmethod
+    def frames(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        """Those columns, a bounded frame at a time. Text named in `numeric` may come already parsed."""
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """The arguments of `scan` that the format itself settles, such as which column is the action."""
+        return {}
+
+    def split(self) -> Sequence[Source]:
+        """Consecutive parts that can be read apart."""
+        return [self]
+
+    def locate(self, row: int) -> str:
+        """Where a user finds that row."""
+        return f"{self.name}, row {row}"
