@@ -1,0 +1,118 @@
+"""The default intervals: a Beta law matched to a weighted mean, padded with one heavy row that was not seen.
+
+Normal and bootstrap intervals fail on rare clicks because the heavy rows seldom hold one, so that the sample shows
+no sign of their variance. The phantom row supplies it. docs/intervals.md has the formulas and measured coverage.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import hypot, log
+
+from scipy.special import betaincinv, ndtri
+
+from replay.estimators.moments import Moments
+from replay.estimators.outcomes import Outcomes
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate and its confidence limits."""
+
+    value: float
+    low: float
+    high: float
+
+    def holding(self, value: float) -> Interval:
+        """These limits around another estimate of the same thing, stretched if they do not reach it."""
+        return Interval(value, min(self.low, value), max(self.high, value))
+
+    def moved_to(self, value: float) -> Interval:
+        return Interval(value, value - (self.value - self.low), value + (self.high - self.value))
+
+    def within(self, lowest: float, highest: float) -> Interval:
+        return Interval(*(min(max(x, lowest), highest) for x in (self.value, self.low, self.high)))
+
+    def __neg__(self) -> Interval:
+        return Interval(0.0 - self.value, 0.0 - self.high, 0.0 - self.low)
+
+
+@dataclass(frozen=True)
+class Missing:
+    """Weight that the log should hold and does not: the best guess, and that less two standard errors."""
+
+    likely: float = 0.0
+    surely: float = 0.0
+
+
+@dataclass(frozen=True)
+class Beta:
+    """Confidence limits for weighted means of one log's rewards."""
+
+    outcomes: Outcomes
+    alpha: float
+    dependence: float = 1.0  # how many times over dependent rows count the same evidence
+    unexplained: float = 1.0  # the share of the variance that a reward model leaves
+
+    def value(self, weights: Moments, typical: float, missing: float) -> Interval:
+        """Padded Beta. The phantom has the typical weight, or all the weight that is surely missing from the log."""
+        phantom = self._phantom(typical, missing)
+        below, above = self._reach(weights, phantom, upper=False), self._reach(weights, phantom, upper=True)
+        mean = weights.mean
+        return Interval(mean, mean - below, mean + above)
+
+    def lift(self, favoured: Moments, avoided: Moments, moved: Moments, missing: tuple[Missing, Missing]) -> Interval:
+        """Split Beta: the share of traffic moved, times the gap in reward between where it goes and where it left.
+
+        The two sides are disjoint rows, so their errors add in quadrature. `moved` is the side that measures the share.
+        """
+        outcomes = self.outcomes
+        if not avoided.total:
+            share = favoured.total / outcomes.events - log(self.alpha / 2) * self.dependence / outcomes.rows
+            reach = share * (outcomes.highest - outcomes.lowest)
+            return Interval(0.0, -reach, reach)
+        if not favoured.total:
+            favoured = Moments.empty(avoided.mean)
+        share = moved.total / outcomes.events
+        gap = (favoured.pivot - avoided.pivot) + (favoured.offset - avoided.offset)
+        share_error = ndtri(1 - self.alpha / 2) * moved.total_error(outcomes.rows) * self.dependence**0.5
+        common = gap * share_error / outcomes.events
+
+        def reach_of(side: Moments, unseen: float, upper: bool) -> float:
+            return share * self._reach(side, self._phantom(side.largest, unseen), upper)
+
+        # A policy is called better only if it still is when all the weight that may be missing earned little.
+        ours, theirs = missing
+        below = hypot(reach_of(favoured, ours.likely, False), reach_of(avoided, theirs.surely, True), common)
+        above = hypot(reach_of(favoured, ours.surely, True), reach_of(avoided, theirs.likely, False), common)
+        return Interval(share * gap, share * gap - below, share * gap + above)
+
+    def _phantom(self, weight: float, missing: float) -> float:
+        return max(weight * self.outcomes.telling_weight * self.dependence, missing)
+
+    def _reach(self, side: Moments, phantom: float, upper: bool) -> float:
+        """The distance from a weighted mean to one of its limits."""
+        lowest, highest = self.outcomes.lowest - side.pivot, self.outcomes.highest - side.pivot
+        if not side.total:
+            return highest if upper else -lowest
+        reward = self.outcomes.extremes[upper] - side.pivot
+        total = side.total + phantom
+        mean = (side.first + phantom * reward) / total
+        scatter = side.scatter(mean) * self.dependence * self.unexplained + (phantom * (reward - mean)) ** 2
+        # Measuring from the end that the limit faces away from makes mirrored rewards give mirrored limits.
+        behind, ahead = (mean - lowest, highest - mean) if upper else (highest - mean, mean - lowest)
+        padding = mean - side.offset if upper else side.offset - mean
+        if min(behind, ahead, scatter) <= 0:
+            return max(padding, 0.0)
+        width = highest - lowest
+        size = behind * ahead * total**2 / scatter / width
+        return max(padding + _beta_reach(size * behind, size * ahead, self.alpha / 2) * width, 0.0)
+
+
+def _beta_reach(a: float, b: float, tail: float) -> float:
+    """How far above its mean a Beta(a, b) law leaves `tail` of its mass, worked from the end that keeps precision."""
+    if min(a, b) > 1e8:  # the quantile function is slow out here, and the law is normal
+        return float(-ndtri(tail) * (a * b / (a + b) ** 3) ** 0.5)
+    if a <= b:
+        return float(betaincinv(a, b, 1 - tail)) - a / (a + b)
+    return b / (a + b) - float(betaincinv(b, a, tail))

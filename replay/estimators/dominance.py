@@ -1,0 +1,62 @@
+"""The single rows that an estimate could hinge on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from replay.arrays import Floats, Ints
+from replay.estimators.moments import Moments, Rewards
+
+
+@dataclass(frozen=True)
+class Row:
+    position: int
+    propensity: float
+    reward: float
+    weight: float  # k w
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """The heaviest row of all, and the heaviest among those with the best reward and with the worst."""
+
+    heaviest: Row
+    best: Row
+    worst: Row
+
+    @classmethod
+    def of(cls, weights: Floats, rewards: Rewards, positions: Ints, propensities: Floats) -> Suspects:
+        weighed = rewards.weigh(weights)
+
+        def row(index: int) -> Row:
+            return Row(int(positions[index]), *(float(x[index]) for x in (propensities, rewards.values, weighed)))
+
+        def heaviest_at(reward: float) -> Row:
+            if reward == heaviest.reward:
+                return heaviest
+            rows = np.flatnonzero(rewards.values == reward)
+            return row(int(rows[weighed[rows].argmax()]))
+
+        heaviest = row(int(weighed.argmax()))
+        return cls(heaviest, heaviest_at(rewards.highest), heaviest_at(rewards.lowest))
+
+    def __add__(self, other: Suspects) -> Suspects:
+        return Suspects(
+            max(self.heaviest, other.heaviest, key=lambda row: (row.weight, -row.position)),
+            max(self.best, other.best, key=lambda row: (row.reward, row.weight, -row.position)),
+            max(self.worst, other.worst, key=lambda row: (-row.reward, row.weight, -row.position)),
+        )
+
+    def dominant(self, weights: Moments) -> list[Row]:
+        """The heavy rows that alone hold a quarter of the squared weights, or half of the variance."""
+        scatter = weights.scatter(weights.offset)
+        return [
+            row
+            for row in dict.fromkeys((self.heaviest, self.best, self.worst))
+            if row.weight >= 10
+            and (
+                4 * row.weight**2 > weights.square or 2 * (row.weight * (row.reward - weights.mean)) ** 2 > scatter > 0
+            )
+        ]

@@ -1,0 +1,105 @@
+"""From one batch of weights and rewards to the mergeable evidence about a policy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from math import sqrt
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from replay.arrays import Floats, Ints
+from replay.estimators.beta import Missing
+from replay.estimators.betting import Bets, Bounds
+from replay.estimators.covariance import Covariance
+from replay.estimators.family import Estimator, Predictions
+from replay.estimators.moments import Moments, Rewards
+from replay.estimators.outcomes import Outcomes
+from replay.estimators.sums import Additive, WeightSums, split
+
+
+@dataclass(frozen=True)
+class Request:
+    """The optional sums that a pass should keep."""
+
+    estimators: dict[str, Estimator] = field(default_factory=dict)
+    bounds: Bounds | None = None  # asks for the anytime interval
+
+
+@dataclass(frozen=True)
+class Evidence(Additive):
+    """What a log says about one policy. The optional parts are None unless they were asked for."""
+
+    sums: WeightSums
+    covariance: Covariance | None = None
+    value_bets: Bets | None = None
+    lift_bets: Bets | None = None
+    estimates: dict[str, Floats] = field(default_factory=dict)
+    unsupported: float = 0.0  # events' worth of probability on actions that the log never showed
+
+    @classmethod
+    def of(
+        cls,
+        weights: Floats,
+        rewards: Rewards,
+        request: Request,
+        *,
+        rival: Floats | None = None,
+        model: Predictions | None = None,
+        buckets: Ints | None = None,
+        unsupported: Floats | None = None,
+    ) -> Evidence:
+        """`rival` holds the weights of the policy to beat, if that is not production; `buckets`, the rows' clusters."""
+        bounds, covariance = request.bounds, None
+        if model or buckets is not None:
+            ones = np.ones(len(weights))
+            means = {"logged": (ones, rewards.values), "weights": (weights, rewards.values)}
+            if buckets is not None:
+                favoured, avoided = split(weights, rival)
+                means |= {"favoured": (favoured, rewards.values), "avoided": (avoided, rewards.values)}
+            if model:
+                means |= {"direct": (ones, model.direct), "predicted": (weights, model.predicted)}
+            covariance = Covariance.of(means, rewards, buckets)
+        return cls(
+            WeightSums.of(weights, rewards, rival),
+            covariance,
+            Bets.of(weights, rewards, bounds) if bounds else None,
+            Bets.of(weights - 1, rewards, bounds) if bounds and rival is None else None,
+            {name: estimator.sums(weights, rewards, model) for name, estimator in request.estimators.items()},
+            0.0 if unsupported is None else float(rewards.weigh(unsupported).sum()),
+        )
+
+    @classmethod
+    def of_production(cls, outcomes: Outcomes, rewards: Rewards, request: Request, buckets: Ints | None) -> Evidence:
+        """The same with every weight 1, which needs no further work unless something optional was asked for."""
+        if request.bounds or buckets is not None:
+            return cls.of(np.ones(outcomes.rows), rewards, Request(bounds=request.bounds), buckets=buckets)
+        logged, nothing = outcomes.logged, Moments.empty(rewards.pivot)
+        return cls(WeightSums(logged, nothing, nothing, logged.square, 0.0))
+
+    @property
+    def clusters(self) -> Covariance | None:
+        return self.covariance if self.covariance and self.covariance.clustered else None
+
+    def shortfall(self, outcomes: Outcomes) -> tuple[float, float]:
+        """The weight that should be in the log and is not, since weights average 1, and its standard error."""
+        missing = outcomes.events - self.sums.weights.total
+        variance = self.sums.excess - missing**2 / outcomes.rows
+        if self.clusters:
+            mean_weight = self.sums.weights.total / outcomes.events
+            gaps = self.clusters.weights("weights") - mean_weight * self.clusters.weights("logged")
+            variance = max(variance, float(gaps @ gaps))
+        return missing, sqrt(max(variance, 0.0))
+
+    def missing(self, outcomes: Outcomes) -> Missing:
+        missing, error = self.shortfall(outcomes)
+        return Missing(max(missing, self.unsupported), max(missing - 2 * error, self.unsupported))
+
+    def dependence(self, alpha: float, **signs: float) -> float:
+        """How much clusters inflate the variance of a signed sum of means, with Student's allowance for few of them."""
+        if not self.clusters:
+            return 1.0
+        independent = sum(getattr(self.sums, name).variance for name in signs)
+        count = max(min(self.clusters.clusters(name) for name in signs), 2.0)
+        student = (stdtrit(count - 1, alpha / 2) / ndtri(alpha / 2)) ** 2 * count / (count - 1)
+        return float(student * max(self.clusters.variance(**signs) / independent if independent else 1.0, 1.0))

@@ -1,0 +1,118 @@
+"""Sums of weighted rewards, which add up across batches.
+
+Rewards are summed as distances x from a pivot, the batch's commonest value. That keeps a large constant offset
+from costing precision, and lets every term in x skip the rows at the pivot, which in a click log are nearly all.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from math import sqrt
+
+import numpy as np
+
+from replay.arrays import Floats, Ints
+
+
+def dot(a: Floats, b: Floats) -> float:
+    """A dot product on this thread alone: BLAS would leave workers spinning on the reader's cores."""
+    return float(np.einsum("i,i->", a, b))
+
+
+@dataclass(frozen=True)
+class Rewards:
+    """One batch's rewards, prepared once for all policies."""
+
+    values: Floats
+    events: Floats | None
+    pivot: float
+    away: Ints | slice  # the rows that may differ from the pivot
+    distance: Floats  # x, on those rows
+    lowest: float
+    highest: float
+
+    @classmethod
+    def of(cls, values: Floats, events: Floats | None = None) -> Rewards:
+        probe = np.sort(values[:: len(values) // 32 + 1])
+        pivot = float(probe[len(probe) // 2])
+        away = np.flatnonzero(values != pivot) if np.mean(probe == pivot) > 0.7 else slice(None)
+        return cls(values, events, pivot, away, values[away] - pivot, float(values.min()), float(values.max()))
+
+    def weigh(self, per_row: Floats) -> Floats:
+        """Count each row as often as the events that it stands for."""
+        return per_row if self.events is None else per_row * self.events
+
+
+@dataclass(frozen=True)
+class Moments:
+    """What the mean reward under row weights a = k w, and its variance, need."""
+
+    pivot: float
+    total: float  # Σ a
+    square: float  # Σ a²
+    first: float  # Σ a x
+    cross: float  # Σ a² x
+    second: float  # Σ a² x²
+    largest: float  # max w
+
+    @classmethod
+    def of(cls, weights: Floats, rewards: Rewards) -> Moments:
+        a = rewards.weigh(weights)
+        away = a[rewards.away]
+        ax = away * rewards.distance
+        sums = float(a.sum()), dot(a, a), float(ax.sum()), dot(away, ax), dot(ax, ax)
+        return cls(rewards.pivot, *sums, float(weights.max()))
+
+    @classmethod
+    def empty(cls, pivot: float) -> Moments:
+        return cls(pivot, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+
+    def about(self, pivot: float) -> Moments:
+        """The same rows, measured from another pivot."""
+        shift = self.pivot - pivot
+        return replace(
+            self,
+            pivot=pivot,
+            first=self.first + shift * self.total,
+            cross=self.cross + shift * self.square,
+            second=self.second + shift * (2 * self.cross + shift * self.square),
+        )
+
+    def __add__(self, other: Moments) -> Moments:
+        other = other.about(self.pivot)
+        return Moments(
+            self.pivot,
+            self.total + other.total,
+            self.square + other.square,
+            self.first + other.first,
+            self.cross + other.cross,
+            self.second + other.second,
+            max(self.largest, other.largest),
+        )
+
+    @property
+    def offset(self) -> float:
+        """The weighted mean reward, less the pivot."""
+        return self.first / self.total if self.total else 0.0
+
+    @property
+    def mean(self) -> float:
+        return self.pivot + self.offset
+
+    def scatter(self, offset: float) -> float:
+        """Σ a² (x - offset)²."""
+        return max(self.second - 2 * offset * self.cross + offset**2 * self.square, 0.0)
+
+    @property
+    def variance(self) -> float:
+        """The variance of the weighted mean, if rows are independent."""
+        return self.scatter(self.offset) / self.total**2 if self.total else 0.0
+
+    @property
+    def effective_rows(self) -> float:
+        """Kish's effective sample size."""
+        return self.total**2 / self.square if self.square else 0.0
+
+    def total_error(self, rows: int) -> float:
+        """The standard error of Σ a."""
+        return sqrt(max(self.square - self.total**2 / rows, 0.0))

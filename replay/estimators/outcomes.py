@@ -1,0 +1,94 @@
+"""The shape of the logged rewards. Nothing here changes when they are shifted, scaled or mirrored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import comb, sqrt
+
+import numpy as np
+
+from replay.estimators.moments import Moments, Rewards
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The rewards as production earned them."""
+
+    rows: int
+    logged: Moments
+    powers: tuple[float, ...]  # Σ k xʲ for j = 0 to 4
+    lowest: float
+    highest: float
+
+    @classmethod
+    def of(cls, rewards: Rewards) -> Outcomes:
+        rows = len(rewards.values)
+        logged = Moments.of(np.ones(rows), rewards)
+        term = rewards.distance if rewards.events is None else rewards.distance * rewards.events[rewards.away]
+        powers = [logged.total, logged.first]
+        for _ in range(3):
+            term = term * rewards.distance
+            powers.append(float(term.sum()))
+        return cls(rows, logged, tuple(powers), rewards.lowest, rewards.highest)
+
+    def __add__(self, other: Outcomes) -> Outcomes:
+        theirs = other._shifted(other.logged.pivot - self.logged.pivot)
+        return Outcomes(
+            self.rows + other.rows,
+            self.logged + other.logged,
+            tuple(a + b for a, b in zip(self.powers, theirs, strict=True)),
+            min(self.lowest, other.lowest),
+            max(self.highest, other.highest),
+        )
+
+    def _shifted(self, by: float) -> list[float]:
+        """Σ k (x + by)ʲ, by the binomial theorem."""
+        return [sum(comb(j, i) * self.powers[i] * by ** (j - i) for i in range(j + 1)) for j in range(5)]
+
+    @property
+    def events(self) -> float:
+        return self.logged.total
+
+    @cached_property
+    def _central(self) -> list[float]:
+        return [power / self.events for power in self._shifted(-self.logged.offset)]
+
+    @property
+    def variance(self) -> float:
+        return max(self._central[2], 0.0)
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """A typically bad and a typically good reward, for the phantom rows of an interval.
+
+        They are the outer points of the three-point law that has one point at the mean and the same first four
+        moments as the rewards: exactly 0 and 1 for clicks, and 0 and a large purchase for revenue.
+        """
+        if not self.variance:
+            return self.lowest, self.highest
+        skew, spread = self._central[3] / self.variance, self._central[4] / self.variance
+        middle, reach = self.logged.mean + skew / 2, sqrt(max(spread - 0.75 * skew**2, 0.0))
+        return max(middle - reach, self.lowest), min(middle + reach, self.highest)
+
+    @cached_property
+    def telling_share(self) -> float:
+        """The share of events that tell policies apart: for clicks, that of the rarer outcome."""
+        if not self.variance:
+            return 0.0
+        gap = min(self.logged.mean - self.lowest, self.highest - self.logged.mean)
+        share = gap**2 / (gap**2 + self.variance)
+        # With tails on both sides, the mean is far from either end however rare they are. Kurtosis sees that.
+        return share if share < 0.5 else min(0.5, 3 * self.variance**2 / self._central[4])
+
+    @cached_property
+    def telling_weight(self) -> float:
+        """The event weight of the rows that carry the variance: near 1 when only non-clicks were thinned."""
+        if not self.variance:
+            return self.logged.square / self.events
+        return self.logged.scatter(self.logged.offset) / (self.events * self.variance)
+
+    def telling_rows(self, weights: Moments) -> float:
+        """The effective number of clicks, or their like, behind a weighted mean."""
+        thinning = self.logged.square / self.events / self.telling_weight
+        return weights.effective_rows * thinning * self.telling_share
