@@ -8,6 +8,14 @@ from typing import Any
 
 _HOMES = {
     "ReplayError": "errors",
+    "scan": "logs.scan",
+    "Log": "logs.log",
+    "Policy": "policies.base",
+    "Uniform": "policies.fixed",
+    "Always": "policies.fixed",
+    "Greedy": "policies.adapters",
+    "AdClicks": "simulation.ads",
+    "generate": "generation",
 }
 __all__ = list(_HOMES)
 

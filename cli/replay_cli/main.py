@@ -1,0 +1,46 @@
+"""The `replay` command, and the one place where errors become messages and exit statuses."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from replay.errors import ReplayError
+from replay.report.text import printable
+
+COMMANDS = (
+    "demo",
+    "evaluate",
+    "train",
+    "generate",
+)
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"replay_cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # Click ends quietly when, say, `head` has read enough.
+        except (ReplayError, OSError) as error:
+            click.echo(f"Error: {printable(str(error))}", err=True)
+            ctx.exit(2)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="bandit-replay")
+def main() -> None:
+    """Judge and learn policies on a log of (context, action, propensity, outcome) rows.
+
+    \b
+    Examples:
+      replay demo
+      replay evaluate clicks.csv --policy uniform --policy new=choice:new_ad
+      replay train clicks.csv --context device,hour -o policy.replay
+    """

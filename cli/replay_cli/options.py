@@ -1,0 +1,68 @@
+"""The options that several commands share. Commands import the library inside their function, to keep --help quick."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+
+
+def _column(flag: str, help: str) -> Any:
+    return click.Option([flag], metavar="COLUMN", help=help)
+
+
+SCHEDULER = click.Option(["--scheduler"], metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+FORMAT = click.Option(["--format"], metavar="NAME", help="The file format, if its content does not tell.")
+CANDIDATES = _column("--candidates", "Each row's eligible actions, as a list or as a|b|c.")
+ACTION_FEATURES = click.Option(["--action-features"], metavar="FILE", help="A row of features for each action.")
+LOG_OPTIONS = [
+    _column("--action", "The action that was shown."),
+    _column("--propensity", "The logger's probability of it; or 'uniform', or 'estimate'."),
+    _column("--reward", "The outcome, if higher is better."),
+    _column("--loss", "The outcome, if lower is better."),
+    click.Option(["--context"], metavar="COLUMNS", help="What was known before the action: a,b,user_*."),
+    click.Option(["--categorical"], metavar="COLUMNS", help="Context columns whose numbers are labels."),
+    click.Option(["--actions"], metavar="COUNT|IDS", help="All actions, if the log may not show them all."),
+    CANDIDATES,
+    _column("--candidate-features", "A list with the features of each candidate."),
+    ACTION_FEATURES,
+    _column("--weight", "The events that each row stands for."),
+    _column("--slot", "The place on the page. It joins the context."),
+    _column("--time", "When each row was logged."),
+    click.Option(["--since"], metavar="TIME", help="Keep rows from this time on."),
+    click.Option(["--until"], metavar="TIME", help="Keep rows before this time."),
+    click.Option(["--where"], metavar="SQL", help="Keep rows that match: \"device = 'mobile'\"."),
+    click.Option(["--continuous"], is_flag=True, help="The action is an amount, and the propensity a density."),
+    FORMAT,
+    click.Option(["--skip-invalid"], is_flag=True, help="Drop bad rows and count them by cause."),
+    SCHEDULER,
+]
+seed_option = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds every draw.")
+
+
+def with_params(*params: click.Parameter) -> Callable[[Command], Command]:
+    def decorate(function: Any) -> Command:
+        function.__click_params__ = [*getattr(function, "__click_params__", []), *reversed(params)]
+        return function
+
+    return decorate
+
+
+def log_options(function: Command) -> Command:
+    """Adds LOG... and the options of `replay.scan`. The command gets the opened `log` in their place."""
+
+    @with_params(click.Argument(["logs"], nargs=-1, required=True, metavar="LOG..."), *LOG_OPTIONS)
+    @wraps(function)
+    def with_log(logs: tuple[str, ...], **options: Any) -> Any:
+        from replay.logs.scan import scan
+
+        given = {str(option.name): options.pop(str(option.name)) for option in LOG_OPTIONS}
+        if "fkm" in options.get("learners", ()):
+            given["continuous"] = True
+        return function(log=scan(list(logs), **given), **options)
+
+    return with_log

@@ -1,0 +1,57 @@
+"""Showing a command's result: as tables or JSON, and as a page."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import sys
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from replay.files import check_output
+from replay_cli.options import Command
+
+if TYPE_CHECKING:
+    from replay.report.result import Result
+
+NONE_BETTER = 3
+require_better_option = click.option(
+    "--require-better", is_flag=True, help=f"Exit with status {NONE_BETTER} unless a policy is better."
+)
+
+
+def output_options(function: Command) -> Command:
+    """Adds --json and --report, and shows the `Result` that the command returns. It goes below `log_options`.
+
+    With `require_better_option`, the result's `any_better` decides the exit status.
+    """
+
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+    @click.option("--report", metavar="FILE.html", help="Also write a page to share.")
+    @wraps(function)
+    def with_output(as_json: bool, report: str | None, require_better: bool = False, **options: Any) -> None:
+        if report:
+            named = [value for value in options.values() if isinstance(value, str)]
+            check_output(report, [*named, *(options["log"].paths if "log" in options else ())])
+        result = function(**options)
+        show(result, as_json)
+        if report:
+            result.to_html(report, command=shlex.join(["replay", *sys.argv[1:]]))
+            click.echo(f"Wrote {report}", err=True)
+        if require_better and not result.any_better:
+            sys.exit(NONE_BETTER)
+
+    return with_output
+
+
+def show(result: Result, as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+        return
+    from rich.console import Console
+
+    from replay.report import terminal
+
+    terminal.show(result.document(), Console())

@@ -1,0 +1,109 @@
+"""The one batch type: validated rows, with their parts as arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from replay.arrays import Flags, Floats, Ints
+from replay.logs.choices import Choices
+from replay.logs.needs import Kind, key
+
+MAX_CELLS = 1 << 21  # Rows × choices in one batch.
+
+
+@dataclass(frozen=True, eq=False)
+class Contexts:
+    """What a policy may see: the rows as they stood before the action."""
+
+    frame: pl.DataFrame  # Roles under their own names ("action", "reward", ...), other columns under `key`.
+    actions: pl.Series | None = None  # The ids open to every row, unless the rows list their candidates.
+    action_features: pl.DataFrame | None = None  # A side table; its first column is the id.
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def column(self, name: str, kind: Kind = Kind.CONTEXT) -> pl.Series:
+        """A column that was asked for in `Needs`, under that kind."""
+        return self.frame[key(name, kind)]
+
+    def table(self, names: Sequence[str], kind: Kind = Kind.CONTEXT) -> pl.DataFrame:
+        return pl.DataFrame({name: self.column(name, kind) for name in names})
+
+    @cached_property
+    def position(self) -> Ints:
+        """Each row's place among the valid rows of the whole log, from 0."""
+        return self.frame["position"].to_numpy()
+
+    @cached_property
+    def choices(self) -> Choices:
+        if "candidates" in self.frame:
+            return Choices.listed(self.frame["candidates"])
+        assert self.actions is not None, "ask for Needs(choices=True)"
+        return Choices.everywhere(self.actions, len(self))
+
+    def take(self, rows: Flags | Ints | slice) -> Self:
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+        return replace(self, frame=self.frame[rows])
+
+    def with_columns(self, **columns: np.ndarray | pl.Series) -> Self:
+        return replace(self, frame=self.frame.with_columns(pl.Series(name, new) for name, new in columns.items()))
+
+    def pieces(self) -> Iterator[Self]:
+        """The same rows, cut so that a rows × choices array stays small."""
+        if "candidates" in self.frame:
+            width = int(self.frame["candidates"].list.len().fill_null(1).to_numpy().max(initial=1))
+        else:
+            width = 1 if self.actions is None else len(self.actions)
+        if len(self) * width <= MAX_CELLS or len(self) == 1:
+            yield self
+        else:  # Halving keeps one very wide row from shrinking the pieces far from it.
+            yield from self.take(slice(len(self) // 2)).pieces()
+            yield from self.take(slice(len(self) // 2, None)).pieces()
+
+    @classmethod
+    def concat(cls, several: Sequence[Self]) -> Self:
+        return replace(several[0], frame=pl.concat([each.frame for each in several], how="vertical_relaxed"))
+
+
+@dataclass(frozen=True, eq=False)
+class Batch(Contexts):
+    """Contexts, and what the logger did and earned."""
+
+    @property
+    def action(self) -> pl.Series:
+        """The logged ids, as text or integers; a continuous log's amounts."""
+        return self.frame["action"]
+
+    @cached_property
+    def chosen(self) -> Ints:
+        """The logged action's column in a rows × choices array."""
+        return self.choices.column_of(self.action)
+
+    @cached_property
+    def propensity(self) -> Floats:
+        return self.frame["propensity"].to_numpy()
+
+    @cached_property
+    def reward(self) -> Floats:
+        """Higher is better: a loss is negated."""
+        return self.frame["reward"].to_numpy()
+
+    @cached_property
+    def weight(self) -> Floats | None:
+        """The events that each row stands for; None where each stands for one."""
+        return self.frame["weight"].to_numpy() if "weight" in self.frame else None
+
+    @property
+    def events(self) -> Floats:
+        """`weight`, with the ones written out."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    def at_logged(self, per_choice: Floats) -> Floats:
+        return per_choice[np.arange(len(self)), self.chosen]

@@ -1,0 +1,91 @@
+"""The actions open to each row. Everything per action is a rows × choices array aligned with `codes`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from replay.arrays import Flags, Floats, Ints
+from replay.logs.values import as_ids, index_in
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    ids: pl.Series  # The actions that these rows mention, as text.
+    codes: Ints  # Places in `ids`; -1 pads the rows that have fewer candidates than the widest.
+    fixed: bool  # Every row has every action, in the order of `ids`.
+
+    @classmethod
+    def everywhere(cls, ids: pl.Series, rows: int) -> Choices:
+        return cls(ids, np.broadcast_to(np.arange(len(ids), dtype=np.int32), (rows, len(ids))), fixed=True)
+
+    @classmethod
+    def listed(cls, candidates: pl.Series) -> Choices:
+        counts = candidates.list.len().fill_null(0).to_numpy()
+        flat = candidates.filter(counts > 0).explode()
+        ids = as_ids(flat.unique()).drop_nulls().unique().sort()
+        codes = np.full((len(counts), counts.max(initial=1)), -1, np.int32)
+        codes[np.arange(codes.shape[1]) < counts[:, None]] = index_in(flat, ids)
+        return cls(ids, codes, fixed=False)
+
+    @cached_property
+    def offered(self) -> Flags:
+        return np.broadcast_to(True, self.codes.shape) if self.fixed else self.codes >= 0
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.full(len(self.codes), len(self.ids)) if self.fixed else self.offered.sum(axis=1)
+
+    def spread(self, per_id: np.ndarray, padding: float = 0) -> np.ndarray:
+        """One value for each of `ids`, laid out as rows × choices."""
+        if self.fixed:
+            return np.broadcast_to(per_id, self.codes.shape)
+        return np.append(per_id, np.array(padding, per_id.dtype))[self.codes]
+
+    def codes_in(self, known: pl.Series) -> Ints:
+        """`codes` as places among other ids: -1 for padding, and for an action that they lack."""
+        return self.spread(index_in(self.ids, known), padding=-1)
+
+    def gather(self, table: Floats, known: pl.Series, absent: float) -> Floats:
+        """A rows × known ids array, laid out as rows × choices."""
+        if self.fixed and self.ids.equals(known):
+            return table
+        codes = self.codes_in(known)
+        return np.where(codes >= 0, np.take_along_axis(table, codes, axis=1), absent)
+
+    def column_of(self, actions: pl.Series) -> Ints:
+        """Where each row's given action stands among its choices, or -1."""
+        codes = index_in(actions, self.ids)
+        if self.fixed:
+            return codes
+        match = (self.codes == codes[:, None]) & self.offered
+        return np.where(match.any(axis=1), match.argmax(axis=1), -1)
+
+    def uniform(self) -> Floats:
+        return self.offered / self.counts[:, None]
+
+    def best(self, scores: Floats) -> Floats:
+        """All probability on the highest score on offer. Ties split evenly, so the order of actions cannot matter."""
+        if not self.fixed:
+            scores = np.where(self.offered, scores, -np.inf)
+        top = (scores == scores.max(axis=1, keepdims=True)) & self.offered
+        return top / top.sum(axis=1, keepdims=True)
+
+    def confine(self, probabilities: Floats) -> Floats:
+        """Share out among a row's candidates what a policy gave to other actions; evenly, if it gave them nothing.
+
+        Without candidates the rows stay short of 1: the rest is traffic that the log cannot speak for.
+        """
+        if self.fixed:
+            return probabilities
+        total = probabilities.sum(axis=1, keepdims=True)
+        return np.divide(probabilities, total, out=self.uniform(), where=total > 0)
+
+    def totals(self, values: Floats) -> Floats:
+        """A rows × choices array summed for each of `ids`."""
+        if self.fixed:
+            return values.sum(axis=0)
+        return np.bincount(self.codes[self.offered], values[self.offered], len(self.ids)).astype(float)

@@ -1,0 +1,200 @@
+"""A log: its sources, the role of each column, and the two ways in which jobs read it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeVar
+
+import polars as pl
+
+from replay.errors import ReplayError, listed
+from replay.logs.batch import Batch
+from replay.logs.census import Census, Offered, complete_actions
+from replay.logs.formats.source import Source
+from replay.logs.needs import CHOICES, NOTHING, Kind, Needs
+from replay.logs.passes import Step, Task, Window, merged, run_here
+from replay.logs.reader import PropensityModel, Reader, Tally
+from replay.logs.roles import Roles, find_column
+from replay.logs.selection import Selection
+from replay.logs.values import sorted_ids, type_of_text
+from replay.report.document import Document, Printable
+from replay.report.progress import tracked
+from replay.report.views.log import describe_log
+
+T = TypeVar("T")
+TYPING_ROWS = 50_000
+
+
+@dataclass
+class _Found:
+    """What has been learned of the files, shared by every view of them."""
+
+    sizes: list[int] = field(default_factory=list)
+    types: dict[str, pl.DataType] = field(default_factory=dict)
+    actions: pl.Series | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log(Printable):
+    """Made by `replay.scan`. It holds no rows: each job streams the columns that it needs."""
+
+    sources: tuple[Source, ...]
+    roles: Roles
+    declared_actions: pl.Series | int | None = None
+    action_features: pl.DataFrame | None = None
+    side_files: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    selection: Selection = field(default_factory=Selection)
+    skip_invalid: bool = False
+    propensity_model: PropensityModel | None = None
+    scheduler: Any = None
+    progress: bool = True
+    window: Window = (0, None)
+    _found: _Found = field(default_factory=_Found)
+
+    def fold(self, function: Callable[[Batch], T], needs: Needs = NOTHING) -> tuple[T, Tally]:
+        """`function(batch)` added up over the log, and what was read."""
+        results, tally = merged(self._steps(function, needs, fold=True), fold=True)
+        if not results:
+            raise self._empty(tally)
+        return results[0], tally
+
+    def map(self, function: Callable[[Batch], T], needs: Needs = NOTHING, tally: Tally | None = None) -> Iterator[T]:
+        """`function(batch)` for each batch, in log order. `tally` is brought up to date at the end."""
+        total = Tally()
+        for results, read in self._steps(function, needs, fold=False):
+            total += read
+            yield from results
+        if tally is not None:
+            vars(tally).update(vars(total))
+
+    def between(self, start: int, stop: int | None) -> Log:
+        """The rows at those positions. Its actions are still the whole log's."""
+        return replace(self, window=(start, stop))
+
+    @cached_property
+    def census(self) -> Census:
+        # It is a pass before the actions or propensities can be known, so it must not ask for them.
+        task = Task(self._reader(NOTHING), Census.of, self.window, fold=True)
+        results, tally = merged(self._run(task), fold=True)
+        if not results:
+            raise self._empty(tally)
+        return results[0]
+
+    @property
+    def actions(self) -> pl.Series:
+        """Every action's id, as text: those declared, or else those in the log, in order."""
+        if self.roles.continuous:
+            raise ReplayError("This log's action is an amount, so it takes a continuous policy or --learner fkm.")
+        if isinstance(self.declared_actions, pl.Series):
+            return self.declared_actions
+        if self._found.actions is None:
+            whole = self if self.window == (0, None) else self.between(0, None)
+            if self.roles.candidates:
+                ids = sorted_ids(replace(whole, propensity_model=None).fold(Offered.of, CHOICES)[0].ids)
+            elif self.declared_actions:
+                ids = complete_actions(whole.census.actions, self.declared_actions)
+            else:
+                ids = sorted_ids(whole.census.actions)
+            self._found.actions = ids
+        return self._found.actions
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.sources[0].schema)
+
+    @property
+    def name(self) -> str:
+        return listed((source.name for source in self.sources), most=2)
+
+    @property
+    def paths(self) -> list[str]:
+        """The files that it reads, which nothing may overwrite."""
+        return [*(str(path) for source in self.sources if (path := getattr(source, "path", None))), *self.side_files]
+
+    def column(self, name: str) -> str:
+        """The log's own spelling of a column."""
+        return find_column(name, self.columns)
+
+    def context(self, purpose: str) -> tuple[str, ...]:
+        """The context columns, for a job that cannot do without them."""
+        if self.roles.context:
+            return self.roles.context
+        taken = {*self.roles.after_action, self.roles.candidates, self.roles.candidate_features, self.roles.time}
+        spare = ",".join(name for name in self.columns if name and name not in taken)
+        flag = f"--context {spare}" if spare.replace(",", "").isidentifier() else f'--context "{spare}"'
+        raise ReplayError(
+            f"{purpose} needs the context: the columns that were known before the action. It is never guessed,"
+            " since a column recorded later would leak the answer. "
+            + (f"Keep those that were from:\n  {flag}" if spare else "This log has no other columns.")
+        )
+
+    def types(self, names: Iterable[str]) -> dict[str, pl.DataType]:
+        """What each column holds. Text files are typed by their first rows, read until every column has a value."""
+        names = list(names)
+        types = self._found.types
+        unknown = [name for name in names if name not in types]
+        types |= dict.fromkeys(set(unknown) & set(self.categorical), pl.String())
+        types |= self._typed([name for name in unknown if name not in types])
+        return {name: types[name] for name in names}
+
+    def document(self) -> Document:
+        return describe_log(self)
+
+    def _typed(self, names: list[str]) -> dict[str, pl.DataType]:
+        first = self.sources[0]
+        if not names or not first.untyped:
+            return {name: first.schema[self.column(name)] for name in names}
+        seen = {name: pl.Series(dtype=pl.String) for name in names}
+        for source in self.sources:
+            actual = {name: find_column(name, source.schema, source.name) for name in names}
+            for frame in source.frames(sorted(set(actual.values()))):
+                for name, values in seen.items():
+                    values.append(frame[actual[name]].drop_nulls().head(TYPING_ROWS - len(values)).cast(pl.String))
+                if min(map(len, seen.values())) and max(map(len, seen.values())) == TYPING_ROWS:
+                    return {name: type_of_text(values) for name, values in seen.items()}
+        return {name: type_of_text(values) for name, values in seen.items()}
+
+    @cached_property
+    def _parts(self) -> list[Source]:
+        return [part for source in self.sources for part in source.split()]
+
+    def _reader(self, needs: Needs) -> Reader:
+        if self.roles.candidates or self.roles.continuous:
+            actions = None
+        elif needs.choices or isinstance(self.declared_actions, pl.Series):
+            actions = self.actions
+        else:
+            actions = None
+        untyped = [name for name, kind in (needs | self.selection.needs).columns if kind is Kind.CONTEXT]
+        types = self.types(untyped) if any(source.untyped for source in self.sources) else {}
+        return Reader(self.roles, needs, types, actions, self.action_features, self.selection, self.skip_invalid)
+
+    def _steps(self, function: Callable[[Batch], Any], needs: Needs, fold: bool) -> Iterator[Step]:
+        model = self.propensity_model
+        needs |= model.needs if model else CHOICES if self.roles.propensity == "uniform" else NOTHING
+        return self._run(Task(replace(self._reader(needs), propensity_model=model), function, self.window, fold))
+
+    def _run(self, task: Task) -> Iterator[Step]:
+        sizes = self._found.sizes
+        if self.scheduler is None:
+            steps = run_here(task, self._parts, sizes)
+        else:
+            from replay.logs.cluster import run_on_cluster
+
+            steps = run_on_cluster(self.scheduler, task, self._parts, sizes)
+        if not self.progress:
+            return steps
+        total = (self.window[1] or sum(sizes)) - self.window[0] if len(sizes) == len(self._parts) else None
+        return tracked(steps, lambda step: step[1].rows, f"Reading {self.name}", total)
+
+    def _empty(self, tally: Tally) -> ReplayError:
+        causes = [f"{count:,} where {cause}" for cause, count in islice(tally.skipped.items(), 5)]
+        causes += [f"{count:,} {cause}" for cause, count in tally.ignored.items()]
+        if self.selection.where is not None or self.selection.is_timed:
+            return ReplayError(f"No row of {self.name} is left after --where, --since and --until. Widen them.")
+        passed_over = f" Passed over: {'; '.join(causes)}." if causes else ""
+        return ReplayError(f"{self.name} has no rows to use.{passed_over} Check that it is the right file.")

@@ -1,0 +1,55 @@
+"""What a job asks to be read. Nothing else leaves the file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Kind(Enum):
+    """How a column is read. The value completes the sentence "it must be ..."."""
+
+    CONTEXT = "of the type of the rows before it (if the column holds labels, name it in --categorical)"
+    CATEGORY = "a label or empty"
+    MEASURE = "a number or empty (if the column holds labels, name it in --categorical)"
+    ID = "filled in"
+    NUMBER = "a finite number"
+    PROBABILITY = "a probability from 0 to 1"
+    PROPENSITY = "a probability above 0 and at most 1 (divide percentages by 100)"
+    POSITIVE = "a number above 0"
+    ID_LIST = "a list of one or more action ids"
+    TIME = "a date or a time, such as 2024-03-31 14:05:00"
+
+
+@dataclass(frozen=True)
+class Needs:
+    columns: frozenset[tuple[str, Kind]] = frozenset()
+    choices: bool = False  # Arrays with a column per action will be built, so batches are cut to fit.
+
+    @classmethod
+    def of(cls, names: Iterable[str], kind: Kind = Kind.CONTEXT, choices: bool = False) -> Needs:
+        return cls(frozenset((name, kind) for name in names), choices)
+
+    @classmethod
+    def union(cls, several: Iterable[Needs]) -> Needs:
+        total = cls()
+        for needs in several:
+            total |= needs
+        return total
+
+    def __or__(self, other: Needs) -> Needs:
+        return Needs(self.columns | other.columns, self.choices or other.choices)
+
+    @property
+    def names(self) -> list[str]:
+        return sorted({name for name, _ in self.columns})
+
+
+NOTHING = Needs()
+CHOICES = Needs(choices=True)
+
+
+def key(name: str, kind: Kind) -> str:
+    """A column's name inside a batch, where it may stand once for each way of reading it."""
+    return f"{kind.name}:{name}"

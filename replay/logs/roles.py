@@ -1,0 +1,108 @@
+"""Which column is which."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from replay.errors import ReplayError, listed, suggestion
+
+CONVENTIONS = {
+    "action": ("action", "action_id", "item_id", "arm", "arm_id", "ad", "ad_id", "chosen_action", "logged_action"),
+    "propensity": ("propensity", "propensity_score", "pscore", "action_prob", "logging_prob", "probability", "prob"),
+    "reward": ("reward", "click", "clicked", "is_click"),
+    "loss": ("loss", "cost"),
+}
+DECLARED_PROPENSITIES = ("uniform", "estimate")
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Column names. A table of contexts alone has no action, propensity or outcome."""
+
+    action: str | None = None
+    propensity: str | None = None  # Or one of DECLARED_PROPENSITIES.
+    outcome: str | None = None
+    higher_is_better: bool = True
+    context: tuple[str, ...] = ()
+    weight: str | None = None
+    candidates: str | None = None
+    candidate_features: str | None = None
+    time: str | None = None
+    slot: str | None = None
+    continuous: bool = False  # The action is an amount, and the propensity a density.
+
+    @property
+    def propensity_column(self) -> str | None:
+        return None if self.propensity in DECLARED_PROPENSITIES else self.propensity
+
+    @property
+    def after_action(self) -> dict[str, str]:
+        """The columns that were not known before the action, and what each is."""
+        named = {
+            self.action: "logged action",
+            self.propensity_column: "propensity",
+            self.outcome: "outcome",
+            self.weight: "event weight",
+        }
+        return {name: role for name, role in named.items() if name}
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def find_column(name: str, columns: Collection[str], where: str = "The log") -> str:
+    """The column of that name, in any letter case."""
+    if name in columns:
+        return name
+    found = [column for column in columns if _folded(column) == _folded(name)]
+    if len(found) > 1:
+        raise ReplayError(f"{name!r} could be any of the columns {listed(found)}. Spell it exactly.")
+    if not found:
+        raise ReplayError(f"{where} has no column {name!r}. {suggestion(name, columns)}")
+    return found[0]
+
+
+def conventional(roles: Sequence[str], columns: Iterable[str]) -> tuple[str, str]:
+    """The one column with a usual name for any of these roles, and its role."""
+    columns = list(columns)
+    found = [(column, role) for column in columns for role in roles if _folded(column) in CONVENTIONS[role]]
+    flags = " or ".join(f"--{role} COLUMN" for role in roles)
+    what = roles[0] if len(roles) == 1 else "outcome"
+    if len(found) > 1:
+        names = " and ".join(repr(column) for column, _ in found)
+        raise ReplayError(f"The columns {names} could each be the {what}. Choose one with {flags}.")
+    if not found:
+        ways_out = (
+            " If the logger chose evenly at random, say --propensity uniform. If nobody recorded its"
+            " probabilities, --propensity estimate models them from --context."
+        )
+        raise ReplayError(
+            f"No {what} column was found among {listed(columns, 30)}. Name it with {flags}."
+            + (ways_out if what == "propensity" else "")
+        )
+    return found[0]
+
+
+def split_names(names: str | Iterable[str]) -> list[str]:
+    parts = names.split(",") if isinstance(names, str) else names
+    return [part.strip() for part in parts if part.strip()]
+
+
+def match_columns(
+    patterns: str | Iterable[str], columns: Collection[str], unmatched: Collection[str] = ()
+) -> tuple[str, ...]:
+    """The columns that names and patterns such as `user_*` stand for. Patterns pass over those in `unmatched`."""
+    found: list[str] = []
+    for pattern in split_names(patterns):
+        if pattern in columns or not set(pattern) & set("*?["):
+            found.append(find_column(pattern, columns))
+            continue
+        matches = [c for c in columns if c not in unmatched and fnmatchcase(c.casefold(), pattern.casefold())]
+        if not matches:
+            raise ReplayError(f"No column matches {pattern!r}. The columns are {listed(columns, 30)}.")
+        found += matches
+    return tuple(dict.fromkeys(found))

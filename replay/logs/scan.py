@@ -1,0 +1,173 @@
+"""`replay.scan`: the user's options and the format's own, made into a log."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import polars as pl
+
+from replay.errors import ReplayError
+from replay.logs.census import MAX_ACTIONS
+from replay.logs.formats import open_sources
+from replay.logs.log import Log
+from replay.logs.needs import Needs
+from replay.logs.roles import DECLARED_PROPENSITIES, Roles, conventional, find_column, match_columns, split_names
+from replay.logs.selection import Moment, Selection
+from replay.logs.values import as_ids
+
+MAX_CONTEXT_COLUMNS = 10_000
+Names = str | Iterable[str]
+
+
+def scan(
+    data: Any,
+    *,
+    action: str | None = None,
+    propensity: str | None = None,
+    reward: str | None = None,
+    loss: str | None = None,
+    context: Names | None = None,
+    categorical: Names | None = None,
+    actions: int | str | Iterable[object] | None = None,
+    candidates: str | None = None,
+    candidate_features: str | None = None,
+    action_features: Any = None,
+    weight: str | None = None,
+    slot: str | None = None,
+    time: str | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    where: str | pl.Expr | None = None,
+    continuous: bool = False,
+    format: str | None = None,
+    skip_invalid: bool = False,
+    scheduler: Any = None,
+    progress: bool = True,
+) -> Log:
+    """Open a log of (context, action, propensity, outcome) rows, without reading it.
+
+    Args:
+        data: A file, folder or glob, a list of them, a Polars or pandas frame, or an Arrow table.
+        action, propensity: Columns. Usual names are found unasked. `propensity` may be "uniform" or "estimate".
+        reward, loss: The outcome column, given as the one or the other.
+        context: The columns known before the action, as names or patterns such as "user_*". Never guessed.
+        categorical: Context columns whose numbers are labels.
+        actions: A count or a list of ids, where the log may not show them all.
+        candidates: A column that lists each row's eligible actions.
+        candidate_features: A column of features, one entry for each candidate.
+        action_features: A file or frame with a row of features for each action.
+        weight: A column of the events that each row stands for.
+        slot: A column for the place on the page. It joins the context.
+        time, since, until: A time column, and the span to keep. `until` is exclusive.
+        where: An SQL condition or a Polars expression that selects rows.
+        continuous: The action is an amount, and the propensity a density.
+        format: A format's name, where the content does not tell.
+        skip_invalid: Drop bad rows, counted by cause, and do not refuse them.
+        scheduler: A Dask client, or a scheduler's address, on which jobs then run.
+        progress: Show a bar on long passes, in a terminal or a notebook.
+    """
+    if reward and loss:
+        raise ReplayError("Give the outcome once: as --reward (higher is better) or as --loss (lower is better).")
+    sources = tuple(open_sources(data, format))
+    columns = list(sources[0].schema)
+    given = {
+        **{"action": action, "propensity": propensity, "reward": reward, "loss": loss, "context": context},
+        **{"categorical": categorical, "actions": actions, "candidates": candidates, "weight": weight},
+        **{"candidate_features": candidate_features, "action_features": action_features, "slot": slot, "time": time},
+        "continuous": continuous or None,
+    }
+    settled = {k: v for k, v in sources[0].options.items() if not (k in ("reward", "loss") and (reward or loss))}
+    options: dict[str, Any] = settled | {name: value for name, value in given.items() if value is not None}
+    roles = _roles(options, columns)
+    side_table = options.get("action_features")
+    return Log(
+        sources,
+        roles,
+        declared_actions=declared_actions(options.get("actions"), options.get("first_action")),
+        action_features=read_action_features(side_table, roles.action),
+        side_files=(str(side_table),) if isinstance(side_table, str | PathLike) else (),
+        categorical=match_columns(options.get("categorical", ()), columns),
+        selection=Selection.parse(where, since, until, roles, columns),
+        skip_invalid=skip_invalid,
+        scheduler=scheduler,
+        progress=progress,
+    )
+
+
+def _roles(options: Mapping[str, Any], columns: Collection[str]) -> Roles:
+    optional = ("weight", "candidates", "candidate_features", "time", "slot")
+    named = {role: find_column(options[role], columns) for role in optional if role in options}
+    for role in ("action", "propensity", "reward", "loss"):
+        if role in options:
+            declared = role == "propensity" and options[role] in DECLARED_PROPENSITIES
+            named[role] = options[role] if declared else find_column(options[role], columns)
+    for either in (["action"], ["propensity"], ["reward", "loss"]):
+        if not named.keys() & either:
+            column, role = conventional(either, [name for name in columns if name not in named.values()])
+            named[role] = column
+    if len(set(core := [named[role] for role in ("action", "propensity", "reward", "loss") if role in named])) < 3:
+        raise ReplayError(f"The action, propensity and outcome must be three columns, not {', '.join(core)}.")
+    higher_is_better = "reward" in named
+    outcome = named.pop("reward" if higher_is_better else "loss")
+    continuous = bool(options.get("continuous"))
+    roles = Roles(outcome=outcome, higher_is_better=higher_is_better, continuous=continuous, context=(), **named)
+    if roles.candidate_features and not roles.candidates:
+        raise ReplayError("--candidate-features needs --candidates, to say which action each entry describes.")
+    return replace(roles, context=_context(options.get("context", ()), roles, columns))
+
+
+def _context(patterns: Names, roles: Roles, columns: Collection[str]) -> tuple[str, ...]:
+    not_context = {*roles.after_action, roles.candidates or "", roles.candidate_features or ""}
+    context = match_columns(patterns, columns, unmatched=not_context)
+    for name in context:
+        if name in roles.after_action:
+            raise ReplayError(
+                f"{name!r} is the {roles.after_action[name]}, which was not known before the action."
+                " Take it out of --context."
+            )
+    if len(context) > MAX_CONTEXT_COLUMNS:
+        raise ReplayError(f"--context has {len(context):,} columns; the limit is {MAX_CONTEXT_COLUMNS:,}. Name fewer.")
+    return context if roles.slot in (None, *context) else (*context, str(roles.slot))
+
+
+def declared_actions(given: int | str | Iterable[object] | None, first: int | None = None) -> pl.Series | int | None:
+    """`--actions` as ids, or as a count if the format does not say from where actions are numbered."""
+    if given is None:
+        return None
+    if not isinstance(given, Iterable) or (isinstance(given, str) and given.strip().isdecimal()):
+        count = int(given)
+        if not 1 <= count <= MAX_ACTIONS:
+            raise ReplayError(f"--actions is {count:,}, but must be from 1 to {MAX_ACTIONS:,}, or a list of ids.")
+        return count if first is None else pl.int_range(first, first + count, eager=True).cast(pl.String)
+    ids = as_ids(pl.Series("id", split_names(given) if isinstance(given, str) else list(map(str, given)), pl.String))
+    if ids.is_empty() or ids.has_nulls() or ids.n_unique() < len(ids):
+        raise ReplayError("--actions must name each action once, as in --actions shoes,hats,bags.")
+    return ids
+
+
+def read_action_features(data: Any, action: str | None) -> pl.DataFrame | None:
+    """A side table, with its ids as text in the first column."""
+    if data is None:
+        return None
+    table = Log(tuple(open_sources(data, None)), Roles(), progress=False)
+    named = [name for name in table.columns if name]
+    own = [name for name in named if name.casefold() == (action or "").casefold()]
+    try:
+        key = own[0] if own else conventional(["action"], named)[0]
+    except ReplayError as error:
+        raise ReplayError(f"{table.name} needs a column of action ids named {action or 'action'!r}.") from error
+    table = replace(table, categorical=(key,))
+    names = [key, *(name for name in named if name != key)]
+    frames = list(table.map(lambda batch: batch.table(names), Needs.of(names)))
+    if not frames:
+        raise ReplayError(f"{table.name} has no rows. Give it one for each action.")
+    features = pl.concat(frames, how="vertical_relaxed")
+    ids = as_ids(features[key])
+    if ids.has_nulls() or ids.is_duplicated().any():
+        wrong = ids.filter(ids.is_null() | ids.is_duplicated())[0]
+        problem = "a row without an id" if wrong is None else f"two rows for {wrong!r}"
+        raise ReplayError(f"{table.name} has {problem} in column {key!r}. Give each action one row.")
+    return features.with_columns(ids)

@@ -1,0 +1,81 @@
+"""`--where`, `--since` and `--until`: the rows of a log that count."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from replay.arrays import Flags
+from replay.errors import ReplayError
+from replay.logs.batch import Contexts
+from replay.logs.needs import Needs
+from replay.logs.roles import Roles, find_column
+from replay.logs.timestamps import to_time
+
+Moment = str | int | float | date | datetime
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    where: pl.Expr | None = None
+    columns: tuple[tuple[str, str], ...] = ()  # As `where` spells each, and as the log does.
+    since: datetime | None = None
+    until: datetime | None = None  # Exclusive.
+
+    @classmethod
+    def parse(
+        cls, where: str | pl.Expr | None, since: Moment | None, until: Moment | None, roles: Roles, columns: list[str]
+    ) -> Selection:
+        if (since is not None or until is not None) and not roles.time:
+            raise ReplayError("--since and --until need to know which column is the time. Name it with --time.")
+        try:
+            where = pl.sql_expr(where) if isinstance(where, str) else where
+        except pl.exceptions.PolarsError as error:
+            raise ReplayError(f"--where takes an SQL condition, such as \"device = 'mobile'\": {error}") from error
+        names = [] if where is None else where.meta.root_names()
+        used = tuple((name, find_column(name, columns)) for name in dict.fromkeys(names))
+        for _, name in used:
+            if name in roles.after_action:
+                raise ReplayError(
+                    f"--where selects on {name!r}, the {roles.after_action[name]}, which would bias every estimate."
+                    " Select only on what was known before the action."
+                )
+        return cls(where, used, _moment("--since", since), _moment("--until", until))
+
+    @property
+    def is_timed(self) -> bool:
+        return self.since is not None or self.until is not None
+
+    @property
+    def needs(self) -> Needs:
+        return Needs.of(name for _, name in self.columns)
+
+    def rows(self, contexts: Contexts) -> Flags | None:
+        """The selected rows; None stands for all. An unreadable time is kept, to be refused by name."""
+        tests = [] if self.where is None else [self._matching(self.where, contexts)]
+        if self.since is not None:
+            tests.append((contexts.frame["time"] >= self.since).fill_null(True).to_numpy())
+        if self.until is not None:
+            tests.append((contexts.frame["time"] < self.until).fill_null(True).to_numpy())
+        return np.logical_and.reduce(tests) if tests else None
+
+    def _matching(self, where: pl.Expr, contexts: Contexts) -> Flags:
+        table = pl.DataFrame({spelled: contexts.column(name) for spelled, name in self.columns})
+        try:
+            matches = table.select(where).to_series()
+        except pl.exceptions.PolarsError as error:
+            raise ReplayError(f"--where cannot be worked out: {str(error).splitlines()[0]}") from error
+        if matches.dtype != pl.Boolean or len(matches) != len(contexts):
+            raise ReplayError("--where must be true or false for each row, as \"device = 'mobile'\" is.")
+        return matches.fill_null(False).to_numpy()
+
+
+def _moment(option: str, given: Moment | None) -> Any:
+    moment = None if given is None else to_time(pl.Series(option, [given]))[0]
+    if moment is None and given is not None:
+        raise ReplayError(f"{option} is {given!r}, but must be a date or a time, such as 2024-03-31 14:05:00.")
+    return moment

@@ -1,0 +1,83 @@
+"""Cells as people write them, made into ids, numbers and lists."""
+
+import numpy as np
+import polars as pl
+
+from replay.arrays import Ints
+
+MISSING = ["", "na", "n/a", "nan", "null", "none", "#n/a"]
+TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+
+
+def as_ids(values: pl.Series) -> pl.Series:
+    """Ids as text, null where empty. 7, 7.0 and "7" are one id; "007" is another."""
+    if values.dtype.is_integer():
+        return values.cast(pl.String)
+    text = (values.fill_nan(None) if values.dtype.is_float() else values).cast(pl.String).str.strip_chars()
+    if text.str.ends_with(".0").any():
+        text = text.str.replace(r"^(-?\d+)\.0$", "$1")
+    return text.replace("", None) if text.str.len_bytes().min() == 0 else text
+
+
+def as_numbers(values: pl.Series) -> pl.Series:
+    """Numbers, null where a cell holds none. True and false count as 1 and 0."""
+    if values.dtype.is_numeric() or values.dtype == pl.Boolean:
+        return values.cast(pl.Float64)
+    if values.dtype.is_nested():
+        return pl.Series(values.name, [], pl.Float64).extend_constant(None, len(values))
+    text = values.cast(pl.String)
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() == text.null_count():
+        return numbers
+    text = text.str.strip_chars().str.to_lowercase()
+    return text.cast(pl.Float64, strict=False).fill_null(text.replace_strict(TRUTHS, default=None))
+
+
+def is_missing(values: pl.Series) -> pl.Series:
+    """Which cells are empty or spell out that they are."""
+    if values.dtype.is_nested():
+        return values.is_null()
+    return values.cast(pl.String).str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True)
+
+
+def type_of_text(values: pl.Series) -> pl.DataType:
+    """The type that a column of text stands for. Leading zeros and very long digits mark ids, which stay text."""
+    distinct = values.unique()
+    text = distinct.filter(~is_missing(distinct)).str.strip_chars()
+    if text.is_empty():
+        return pl.Null()
+    if text.str.to_lowercase().is_in(["true", "false"]).all():
+        return pl.Boolean()
+    if text.cast(pl.Float64, strict=False).has_nulls() or text.str.contains(r"^(0\d|\d{16,}$)").any():
+        return pl.String()
+    return pl.Float64() if text.cast(pl.Int64, strict=False).has_nulls() else pl.Int64()
+
+
+def as_id_lists(values: pl.Series) -> pl.Series:
+    """Lists of ids, from lists or from text such as `a|b|c`, `a b c` or `[1, 2, 3]`."""
+    if isinstance(values.dtype, pl.Array):
+        values = values.arr.to_list()
+    if not isinstance(values.dtype, pl.List):
+        text = values.cast(pl.String).str.strip_chars(" []()")
+        mark = next((mark for mark in "|;," if text.str.contains(mark, literal=True).any()), r"\s")
+        return text.str.extract_all(f"[^{mark}]+").list.eval(pl.element().str.strip_chars(" '\""))
+    return values
+
+
+def index_in(values: pl.Series, known: pl.Series) -> Ints:
+    """Each id's place among the known ids, or -1."""
+    if values.dtype == pl.String:
+        places = values.cast(pl.Enum(known), strict=False).to_physical()
+        return places.cast(pl.Int32).fill_null(-1).to_numpy()
+    # Numbers are spelled once each, not once a row.
+    distinct = values.drop_nulls().unique()
+    if distinct.is_empty():
+        return np.full(len(values), -1, np.int32)
+    places = pl.Series(index_in(as_ids(distinct), known))
+    return values.replace_strict(distinct, places, default=-1, return_dtype=pl.Int32).to_numpy()
+
+
+def sorted_ids(ids: pl.Series) -> pl.Series:
+    """Distinct ids, numbers first and by size, then text."""
+    frame = as_ids(ids.unique()).drop_nulls().unique().to_frame("id")
+    return frame.sort(pl.col("id").cast(pl.Float64, strict=False), "id", nulls_last=True)["id"]

@@ -1,0 +1,1 @@
+"""Policies: each gives every row a probability for each action open to it."""

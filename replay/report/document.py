@@ -1,0 +1,67 @@
+"""What a result says, apart from where it is shown. Every string in it is plain text."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Tone = Literal["good", "bad", "neutral"]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    align: str = ""  # "l" or "r" for each column; by default the first is left and the rest right.
+    caption: str = ""
+
+    @property
+    def sides(self) -> list[Literal["left", "right"]]:
+        return ["left" if side == "l" else "right" for side in self.align or "l".ljust(len(self.header), "r")]
+
+
+@dataclass(frozen=True)
+class Notes:
+    title: str
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str  # What `result.plot(name)` takes.
+    title: str
+    draw: Callable[[Axes], None]
+    caption: str = ""  # How to read it; also the picture's alternative text.
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    headline: str  # The answer, in a sentence or two.
+    blocks: Sequence[Table | Notes] = ()
+    plots: Sequence[Plot] = ()  # The first is the default.
+    tone: Tone = "neutral"
+    source: Sequence[tuple[str, str]] = ()  # What was read and how: enough to reproduce the result.
+
+
+class Printable(ABC):
+    """Shows as text in a terminal and as tables in a notebook."""
+
+    @abstractmethod
+    def document(self) -> Document: ...
+
+    def __repr__(self) -> str:
+        from replay.report.terminal import as_text
+
+        return as_text(self.document())
+
+    def _repr_html_(self) -> str:
+        from replay.report.page import as_fragment
+
+        return as_fragment(self.document())

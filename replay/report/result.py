@@ -1,0 +1,48 @@
+"""What every job returns."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from replay.errors import ReplayError, suggestion
+from replay.files import written_whole
+from replay.report.document import Printable
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+
+
+class Result(Printable):
+    """A dataclass that inherits this passes `repr=False`."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, in plain types: what `--json` prints."""
+
+    @abstractmethod
+    def to_frame(self) -> pl.DataFrame:
+        """The main table."""
+
+    def plot(self, kind: str | None = None, ax: Axes | None = None) -> Axes:
+        """Draw one of the result's plots, by default its main one, on `ax` or on a new figure."""
+        from replay.report.plots import draw
+
+        plots = {plot.name: plot for plot in self.document().plots}
+        if not plots:
+            raise ReplayError("This result has nothing to plot. Print it instead.")
+        if kind is not None and kind not in plots:
+            raise ReplayError(f"This result has no plot {kind!r}. {suggestion(kind, plots)}")
+        return draw(plots[kind or next(iter(plots))], ax)
+
+    def to_html(self, path: str | PathLike[str] | None = None, command: str | None = None) -> str:
+        """A self-contained page, also written to `path` if given. `command` is shown as the way to reproduce it."""
+        from replay.report.page import as_page
+
+        page = as_page(self.document(), command)
+        if path is not None:
+            with written_whole(path) as draft:
+                draft.write_text(page, encoding="utf-8")
+        return page
