@@ -8,6 +8,15 @@ from typing import Any
 
 _HOMES = {
     "ReplayError": "errors",
+    "Exp4": "learners",
+    "SExp3": "learners",
+    "Exp3": "learners",
+    "Exp3Experts": "learners",
+    "EpsilonGreedy": "learners",
+    "Monster": "learners",
+    "Fkm": "learners",
+    "Box": "learners.domains",
+    "Ball": "learners.domains",
     "scan": "logs.scan",
     "Log": "logs.log",
     "Policy": "policies.base",

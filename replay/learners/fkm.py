@@ -1,0 +1,172 @@
+"""FKM: the reduction of reduction.py around online gradient descent (Flaxman, Kalai and McMahan, 2005).
+
+For L-Lipschitz convex losses in [0, 1], on a set between the unit ball and a ball of radius R, regret is at most
+R² / (2η) + η T n² / (2δ²) + (2 + R) L δ T. The theory takes η = R δ / (n sqrt(T)) and δ = sqrt(R n / (2 + R)) / T^(1/4).
+"""
+
+import math
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from replay.arrays import Floats, draws_at
+from replay.errors import ReplayError
+from replay.learners.compiling import build, kernel
+from replay.learners.domains import Ball, Box, squared_norm
+from replay.learners.protocol import Problem, Tally
+from replay.learners.rates import ADAPTIVE, FIXED, THEORY, Schedule, horizon, number_or_word
+from replay.learners.reduction import Probes, Walk, on_log, on_sphere, radius, recorded, reduction_loop
+from replay.learners.state import Learner, Progress, plain
+
+WIDEST = 0.5
+
+
+class Descent(NamedTuple):
+    schedule: Schedule
+    reach: float
+    squares: Floats  # of the gradients so far
+
+
+@kernel
+def descend(m: Descent, x: Floats, gradient: Floats, t: int, delta: float) -> None:
+    """x ← x - η g."""
+    m.squares[0] += squared_norm(gradient)
+    if m.schedule.kind == ADAPTIVE:
+        eta = m.reach / math.sqrt(2 * m.squares[0]) if m.squares[0] > 0 else 0.0
+    elif m.schedule.kind == FIXED:
+        eta = m.schedule.value
+    else:
+        eta = m.reach * delta / (len(x) * math.sqrt(horizon(m.schedule, t)))
+    for i in range(len(x)):
+        x[i] -= eta * gradient[i]
+
+
+def own_step(learner: Any, x: Floats, gradient: Floats, t: int, delta: float) -> None:
+    point = np.asarray(learner.step(x.copy(), gradient.copy()), dtype=float)
+    if point.shape != x.shape or not np.isfinite(point).all():
+        raise ReplayError(f"first_order.step must return the next point, {len(x)} finite numbers, not {point}.")
+    x[:] = point
+
+
+@dataclass(kw_only=True)
+class FkmState(Progress):
+    domain: Box | Ball
+    delta: float | None
+    first_order: Any
+    x: Floats
+    average: Floats
+    squares: Floats = field(default_factory=lambda: np.zeros(1))
+    tuned_for: Floats = field(default_factory=lambda: np.zeros(1))
+
+    @property
+    def action(self) -> Floats:
+        """The best guess so far: the average point, which is far steadier than the last."""
+        return self.domain.center + self.domain.scale * self.average
+
+    @property
+    def bandwidth(self) -> Floats:
+        """δ in the action's own units."""
+        return self.domain.scale * radius(self._walk(), max(self.rounds, 1))
+
+    def directions(self, first: int, count: int) -> Floats:
+        """Points of the unit sphere for so many rounds, the same however the rounds are batched."""
+        n = len(self.x)
+        normal = ndtri(draws_at(np.arange(first * n, (first + count) * n), self.problem.seed, "learner") + 2.0**-55)
+        return normal.reshape(count, n) / np.linalg.norm(normal.reshape(count, n), axis=1, keepdims=True)
+
+    def propose(self, direction: Floats) -> Floats:
+        """The action that the next round would play in this direction."""
+        probes, walk = self._probes(1, direction=direction[None]), self._walk()
+        on_sphere(walk, probes, 0, radius(walk, self.rounds + 1))
+        return probes.action[0]
+
+    def play(self, loss_of: Callable[..., float], world: Any, directions: Floats) -> Probes:
+        """Play live against `loss_of(world, row, action)`, a round for each direction."""
+        return self._run(on_sphere, loss_of, world, self._probes(len(directions), direction=plain(directions)))
+
+    def replay(self, action: Floats, loss: Floats, density: Floats, weight: Floats) -> Tally:
+        """Learn from a batch of a log whose propensities are densities. `action` is (rows, n)."""
+        given = self._probes(len(loss), action=plain(action), density=plain(density), weight=plain(weight))
+        probes = self._run(on_log, recorded, plain(loss), given)
+        total = float(weight @ (probes.baseline + probes.ratio * (loss - probes.baseline)))
+        events = float(weight.sum())
+        return Tally(rows=len(loss), events=events, kept=len(loss), played=events, loss=total)
+
+    def _run(self, probe: Callable[..., None], loss_of: Callable[..., float], world: Any, probes: Probes) -> Probes:
+        step, learner = descend, Descent(self.schedule, self.domain.reach, self.squares)
+        if self.first_order is not None:
+            step, learner = own_step, self.first_order  # type: ignore[assignment]
+        loop = build(reduction_loop, probe, loss_of, step)
+        self.ledger = loop(self._walk(), probes, world, learner, self.ledger, bool(self.tracks))
+        self.rows = self.rounds
+        return probes
+
+    def _walk(self) -> Walk:
+        if self.delta is not None:
+            shape = (float(self.delta), 0.0, 1.0)
+        elif self.problem.mode == "live":
+            shape = (_width(self.domain), 1 / 4, WIDEST)
+        else:  # Few logged actions fall near x, so the ball shrinks more slowly: at the best pace for a slope.
+            shape = (1.0, 1 / (6 + len(self.x)), WIDEST)
+        place = (isinstance(self.domain, Ball), self.domain.center, self.domain.scale)
+        return Walk(self.schedule, *shape, *place, self.x, self.average, self.tuned_for, np.zeros(len(self.x)))
+
+    def _probes(self, rows: int, **given: Floats) -> Probes:
+        points = [np.zeros((rows, len(self.x))) for _ in range(2)]
+        return Probes(np.ones(rows), *points, *np.zeros((4, rows)))._replace(**given)
+
+
+def _width(domain: Box | Ball) -> float:
+    return math.sqrt(domain.reach * len(domain.center) / (2 + domain.reach))
+
+
+@dataclass
+class Fkm(Learner):
+    """Compete with the best point of a `Box` or a `Ball`, at a regret of order T^(3/4) if the losses are convex.
+
+    `delta` fixes the radius of exploration, as a share of the domain's. `first_order` replaces gradient descent: its
+    `step(point, gradient)` returns the next point, on the unit box or ball, and is projected for it.
+    """
+
+    name: ClassVar = "fkm"
+    sees: ClassVar = "nothing"
+
+    domain: Box | Ball | None = None
+    rate: float | str = "adaptive"
+    baseline: float | str = "auto"
+    delta: float | None = None
+    first_order: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.domain, Box | Ball | None):
+            raise ReplayError(f"domain must be a replay.Box(low, high) or a replay.Ball, not {self.domain!r}.")
+        if self.delta is not None:
+            self.delta = float(number_or_word("delta", self.delta, (), positive=True))
+            if self.delta >= 1:
+                raise ReplayError(f"delta is a share of the domain's radius, so it is under 1, not {self.delta:g}.")
+        if self.first_order is not None and not callable(getattr(self.first_order, "step", None)):
+            raise ReplayError("first_order must have a method step(point, gradient) that returns the next point.")
+
+    def start(self, problem: Problem) -> FkmState:
+        if self.domain is None:
+            raise ReplayError("fkm needs to know its actions: give it a domain, such as replay.Box(0, 5).")
+        if problem.mode == "rejection":
+            raise ReplayError("fkm plays points of a sphere, which no logged action matches. Use the ips mode.")
+        n = len(self.domain.center)
+        own = {"domain": self.domain, "delta": self.delta, "first_order": deepcopy(self.first_order)}
+        return FkmState(**self._basics(problem) | own, x=np.zeros(n), average=np.zeros(n))
+
+    def bound(self, problem: Problem, rounds: Floats) -> Floats | None:
+        schedule = Schedule.of(self.rate, problem.horizon)
+        if self.domain is None or problem.lipschitz is None or self.first_order is not None or schedule.kind == FIXED:
+            return None
+        n, reach = len(self.domain.center), self.domain.reach
+        tuned_for = schedule.value if schedule.kind == THEORY else rounds
+        delta = self.delta or np.minimum(WIDEST, _width(self.domain) / tuned_for**0.25)
+        descent = reach * n * (tuned_for + rounds) / (2 * delta * np.sqrt(tuned_for))
+        return (descent + (2 + reach) * problem.lipschitz * delta * rounds) * schedule.price(0.75)

@@ -1,0 +1,57 @@
+"""A weighted sample of past rounds, of bounded size, for a learner that refits on its past."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from replay.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class History:
+    features: Any
+    codes: Ints
+    column: Ints
+    loss: Floats
+    probability: Floats  # of the action in `column`
+    weight: Floats  # rounds that the row stands for
+
+    def __len__(self) -> int:
+        return len(self.loss)
+
+    def __add__(self, later: "History") -> "History":
+        width = max(self.codes.shape[1], later.codes.shape[1])
+        joined = {name: _stack(part, getattr(later, name)) for name, part in vars(self).items() if name != "codes"}
+        padded = [np.pad(h.codes, [(0, 0), (0, width - h.codes.shape[1])], constant_values=-1) for h in (self, later)]
+        return History(codes=np.concatenate(padded), **joined)
+
+    @property
+    def gain(self) -> Floats:
+        """How much better than the median each outcome was, in standard units: the same however it is coded."""
+        gain = np.quantile(self.loss, 0.5, weights=self.weight, method="inverted_cdf") - self.loss
+        return gain / (np.sqrt(np.average(gain**2, weights=self.weight)) or 1.0)
+
+    def thinned(self, size: int, rng: np.random.Generator) -> "History":
+        """Fewer rows, favouring the unusual outcomes, with weights that keep every sum unbiased."""
+        rows, chance = priority_sample(self.weight * (1 + np.abs(self.gain)), size, rng)
+        kept: dict[str, Any] = {name: part[rows] for name, part in vars(self).items()}
+        return History(**kept | {"weight": self.weight[rows] / chance})
+
+
+def priority_sample(importance: Floats, size: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """At most `size` indices, and the chance to divide each by (Duffield, Lund and Thorup, 2007)."""
+    if len(importance) <= size:
+        return np.arange(len(importance)), np.ones(len(importance))
+    priority = importance / (1 - rng.random(len(importance)))
+    threshold = np.partition(priority, -size - 1)[-size - 1]
+    rows = np.flatnonzero(priority > threshold)
+    return rows, np.minimum(1.0, importance[rows] / threshold)
+
+
+def _stack(first: Any, second: Any) -> Any:
+    if isinstance(first, np.ndarray):
+        return np.concatenate([first, second])
+    from scipy.sparse import vstack
+
+    return vstack([first, second], format="csr")

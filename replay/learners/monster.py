@@ -1,0 +1,176 @@
+"""Taming the Monster, or ILOVETOCONBANDITS (Agarwal, Hsu, Kale, Langford, Li and Schapire, 2014).
+
+After each doubling of the rounds it finds weights Q over a few policies which have low regret on the past, and yet
+explore enough that every policy in the oracle's class is estimated the more exactly the better it looks.
+"""
+
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from replay.arrays import Floats, Ints
+from replay.errors import ReplayError
+from replay.learners.compiling import kernel
+from replay.learners.history import History
+from replay.learners.loop import IPS, PREDICT, REJECTION, Rounds
+from replay.learners.protocol import Observations, Problem
+from replay.learners.state import Learner, State, plain
+
+PSI = 1.0  # The paper's 100 serves its proof.
+FLOOR = 0.5  # m = FLOOR / sqrt(N t), in place of the paper's sqrt(ln(16 t² |Π| / δ) / (N t))
+ORACLE_CALLS = 4  # in an epoch, after the one that finds the leader
+MOST_STEPS = 200
+MOST_ROWS, MOST_ENTRIES = 20_000, 500_000  # of the history after thinning
+STRETCH = 8192  # rows scored at once
+
+Policy = Callable[[Any, Ints], Floats]  # features and codes -> (rows, C) probabilities
+
+
+@runtime_checkable
+class Oracle(Protocol):
+    def best(self, features: Any, codes: Ints, rewards: Floats) -> Policy:
+        """The policy of its class that collects most of these (rows, C) rewards."""
+
+
+def smoothed(mixture: Floats, codes: Ints, m: float) -> Floats:
+    """Q^m(a | x) = (1 - N m) Q(a | x) + m."""
+    on_offer = codes >= 0
+    actions = on_offer.sum(axis=1, keepdims=True)
+    floor = np.minimum(m, 1 / actions)
+    return (1 - actions * floor) * mixture + floor * on_offer
+
+
+def optimise(
+    past: History, m: float, oracle: Oracle, known: list[Policy], calls: int = ORACLE_CALLS, steps: int = MOST_STEPS
+) -> tuple[list[Policy], Floats, int]:
+    """The paper's coordinate descent. Returns policies, their weights Q, and the index of the best so far.
+
+    A step on a known policy costs no oracle call, so the oracle is asked only when none of those has D > 0.
+    """
+    n = int((past.codes >= 0).sum(axis=1).max())
+    share = (past.weight / past.weight.sum())[:, None]
+    rewards = np.zeros(past.codes.shape)
+    rewards[np.arange(len(past)), past.column] = share[:, 0] * past.gain / past.probability
+
+    policies = [oracle.best(past.features, past.codes, rewards), *known]
+    choices = np.array([policy(past.features, past.codes).ravel() for policy in policies])
+    q = np.zeros(len(policies))
+    asked = False
+    for _ in range(steps):
+        earned = choices @ rewards.ravel()
+        allowed = 2 * n + (earned.max() - earned) / (PSI * m)  # 2N + b
+        q *= 2 * n / max(q @ allowed, 2 * n)
+        inverse = 1 / np.maximum(smoothed((q @ choices).reshape(rewards.shape), past.codes, m), m)
+        v = choices @ (share * inverse).ravel()
+        worst = int(np.argmax(v - allowed))
+        if (d := v[worst] - allowed[worst]) > 0:
+            q[worst] += (v[worst] + d) / (2 * (1 - n * m) * (choices[worst] @ (share * inverse**2).ravel()))
+            asked = False
+        elif asked or calls == 0:
+            break
+        else:
+            policies.append(oracle.best(past.features, past.codes, share * inverse + rewards / (PSI * m)))
+            choices = np.vstack([choices, policies[-1](past.features, past.codes).ravel()])
+            q, asked, calls = np.append(q, 0.0), True, calls - 1
+    return policies, q / max(q.sum(), 1.0), int(np.argmax(choices @ rewards.ravel()))
+
+
+class Memory(NamedTuple):
+    table: Floats  # Within an epoch nothing changes, so whole stretches of rows are scored ahead.
+
+
+@kernel
+def weigh(m: Memory, row: int, t: int, p: Floats) -> None:
+    for column in range(len(p)):
+        p[column] = m.table[row, column]
+
+
+@kernel
+def update(m: Memory, row: int, column: int, loss: float, baseline: float, divisor: float) -> None:
+    """It learns between epochs."""
+
+
+@dataclass(kw_only=True)
+class MonsterState(State):
+    steps: ClassVar = (weigh, update)
+
+    oracle: Oracle
+    epoch_end: int = 16
+    floor: float = 1.0
+    policies: list[Policy] = field(default_factory=list)  # the best so far comes first
+    q: Floats = field(default_factory=lambda: np.zeros(0))
+    past: History | None = None
+
+    @property
+    def skips(self) -> bool:
+        return False
+
+    def memory(self, seen: Observations, rounds: Rounds, frozen: bool) -> Memory:
+        assert seen.codes is not None
+        if frozen and self.policies:
+            return Memory(plain(self.policies[0](seen.features, seen.codes)))
+        mixture = np.zeros(seen.shape)
+        for weight, policy in zip(self.q, self.policies, strict=True):
+            mixture += weight * policy(seen.features, seen.codes)
+        return Memory(plain(smoothed(mixture, seen.codes, self.floor)))
+
+    def run(self, mode: int, seen: Observations, rounds: Rounds, frozen: bool = False, until: int = sys.maxsize) -> int:
+        if mode == PREDICT:
+            return super().run(mode, seen, rounds, frozen)
+        most = min(MOST_ROWS, max(MOST_ENTRIES // self.problem.actions, 500))
+        start = 0
+        while start < len(rounds.position):
+            until = min(self.epoch_end, self.rounds + 2 * most - len(self.past or ()))
+            ahead = slice(start, start + (STRETCH if mode == REJECTION else min(STRETCH, until - self.rounds)))
+            done = slice(start, start + super().run(mode, seen[ahead], rounds.part(ahead), until=until))
+            self._remember(seen[done], rounds.part(done), weighted=mode == IPS, most=most)
+            if self.past and self.rounds >= self.epoch_end:
+                self._refit(self.past)
+            start = done.stop
+        return start
+
+    def _remember(self, seen: Observations, rounds: Rounds, weighted: bool, most: int) -> None:
+        kept = np.flatnonzero(rounds.divisor > 0)
+        seen, weight = seen[kept], rounds.weight[kept] if weighted else np.ones(len(kept))
+        assert seen.codes is not None
+        new = History(
+            seen.features, seen.codes, rounds.column[kept], rounds.loss[kept], rounds.divisor[kept] * weight, weight
+        )
+        self.past = self.past + new if self.past else new
+        if len(self.past) >= 2 * most:
+            self.past = self.past.thinned(most, np.random.default_rng([self.problem.seed, self.rounds]))
+
+    def _refit(self, past: History) -> None:
+        self.epoch_end *= 2
+        if not past.gain.any():
+            return  # Until two outcomes differ, uniform play is as good as any.
+        n = int((past.codes >= 0).sum(axis=1).max())
+        self.floor = min(1 / (2 * n), FLOOR / math.sqrt(n * self.rounds))
+        policies, q, leader = optimise(past, self.floor, self.oracle, self.policies)
+        q[leader] += 1 - q.sum()
+        order = [leader, *(index for index, weight in enumerate(q) if weight and index != leader)]
+        self.policies, self.q = [policies[index] for index in order], q[order]
+
+
+@dataclass
+class Monster(Learner):
+    """Compete with every policy that a classifier can express, at a regret of order sqrt(T N ln M) on i.i.d. rounds.
+
+    `oracle` is an unfitted scikit-learn classifier: logistic regression unless given.
+    """
+
+    name: ClassVar = "monster"
+    sees: ClassVar = "features"
+
+    oracle: Any = None
+
+    def start(self, problem: Problem) -> MonsterState:
+        if not isinstance(self.oracle, Oracle):
+            raise ReplayError(
+                "To start Monster by hand, give it an oracle with a method best(features, codes, rewards)."
+            )
+        return MonsterState(**self._basics(problem), oracle=self.oracle)
