@@ -1,0 +1,163 @@
+"""CSV and its kin. Polars parses each block; one that is not plainly regular is read again, row by row."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+
+import numpy as np
+import polars as pl
+
+from replay.logs.formats import streams
+from replay.logs.formats.dialect import SEPARATORS, Dialect, sniff
+from replay.logs.formats.file import FileSource
+from replay.logs.formats.source import FAULT, ROW
+from replay.logs.formats.streams import Block
+
+_LINE = "__line"
+_ROW_BITS = 36  # ROW holds the row, and above it the lines that empty rows and long cells have added.
+_QUOTE, _NEWLINE = b'"\n'
+
+
+class Csv(FileSource):
+    format = "csv"
+    untyped = True
+    separators = SEPARATORS
+
+    @cached_property
+    def dialect(self) -> Dialect:
+        head = streams.head(self.path)
+        streams.check_text(self.name, Block(head, 1))
+        return sniff(self.name, head.decode(), self.separators)
+
+    def stored_schema(self) -> Mapping[str, pl.DataType]:
+        return dict.fromkeys(self.dialect.names, pl.String())
+
+    def read(self, columns: Sequence[str], numeric: Collection[str]) -> Iterator[pl.DataFrame]:
+        parse = partial(self._parse, columns=columns, numeric=[name for name in columns if name in numeric])
+        done = 0
+        for frame in streams.ahead(parse, self._body()):
+            rows = np.arange(done + 1, done + 1 + frame.height)
+            added = frame.drop_in_place(_LINE).to_numpy() - self.dialect.header_lines - rows
+            frame.insert_column(frame.width, pl.Series(ROW, rows + (added << _ROW_BITS)))
+            done += frame.height
+            yield frame
+
+    def locate(self, row: int) -> str:
+        added, row = divmod(row, 1 << _ROW_BITS)
+        return f"{super().locate(row)} (line {row + added + self.dialect.header_lines})"
+
+    def _body(self) -> Iterator[Block]:
+        for data, line in streams.blocks(self.path, self._whole_records):
+            skip = max(self.dialect.header_lines + 1 - line, 0)
+            if body := data.split(b"\n", skip)[-1]:
+                yield Block(body, line + skip)
+
+    def _whole_records(self, data: bytes) -> int:
+        """Hold back a last record whose quoted cell runs on into the next block."""
+        if b'"' not in data or streams.count(data, b'"') % 2 == 0:
+            return len(data)
+        mark = re.escape(self.dialect.separator.encode())
+        cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *"))[^%b\n]*+' % mark
+        records = re.match(rb"(?:%b(?:%b%b)*+\n)*+" % (cell, mark, cell), data)
+        return records.end() if records else 0
+
+    def _parse(self, block: Block, columns: Sequence[str], numeric: Sequence[str]) -> pl.DataFrame:
+        for parsed in (numeric, ()) if numeric else ((),):
+            with suppress(pl.exceptions.ComputeError, pl.exceptions.SchemaError):
+                frame = self._parse_quickly(block, columns, () if self.dialect.decimal_comma else parsed)
+                if frame is None:
+                    break
+                return self._with_points(frame, numeric)
+        return self._with_points(self._parse_with_care(block, columns), numeric)
+
+    def _parse_quickly(self, block: Block, columns: Sequence[str], numeric: Sequence[str]) -> pl.DataFrame | None:
+        names, separator = self.dialect.names, self.dialect.separator
+        places = sorted({*map(names.index, columns), len(names) - 1})
+        frame = pl.read_csv(
+            block.data,
+            has_header=False,
+            separator=separator,
+            schema={name: pl.Float64 if name in numeric else pl.String for name in names},
+            columns=places,
+        )
+        # Polars pads short rows and cuts long ones. With no row short, the right count of separators leaves none long.
+        if (
+            b'"' not in block.data
+            and not frame[names[-1]].has_nulls()
+            and streams.count(block.data, separator.encode()) == frame.height * (len(names) - 1)
+        ):
+            lines = np.arange(frame.height)
+        elif (found := _regular_lines(block.data, ord(separator), len(names))) is not None and len(found) == len(frame):
+            lines = found
+        else:
+            return None
+        return pl.DataFrame([*(frame[name] for name in columns), pl.Series(_LINE, block.line + lines)])
+
+    def _parse_with_care(self, block: Block, columns: Sequence[str]) -> pl.DataFrame:
+        width, places = len(self.dialect.names), [self.dialect.names.index(name) for name in columns]
+        rows: list[tuple[int | str | None, ...]] = []
+        for line, fields, fault in _records(block, self.dialect.separator):
+            if not fault and (len(fields) < width or "".join(fields[width:]).strip()):
+                fault = f"the row has {'fewer' if len(fields) < width else 'more'} fields than the header's {width}"
+            if fault:
+                rows.append((line, fault, *[None] * len(places)))
+            else:
+                rows.append((line, None, *(fields[place] or None for place in places)))
+        schema = {_LINE: pl.Int64, FAULT: pl.String, **dict.fromkeys(columns, pl.String)}
+        return pl.DataFrame(rows, schema=schema, orient="row")
+
+    def _with_points(self, frame: pl.DataFrame, numeric: Sequence[str]) -> pl.DataFrame:
+        """In a file with decimal commas, 1.234,5 becomes 1234.5."""
+        if not self.dialect.decimal_comma:
+            return frame
+        text = pl.col(numeric).str.strip_chars()
+        grouped = text.str.contains(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+,\d+$")
+        plain = pl.when(grouped).then(text.str.replace_all(".", "", literal=True)).otherwise(text)
+        return frame.with_columns(plain.str.replace(r"^([-+]?\d*),(\d+([eE][-+]?\d+)?)$", "${1}.${2}"))
+
+
+class Tsv(Csv):
+    format = "tsv"
+    separators = "\t"
+
+
+def _regular_lines(data: bytes, separator: int, width: int) -> np.ndarray | None:
+    """The line on which each record starts, counted from 0, if all are full width, properly quoted and not empty."""
+    text = np.frombuffer(data, np.uint8)
+    marks = np.flatnonzero((text == separator) | (text == _NEWLINE) | (text == _QUOTE))
+    kinds = text[marks]
+    quotes = kinds == _QUOTE
+    before, after = text[marks[quotes][::2] - 1], text[marks[quotes][1::2] + 1]
+    edges = [separator, _NEWLINE, _QUOTE, ord("\r")]
+    if len(before) != len(after) or not np.isin(np.concatenate([before, after]), edges).all():
+        return None
+    outside = ~(np.logical_xor.accumulate(quotes) | quotes)
+    ends = np.flatnonzero(kinds[outside] == _NEWLINE)
+    if (np.diff(ends, prepend=-1) != width).any():
+        return None
+    if (np.diff(marks[outside][ends], prepend=-1) <= width + 1).any():
+        return None
+    last_lines = np.flatnonzero(outside[kinds == _NEWLINE])
+    return np.concatenate([[0], last_lines[:-1] + 1])
+
+
+def _records(block: Block, separator: str) -> Iterator[tuple[int, list[str], str | None]]:
+    """The line, fields and fault of each record that is not empty."""
+    lines = io.StringIO(block.data.decode(), newline="\n")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    while True:
+        line = block.line + reader.line_num
+        try:
+            fields = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            yield line, [], f"the row has a quotation mark or line end out of place ({str(error).partition(' - ')[0]})"
+        else:
+            if "".join(fields).strip():
+                yield line, fields, None

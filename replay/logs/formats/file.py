@@ -1,0 +1,73 @@
+"""What all sources on disk share: a path, and the columns that its folders name."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+
+import polars as pl
+
+from replay.logs.formats.paths import Partition
+from replay.logs.formats.source import Source
+from replay.logs.formats.streams import Block, ahead, blocks, reading
+
+
+class FileSource(Source):
+    def __init__(self, path: str, partition: Partition | None = None) -> None:
+        self.name = self.path = path
+        self.partition = partition or {}
+
+    @abstractmethod
+    def stored_schema(self) -> Mapping[str, pl.DataType]:
+        """The columns in the file itself."""
+
+    @abstractmethod
+    def read(self, columns: Sequence[str], numeric: Collection[str]) -> Iterator[pl.DataFrame]:
+        """As `frames`, for one or more stored columns."""
+
+    @cached_property
+    def _stored(self) -> Mapping[str, pl.DataType]:
+        with reading(self.name):
+            return dict(self.stored_schema())
+
+    @cached_property
+    def _from_folders(self) -> dict[str, pl.DataType]:
+        return {
+            key: pl.Int64() if isinstance(value, int) and not self.untyped else pl.String()
+            for key, value in self.partition.items()
+            if key not in self._stored
+        }
+
+    @property
+    def schema(self) -> Mapping[str, pl.DataType]:
+        return {**self._stored, **self._from_folders}
+
+    def frames(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        stored = [name for name in dict.fromkeys(columns) if name not in self._from_folders]
+        constants = [
+            pl.lit(self.partition[name]).cast(dtype).alias(name)
+            for name, dtype in self._from_folders.items()
+            if name in columns
+        ]
+        with reading(self.name):
+            for frame in self.read(stored or list(self._stored)[:1], numeric):
+                if frame.height:
+                    yield frame.with_columns(constants) if constants else frame
+
+
+class LineSource(FileSource):
+    """A text format whose blocks are parsed apart, and whose ROW is the line on which a record starts."""
+
+    @abstractmethod
+    def parse(self, block: Block, columns: Sequence[str]) -> pl.DataFrame: ...
+
+    def whole_records(self, data: bytes) -> int:
+        """How many bytes of these lines are sure to be whole records."""
+        return len(data)
+
+    def read(self, columns: Sequence[str], numeric: Collection[str]) -> Iterator[pl.DataFrame]:
+        return ahead(partial(self.parse, columns=columns), blocks(self.path, self.whole_records))
+
+    def locate(self, row: int) -> str:
+        return f"{self.name}, line {row}"

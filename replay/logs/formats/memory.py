@@ -1,0 +1,53 @@
+"""Frames that the user already holds: Polars (eager or lazy), pandas and Arrow."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from replay.errors import ReplayError
+from replay.logs.formats.columns import Columns
+from replay.logs.formats.source import Source
+from replay.logs.formats.streams import reading
+
+
+class Frame(Source):
+    format = "frame"
+
+    def __init__(self, frame: pl.DataFrame | pl.LazyFrame, name: str = "the frame") -> None:
+        self.name = name
+        self.frame = frame
+        with reading(name):
+            self.columns = Columns(name, frame.collect_schema())
+
+    @property
+    def schema(self) -> Mapping[str, pl.DataType]:
+        return self.columns.schema
+
+    def frames(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        names = list(dict.fromkeys(columns)) or list(self.schema)[:1]
+        rows = self.columns.frame_rows(names)
+        with reading(self.name):
+            if isinstance(self.frame, pl.DataFrame):
+                parts = self.frame.iter_slices(rows)
+            else:
+                parts = self.frame.select(self.columns.roots(names)).collect_batches(chunk_size=rows)
+            yield from (self.columns.take(part, names) for part in parts)
+
+
+def as_frame(data: Any) -> pl.DataFrame | pl.LazyFrame:
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return data
+    try:
+        if type(data).__module__.startswith("pandas") and hasattr(data, "columns"):
+            return pl.from_pandas(data)
+        if hasattr(data, "__arrow_c_stream__") or isinstance(data, dict):
+            return pl.DataFrame(data)
+    except (TypeError, ValueError, NotImplementedError, pl.exceptions.PolarsError) as error:
+        raise ReplayError(f"The frame cannot be read: {error}. Give each column one type and its own name.") from error
+    raise ReplayError(
+        f"A log cannot be read from {type(data).__name__}. "
+        "Give a path, folder or pattern, a Polars or pandas frame, an Arrow table, or a list of those."
+    )

@@ -1,0 +1,163 @@
+"""A file's bytes, unpacked, in blocks of whole lines."""
+
+from __future__ import annotations
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+
+from replay.errors import ReplayError
+
+BLOCK_BYTES = 4 << 20
+HEAD_BYTES = 64 << 10
+MAX_RECORD_BYTES = 16 << 20
+MAX_DEPTH = 64
+MAX_THREADS = 4
+
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+
+
+class Block(NamedTuple):
+    """Whole records, ending in a newline, and the line of the file on which they start."""
+
+    data: bytes
+    line: int
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turn the complaints of files, archives and Polars into our own error."""
+    try:
+        yield
+    except (
+        OSError,
+        EOFError,
+        zlib.error,
+        lzma.LZMAError,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+    ) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise ReplayError(f"{name} cannot be read: {error.strerror}.") from error
+        cause = str(error).partition("\n")[0][:300]
+        raise ReplayError(f"{name} cannot be read, and may be cut off or damaged: {cause}") from error
+
+
+def _open_zstd(path: str) -> Any:
+    import pyarrow as pa
+
+    return io.BufferedReader(pa.input_stream(path, compression="zstd"))
+
+
+_ARCHIVES: dict[bytes, Callable[[str], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\x28\xb5\x2f\xfd": _open_zstd,
+    b"\xfd7zXZ\x00": lzma.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
+}
+
+
+def _open(path: str) -> Any:
+    with Path(path).open("rb") as file:
+        magic = file.read(8)
+    unpack = next((unpack for mark, unpack in _ARCHIVES.items() if magic.startswith(mark)), None)
+    return unpack(path) if unpack else Path(path).open("rb")
+
+
+def chunks(path: str, size: int) -> Iterator[bytes]:
+    """The unpacked bytes, about `size` at a time, ending with a line unless that is over the limit."""
+    with reading(path), _open(path) as file:
+        while chunk := file.read(size):
+            yield chunk + file.readline(MAX_RECORD_BYTES + 1)
+
+
+def head(path: str) -> bytes:
+    """The first lines: enough to tell the format by."""
+    return next(chunks(path, HEAD_BYTES), b"").removeprefix(codecs.BOM_UTF8)
+
+
+def blocks(path: str, whole: Callable[[bytes], int] = len) -> Iterator[Block]:
+    """Checked UTF-8 text. Where records span lines, `whole` says how many bytes of some lines are whole records."""
+    line, rest = 1, b""
+    for index, chunk in enumerate(chunks(path, BLOCK_BYTES)):
+        data = rest + (chunk if index else chunk.removeprefix(codecs.BOM_UTF8))
+        data = _with_newlines(data)
+        check_text(path, Block(data, line))
+        end = whole(data)
+        data, rest = data[:end], data[end:]
+        if data:
+            yield Block(data, line)
+            line += count(data, b"\n")
+        if len(rest) > MAX_RECORD_BYTES:
+            raise _too_long(path, line, "record")
+    if rest:
+        yield Block(rest, line)
+
+
+def _with_newlines(data: bytes) -> bytes:
+    if b"\n" not in data:
+        data = data.replace(b"\r", b"\n")
+    return data if data.endswith(b"\n") else data + b"\n"
+
+
+def check_text(path: str, block: Block) -> None:
+    """Refuse what is not UTF-8, and a last line that is over the limit."""
+    data = block.data
+
+    def line_at(offset: int) -> int:
+        return block.line + data.count(b"\n", 0, offset)
+
+    last = data.rfind(b"\n", 0, -1)
+    if len(data) - last > MAX_RECORD_BYTES:
+        raise _too_long(path, line_at(last + 1), "line")
+    try:
+        if b"\0" in data:
+            raise UnicodeDecodeError("utf-8", data, data.index(b"\0"), 0, "")
+        if not data.isascii():
+            data.decode()
+    except UnicodeDecodeError as error:
+        raise ReplayError(
+            f"{path}, line {line_at(error.start)}: this is not UTF-8 text (byte 0x{data[error.start]:02x}). "
+            "The file is damaged or has another encoding, such as UTF-16 or Windows-1252. Save it as UTF-8."
+        ) from None
+
+
+def _too_long(path: str, line: int, what: str) -> ReplayError:
+    return ReplayError(
+        f"{path}, line {line}: the {what} is longer than the limit of {MAX_RECORD_BYTES >> 20} MB. "
+        "Check the format, the line ends and any quotation marks."
+    )
+
+
+def count(data: bytes, byte: bytes) -> int:
+    """Like `bytes.count`, but several times as fast, and other threads run meanwhile."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+
+
+def ahead(function: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
+    """`map`, with the next few items worked on in threads while the caller is busy."""
+    threads = min(pl.thread_pool_size(), MAX_THREADS)
+    items = iter(items)
+    yield from map(function, islice(items, 1))  # Most small files end here, and start no thread.
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Made]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
