@@ -18,6 +18,8 @@ _HOMES = {
     "Box": "learners.domains",
     "Ball": "learners.domains",
     "scan": "logs.scan",
+    "evaluate": "evaluation",
+    "Evaluation": "evaluation",
     "Log": "logs.log",
     "Policy": "policies.base",
     "Uniform": "policies.fixed",

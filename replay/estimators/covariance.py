@@ -54,6 +54,14 @@ class Covariance:
         weights = self.weights(name)
         return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 
+    def bunching(self, **signs: float) -> float:
+        """Σ over clusters of the squared weight that a signed sum of means puts on each, less what bucketing adds."""
+        shares = np.zeros(BUCKETS)
+        for name, sign in signs.items():
+            weights = self.weights(name)
+            shares += sign * weights / (weights.sum() or 1.0)
+        return float(shares.var() * BUCKETS)
+
     def variance(self, **signs: float) -> float:
         """The variance of a signed sum of the means, by the delta method."""
         gradient = np.zeros((len(self.names), 2))

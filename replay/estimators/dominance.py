@@ -1,4 +1,4 @@
-"""The single rows that an estimate could hinge on."""
+"""How unevenly the weight is spread, and the single rows that an estimate could hinge on."""
 
 from __future__ import annotations
 
@@ -8,6 +8,22 @@ import numpy as np
 
 from replay.arrays import Floats, Ints
 from replay.estimators.moments import Moments, Rewards
+from replay.estimators.sums import Additive
+
+OCTAVES = range(-10, 31)
+
+
+@dataclass(frozen=True)
+class WeightHistogram(Additive):
+    """Rows by the power of two below their weight. The first bin takes all that is lighter, and the last heavier."""
+
+    rows: Ints
+
+    @classmethod
+    def of(cls, weights: Floats) -> WeightHistogram:
+        # A float's exponent field is that power of two, and costs a tenth of a logarithm.
+        exponents = np.bincount(weights.astype(np.float64, copy=False).view(np.int64) >> 52 & 2047, minlength=2048)
+        return cls(np.add.reduceat(exponents, [0, *(1023 + octave for octave in OCTAVES[1:])]))
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Evidence(Additive):
     value_bets: Bets | None = None
     lift_bets: Bets | None = None
     estimates: dict[str, Floats] = field(default_factory=dict)
-    unsupported: float = 0.0  # events' worth of probability on actions that the log never showed
+    unsupported: float = 0.0  # events' worth of probability on actions that the log does not know
 
     @classmethod
     def of(
@@ -47,7 +47,7 @@ class Evidence(Additive):
         rival: Floats | None = None,
         model: Predictions | None = None,
         buckets: Ints | None = None,
-        unsupported: Floats | None = None,
+        outside: Floats | None = None,
     ) -> Evidence:
         """`rival` holds the weights of the policy to beat, if that is not production; `buckets`, the rows' clusters."""
         bounds, covariance = request.bounds, None
@@ -66,7 +66,7 @@ class Evidence(Additive):
             Bets.of(weights, rewards, bounds) if bounds else None,
             Bets.of(weights - 1, rewards, bounds) if bounds and rival is None else None,
             {name: estimator.sums(weights, rewards, model) for name, estimator in request.estimators.items()},
-            0.0 if unsupported is None else float(rewards.weigh(unsupported).sum()),
+            0.0 if outside is None else float(rewards.weigh(outside).sum()),
         )
 
     @classmethod
@@ -95,11 +95,26 @@ class Evidence(Additive):
         missing, error = self.shortfall(outcomes)
         return Missing(max(missing, self.unsupported), max(missing - 2 * error, self.unsupported))
 
-    def dependence(self, alpha: float, **signs: float) -> float:
-        """How much clusters inflate the variance of a signed sum of means, with Student's allowance for few of them."""
-        if not self.clusters:
+    def dependence(self, outcomes: Outcomes, alpha: float, **signs: float) -> float:
+        """How many times over clusters count the same evidence in a signed sum of means (the design effect).
+
+        The policy's own rows may miss the few keenest users, so we also carry over the correlation within clusters
+        that the whole log shows, and take the larger answer. Student's t allows for few clusters.
+        """
+        clusters = self.clusters
+        if not clusters:
             return 1.0
-        independent = sum(getattr(self.sums, name).variance for name in signs)
-        count = max(min(self.clusters.clusters(name) for name in signs), 2.0)
+        sides = [side for name in signs if (side := getattr(self.sums, name)).total]
+        own = _ratio(clusters.variance(**signs), sum(side.variance for side in sides))
+        rows_together = _ratio(clusters.bunching(**signs), sum(1 / side.effective_rows for side in sides))
+        overall = _ratio(clusters.variance(logged=1), outcomes.logged.variance)
+        all_together = _ratio(clusters.bunching(logged=1), 1 / outcomes.logged.effective_rows)
+        correlation = min((overall - 1) / (all_together - 1), 1.0) if all_together > 1 else 0.0
+        count = max(min(clusters.clusters(name) for name in signs), 2.0)
         student = (stdtrit(count - 1, alpha / 2) / ndtri(alpha / 2)) ** 2 * count / (count - 1)
-        return float(student * max(self.clusters.variance(**signs) / independent if independent else 1.0, 1.0))
+        return float(student * max(own, 1 + correlation * (rows_together - 1)))
+
+
+def _ratio(clustered: float, independent: float) -> float:
+    """Clusters are never taken to add information."""
+    return max(clustered / independent, 1.0) if independent else 1.0

@@ -68,12 +68,14 @@ class Limits:
         return min(max(mean, self.outcomes.lowest), self.outcomes.highest)
 
     def _padded(self, evidence: Evidence, alpha: float, unexplained: float) -> Interval:
-        beta = Beta(self.outcomes, alpha, evidence.dependence(alpha, weights=1), unexplained)
+        beta = Beta(self.outcomes, alpha, evidence.dependence(self.outcomes, alpha, weights=1), unexplained)
         return beta.value(evidence.sums.weights, evidence.sums.typical_weight, evidence.missing(self.outcomes).surely)
 
     def _split(self, evidence: Evidence, alpha: float, rival: Evidence | None, unexplained: float) -> Interval:
         sums = evidence.sums
-        beta = Beta(self.outcomes, alpha, evidence.dependence(alpha, favoured=1, avoided=-1), unexplained)
+        beta = Beta(
+            self.outcomes, alpha, evidence.dependence(self.outcomes, alpha, favoured=1, avoided=-1), unexplained
+        )
         # Production's weights have no tail to miss, so its side measures the moved share. A rival's may have one.
         moved = max(sums.avoided, sums.favoured, key=lambda side: side.total) if rival else sums.avoided
         missing = evidence.missing(self.outcomes), rival.missing(self.outcomes) if rival else Missing()

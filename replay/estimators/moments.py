@@ -38,6 +38,11 @@ class Rewards:
         away = np.flatnonzero(values != pivot) if np.mean(probe == pivot) > 0.7 else slice(None)
         return cls(values, events, pivot, away, values[away] - pivot, float(values.min()), float(values.max()))
 
+    def take(self, rows: Ints | slice) -> Rewards:
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
+        return Rewards.of(self.values[rows], None if self.events is None else self.events[rows])
+
     def weigh(self, per_row: Floats) -> Floats:
         """Count each row as often as the events that it stands for."""
         return per_row if self.events is None else per_row * self.events

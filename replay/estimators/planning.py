@@ -31,8 +31,8 @@ def outlook(lift: Interval, error: float, rows: int, alpha: float, growth: float
     error = min(error, reach / critical)
     noise, padding = (critical + margin) * error, (reach - critical * error) * (1 + margin / critical)
     detectable = noise + padding
-    # An estimate near 0 would ask for endless rows, so plan for no less than a tenth of what is detectable now.
-    target = max(abs(lift.value), detectable / 10)
+    # An estimate near 0 would ask for endless rows, so plan for no less than a tenth of today's noise.
+    target = max(abs(lift.value), noise / 10)
     if growth == inf or not target:
         return Outlook(detectable, target, None)
     root = (noise + (noise**2 + 4 * target * padding) ** 0.5) / (2 * target)

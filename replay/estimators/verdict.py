@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 from typing import Literal
 
@@ -19,9 +19,11 @@ Verdict = Literal["better", "worse", "inconclusive", "not enough data"]
 
 @dataclass(frozen=True)
 class Judgement:
-    """Values are rewards, so higher is better."""
+    """A policy's value with its limits, and how it compares."""
 
-    value: Interval
+    value: float
+    low: float
+    high: float
     lift: Interval
     verdict: Verdict
     reasons: list[str]
@@ -33,6 +35,12 @@ class Judgement:
     ess: float
     mean_weight: float
     unsupported: float  # the share of traffic on actions that the log never showed
+
+    def mirrored(self) -> Judgement:
+        """The same as a loss. The verdict stands, and so do the sizes of lift in the outlook."""
+        value = -Interval(self.value, self.low, self.high)
+        estimates = {name: 0.0 - estimate for name, estimate in self.estimates.items()}
+        return replace(self, **vars(value), lift=-self.lift, estimates=estimates)
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,7 @@ class Judge:
         verdict = _verdict(lift, against)
         mean_weight = weights.total / outcomes.events
         return Judgement(
-            value=value,
+            **vars(value),
             lift=lift,
             verdict=verdict,
             reasons=[doubt.reason for doubt in against],
@@ -88,7 +96,7 @@ class Judge:
         outcomes, sums, alpha = self.outcomes, evidence.sums, self.alpha / self.comparisons
         # Heavy rows seldom hold a click, so their own variance is a poor guide: assume that they vary as all rows do.
         variance = outcomes.logged.variance * (sums.favoured.square + sums.avoided.square) / outcomes.logged.square
-        error = sqrt(variance * evidence.dependence(alpha, favoured=1, avoided=-1))
+        error = sqrt(variance * evidence.dependence(self.outcomes, alpha, favoured=1, avoided=-1))
         if self.request.bounds:  # the anytime interval is wider by a factor, not by a padding that fades
             error = float("inf")
         return outlook(lift, error, outcomes.rows, alpha, max((doubt.growth for doubt in against), default=1.0))

@@ -1,0 +1,56 @@
+from typing import Any
+
+import click
+
+from replay_cli.options import log_options, seed_option
+from replay_cli.output import output_options, require_better_option
+
+
+@click.command("evaluate")
+@click.option("--policy", "policies", multiple=True, required=True, metavar="[NAME=]SPEC", help="Repeat to compare.")
+@click.option("--baseline-policy", metavar="NAME", help="The policy to beat, in place of production.")
+@click.option("--by", metavar="COLUMN", help="Also judge each segment, slot or day.")
+@click.option("--cluster", metavar="COLUMN", help="Rows that share it, such as a user's, are not independent.")
+@click.option("--confidence", type=float, default=0.95, show_default=True, help="The level of the intervals.")
+@click.option(
+    "--interval",
+    type=click.Choice(["beta", "anytime"]),
+    default="beta",
+    show_default=True,
+    help="'anytime' is wider, and stays valid on a log that you watch grow.",
+)
+@click.option("--outcome-range", type=(float, float), metavar="LOW HIGH", help="All that the outcome could be.")
+@click.option(
+    "--estimator",
+    "estimators",
+    multiple=True,
+    metavar="NAME",
+    help="Also report ips_clipped, ips_baseline, dm, dr, sndr, switch_dr, shrunk_dr or all.",
+)
+@click.option("--reward-model", metavar="SPEC", help="For doubly robust estimates: logistic, boosting, scores:PATTERN.")
+@seed_option
+@log_options
+@output_options
+@require_better_option
+def command(log: Any, policies: tuple[str, ...], **options: Any) -> Any:
+    """Say whether policies would have beaten production.
+
+    \b
+    A policy SPEC is one of:
+      uniform          every action equally often
+      always:ACTION    one action
+      choice:COLUMN    the action that it would pick
+      prob:COLUMN      its probability of the logged action
+      scores:PATTERN   a column for each action (score_*); the best one wins
+      FILE.replay      a policy saved by `replay train`
+      file.py:object   a fitted classifier, or a function of the context
+
+    \b
+    Examples:
+      replay evaluate clicks.csv --policy uniform
+      replay evaluate logs/*.parquet --policy new=choice:new_ad --by country
+      replay evaluate clicks.csv --policy policy.replay --require-better
+    """
+    from replay.evaluation import evaluate
+
+    return evaluate(log, policies, **options)

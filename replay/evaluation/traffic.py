@@ -1,0 +1,67 @@
+"""Where production and each policy send their traffic."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from replay.arrays import Floats
+from replay.logs.batch import Batch
+from replay.logs.values import index_in
+
+
+def sent(batch: Batch, probabilities: Floats) -> Floats:
+    """The events that a policy sends to each of the batch's ids."""
+    if batch.choices.fixed and probabilities.strides[0] == 0:  # the same for every row
+        return probabilities[0] * batch.events.sum()
+    return batch.choices.totals(probabilities if batch.weight is None else probabilities * batch.weight[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class Traffic:
+    """Events by action."""
+
+    ids: pl.Series
+    logged: Floats
+    policies: dict[str, Floats]
+
+    @classmethod
+    def of(cls, batch: Batch, policies: dict[str, Floats]) -> Traffic:
+        choices = batch.choices
+        codes = batch.chosen if choices.fixed else choices.codes[np.arange(len(batch)), batch.chosen]
+        return cls(choices.ids, np.bincount(codes, batch.weight, len(choices.ids)).astype(float), policies)
+
+    def __add__(self, other: Traffic) -> Traffic:
+        ids = self.ids if self.ids.equals(other.ids) else pl.concat([self.ids, other.ids]).unique().sort()
+        ours, theirs = (slice(None) if each.ids.equals(ids) else index_in(each.ids, ids) for each in (self, other))
+
+        def added(a: Floats, b: Floats) -> Floats:
+            total = np.zeros(len(ids))
+            total[ours] = a
+            total[theirs] += b
+            return total
+
+        policies = {name: added(events, other.policies[name]) for name, events in self.policies.items()}
+        return Traffic(ids, added(self.logged, other.logged), policies)
+
+    def never_shown(self, name: str) -> float:
+        """The share of a policy's traffic that goes to actions which were on offer, but never logged."""
+        return float(self.policies[name][self.logged == 0].sum() / self.logged.sum())
+
+    def moves(self, name: str, most: int = 12) -> list[Move]:
+        """The actions whose share changes most, from the largest gain to the largest loss."""
+        before, after = self.logged / self.logged.sum(), self.policies[name] / self.logged.sum()
+        largest = np.argsort(-np.abs(after - before), kind="stable")[:most]
+        moves = (Move(self.ids[int(index)], float(before[index]), float(after[index])) for index in largest)
+        return sorted(moves, key=lambda move: move.logged - move.policy)
+
+
+@dataclass(frozen=True)
+class Move:
+    """One action's share of traffic."""
+
+    action: str
+    logged: float
+    policy: float
