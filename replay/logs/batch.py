@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ from replay.arrays import Flags, Floats, Ints
 from replay.logs.choices import Choices
 from replay.logs.needs import Kind, key
 
+T = TypeVar("T")
 MAX_CELLS = 1 << 21  # Rows × choices in one batch.
 
 
@@ -46,6 +47,16 @@ class Contexts:
             return Choices.listed(self.frame["candidates"])
         assert self.actions is not None, "ask for Needs(choices=True)"
         return Choices.everywhere(self.actions, len(self))
+
+    def remembered(self, label: Hashable, compute: Callable[[], T]) -> T:
+        """Work that several policies share, such as encoding, done once for these rows."""
+        memory = vars(self).setdefault("_memory", {})
+        if label not in memory:
+            memory[label] = compute()
+        return memory[label]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def take(self, rows: Flags | Ints | slice) -> Self:
         if isinstance(rows, np.ndarray) and rows.dtype == bool:

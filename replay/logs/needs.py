@@ -13,6 +13,7 @@ class Kind(Enum):
     CONTEXT = "of the type of the rows before it (if the column holds labels, name it in --categorical)"
     CATEGORY = "a label or empty"
     MEASURE = "a number or empty (if the column holds labels, name it in --categorical)"
+    MOMENT = "a date, a time or empty"
     ID = "filled in"
     NUMBER = "a finite number"
     PROBABILITY = "a probability from 0 to 1"

@@ -42,8 +42,10 @@ def convert(raw: pl.Series, kind: Kind, dtype: pl.DataType | None = None) -> tup
         return _within(as_numbers(raw), *RANGES[kind])
     if kind is Kind.MEASURE or (kind is Kind.CONTEXT and dtype is not None and dtype != pl.String):
         numbers = as_numbers(raw)
-        bad = numbers.is_null() & ~is_missing(raw) if numbers.null_count() > raw.null_count() else None
-        return _narrowed(numbers, dtype), None if bad is None or not bad.any() else bad.to_numpy()
+        return _narrowed(numbers, dtype), _unread(numbers, raw)
+    if kind is Kind.MOMENT:
+        times = to_time(raw)
+        return times, _unread(times, raw)
     if kind is Kind.CONTEXT:
         return raw if dtype is None else raw.str.strip_chars().replace("", None), None
     if kind is Kind.ID_LIST:
@@ -54,6 +56,14 @@ def convert(raw: pl.Series, kind: Kind, dtype: pl.DataType | None = None) -> tup
         raise ReplayError(f"Column {raw.name!r} holds {raw.dtype}, but each of its cells must be a single value.")
     values = to_time(raw) if kind is Kind.TIME else raw if raw.dtype.is_integer() else as_ids(raw)
     return values, values.is_null().to_numpy() if kind is not Kind.CATEGORY and values.has_nulls() else None
+
+
+def _unread(values: pl.Series, raw: pl.Series) -> Flags | None:
+    """The cells that held something, and now hold nothing."""
+    if values.null_count() == raw.null_count():
+        return None
+    lost = values.is_null() & ~is_missing(raw)
+    return lost.to_numpy() if lost.any() else None
 
 
 def _within(numbers: pl.Series, low: float, high: float) -> tuple[pl.Series, Flags | None]:

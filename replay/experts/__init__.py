@@ -1,0 +1,1 @@
+"""scikit-learn estimators made into policies and reward models."""

@@ -1,0 +1,189 @@
+"""A frame of any columns made into numbers. Missing values and unseen categories need nothing from the user."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from replay.arrays import Floats
+from replay.errors import ReplayError
+from replay.logs.values import as_ids, as_numbers, index_in
+
+MAX_LEVELS = 20_000  # The commonest are kept, and the rest count as unseen.
+DENSE_NAMES, DENSE_SHARE = 64, 0.02  # The commonest sparse features get columns of their own.
+MAX_DENSE_WIDTH = 200
+
+
+@dataclass(frozen=True)
+class Features:
+    table: Floats  # Numbers, and categories as codes from the commonest on. NaN is missing or unseen.
+    levels: tuple[int, ...]  # For each column, its number of categories; 0 for a number.
+    rare: sparse.csr_array  # The sparse features that have no column.
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+
+@dataclass(frozen=True)
+class Number:
+    name: str
+
+    def encode(self, values: pl.Series) -> tuple[list[Floats], sparse.csr_array | None]:
+        return [as_numbers(values).to_numpy()], None
+
+    @property
+    def levels(self) -> list[int]:
+        return [0]
+
+
+@dataclass(frozen=True)
+class Category:
+    name: str
+    known: pl.Series
+
+    def encode(self, values: pl.Series) -> tuple[list[Floats], sparse.csr_array | None]:
+        codes = index_in(values if values.dtype.is_integer() else as_ids(values), self.known)
+        return [np.where(codes >= 0, codes, np.nan)], None
+
+    @property
+    def levels(self) -> list[int]:
+        return [max(len(self.known), 1)]
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A time, as the hour and the day of the week: the parts that come round again."""
+
+    name: str
+
+    def encode(self, values: pl.Series) -> tuple[list[Floats], sparse.csr_array | None]:
+        hour = values.dt.hour() + values.dt.minute() / 60
+        return [hour.to_numpy(), values.dt.weekday().cast(pl.Float64).to_numpy()], None
+
+    @property
+    def levels(self) -> list[int]:
+        return [0, 0]
+
+
+@dataclass(frozen=True)
+class Bag:
+    """A list in each cell: named features, tags, or the numbers of a vector."""
+
+    name: str
+    known: pl.Series  # From the commonest on.
+    dense: int
+    scale: Floats
+
+    @classmethod
+    def fit(cls, values: pl.Series) -> Bag:
+        entries = _entries(values)
+        counts = entries.group_by("name", maintain_order=True).agg(rows=pl.len(), scale=pl.col("value").abs().max())
+        common = counts.filter(pl.col("rows") > 1).sort("rows", descending=True, maintain_order=True).head(MAX_LEVELS)
+        dense = min(DENSE_NAMES, int((common["rows"] >= DENSE_SHARE * len(values)).sum()))
+        return cls(values.name, common["name"], dense, np.maximum(common["scale"].to_numpy(), 1e-30))
+
+    def encode(self, values: pl.Series) -> tuple[list[Floats], sparse.csr_array | None]:
+        entries = _entries(values)
+        codes = index_in(entries["name"], self.known)
+        seen = codes >= 0
+        scaled = entries["value"].to_numpy()[seen] / self.scale[codes[seen]]
+        places = entries["row"].to_numpy()[seen], codes[seen]
+        matrix = sparse.csr_array((scaled, places), (len(values), len(self.known)), np.float32)
+        return list(matrix[:, : self.dense].toarray().T), matrix[:, self.dense :]
+
+    @property
+    def levels(self) -> list[int]:
+        return [0] * self.dense
+
+
+def _entries(values: pl.Series) -> pl.DataFrame:
+    """The row, name and value of each entry of a column of lists."""
+    lists = values.arr.to_list() if isinstance(values.dtype, pl.Array) else values
+    if not isinstance(lists.dtype, pl.List):
+        raise ReplayError(f"Column {values.name!r} holds {values.dtype}. Make it a list, or a column for each field.")
+    entry, inner = pl.col("entry"), lists.dtype.inner
+    if isinstance(inner, pl.Struct):
+        name, value = entry.struct.field("name"), entry.struct.field("value")
+    elif inner.is_float():
+        name, value = pl.int_range(pl.len()).over("row"), entry
+    else:
+        name, value = entry, pl.lit(1.0)
+    flat = lists.to_frame("entry").with_row_index("row").explode("entry")
+    named = flat.select("row", name=name.cast(pl.String), value=value.cast(pl.Float32))
+    return named.filter(pl.col("name").is_not_null() & pl.col("value").is_finite())
+
+
+def commonest(values: pl.Series) -> pl.Series:
+    """Distinct ids by falling count. Ties keep the order of the log, so that spelling cannot matter."""
+    counts = as_ids(values).drop_nulls().to_frame("id").group_by("id", maintain_order=True).len()
+    return counts.sort("len", descending=True, maintain_order=True)["id"].head(MAX_LEVELS)
+
+
+Column = Number | Category | Clock | Bag
+
+
+def _column(values: pl.Series) -> Column:
+    if values.dtype.is_numeric() or values.dtype == pl.Boolean:
+        return Number(values.name)
+    if isinstance(values.dtype, pl.Datetime):
+        return Clock(values.name)
+    return Bag.fit(values) if values.dtype.is_nested() else Category(values.name, commonest(values))
+
+
+@dataclass(frozen=True)
+class Columns:
+    columns: list[Column]
+    centre: Floats
+    spread: Floats
+
+    @classmethod
+    def fit(cls, frame: pl.DataFrame, known: Column | None = None) -> Columns:
+        """`known` is a column that is already fitted."""
+        columns = [known if known and known.name == values.name else _column(values) for values in frame]
+        numbers = pl.DataFrame(_encoded(columns, frame).table, nan_to_null=True).cast(pl.Float64)
+        centre, spread = (np.array([measure(each) or 0.0 for each in numbers]) for measure in _MOMENTS)
+        return cls(columns, centre, np.where(spread > 0, spread, 1.0))
+
+    def features(self, frame: pl.DataFrame) -> Features:
+        return _encoded(self.columns, frame)
+
+    def matrix(self, features: Features) -> Floats | sparse.csr_array:
+        """What any estimator can take: standardised numbers with 0 for missing, and a column for each category."""
+        is_number = np.array(features.levels, int) == 0
+        numbers = ((features.table - self.centre) / self.spread)[:, is_number]
+        numbers = np.clip(np.nan_to_num(numbers), -20, 20).astype(np.float32)
+        codes, levels = features.table[:, ~is_number], np.array(features.levels, int)[~is_number]
+        rows, columns = np.nonzero(~np.isnan(codes))
+        places = rows, codes[rows, columns].astype(int) + (levels.cumsum() - levels)[columns]
+        if numbers.shape[1] + levels.sum() <= MAX_DENSE_WIDTH and not features.rare.shape[1]:
+            hot = np.zeros((len(features), levels.sum()), np.float32)
+            hot[places] = 1
+            return np.hstack([numbers, hot])
+        scattered = sparse.csr_array((np.ones(len(rows), np.float32), places), (len(features), levels.sum()))
+        return narrowed(sparse.hstack([sparse.csr_array(numbers), scattered, features.rare], format="csr"))
+
+
+_MOMENTS = (pl.Series.mean, pl.Series.std)
+
+
+def narrowed(matrix: sparse.csr_array) -> sparse.csr_array:
+    """With 32-bit indices, which are all that several scikit-learn estimators accept."""
+    return sparse.csr_array(
+        (matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape
+    )
+
+
+def _encoded(columns: list[Column], frame: pl.DataFrame) -> Features:
+    parts = [column.encode(frame[column.name]) for column in columns]
+    dense = [values for some, _ in parts for values in some]
+    table = np.empty((frame.height, len(dense)), np.float32, order="F")
+    with np.errstate(over="ignore"):
+        for number, values in enumerate(dense):
+            table[:, number] = values
+    table[np.isinf(table)] = np.nan
+    rare = [matrix for _, matrix in parts if matrix is not None]
+    stacked = sparse.hstack(rare, format="csr") if rare else sparse.csr_array((frame.height, 0), dtype=np.float32)
+    return Features(table, tuple(level for column in columns for level in column.levels), stacked)

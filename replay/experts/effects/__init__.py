@@ -1,0 +1,1 @@
+"""The default click model: shrunken effects of contexts, of actions and of the two together."""

@@ -1,0 +1,56 @@
+"""The two loops over a term's cells. A cell is a context feature crossed with an action feature.
+
+The crossed matrix is never built: for a row, it would be as wide as the product of the two.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from replay.arrays import Floats, Ints
+
+SPREAD = 2_654_435_761  # Scatters the cells of a term that has fewer coefficients than cells.
+
+
+class Basis(NamedTuple):
+    """A sparse matrix by rows."""
+
+    starts: Ints
+    columns: Ints
+    values: Floats
+    width: int
+
+
+@njit(inline="always")
+def _cell(left: int, right: int, right_width: int, cells: int) -> np.uint64:
+    cell = np.uint64(left) * np.uint64(right_width) + np.uint64(right)
+    return cell if cell < np.uint64(cells) else cell * np.uint64(SPREAD) % np.uint64(cells)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def add_effects(scores: Floats, effects: Floats, context: Basis, action: Basis, index: Ints) -> None:
+    """Add a term to the score of each row's each choice."""
+    for row in range(index.shape[0]):
+        for i in range(context.starts[row], context.starts[row + 1]):
+            for choice in range(index.shape[1]):
+                if index[row, choice] < 0:
+                    continue
+                entry = np.uint32(index[row, choice])
+                for j in range(action.starts[entry], action.starts[entry + 1]):
+                    cell = _cell(context.columns[i], action.columns[j], action.width, len(effects))
+                    scores[row, choice] += context.values[i] * action.values[j] * effects[cell]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def sum_by_cell(slope: Floats, curvature: Floats, context: Basis, action: Basis, cells: int) -> Floats:
+    """The log-likelihood's gradient and the diagonal of its curvature, for rows with one action each."""
+    sums = np.zeros((cells, 2))
+    for row in range(len(slope)):
+        for i in range(context.starts[row], context.starts[row + 1]):
+            for j in range(action.starts[row], action.starts[row + 1]):
+                cell = _cell(context.columns[i], action.columns[j], action.width, cells)
+                value = context.values[i] * action.values[j]
+                sums[cell, 0] += value * slope[row]
+                sums[cell, 1] += value * value * curvature[row]
+    return sums.T

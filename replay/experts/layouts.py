@@ -1,0 +1,143 @@
+"""How an estimator comes to score every action: as one model of pairs, or as a model for each action."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
+
+from replay.arrays import Floats, Ints
+from replay.experts.columns import Features, narrowed
+from replay.experts.encoding import Encoder, Pairs
+from replay.experts.fitting import fitted_to_shares, last_step, log_odds
+from replay.logs.batch import Contexts
+
+MAX_SEPARATE_MODELS = 200
+TREE_LEVELS = 250
+CROSSED_WIDTH = 1 << 18
+PAIR_CELLS = 1 << 22  # Pairs × features in one call to the model.
+
+
+def is_linear(estimator: Any) -> bool:
+    last = last_step(estimator)
+    return type(last).__module__.startswith("sklearn.linear_model") or type(last).__name__.startswith("Linear")
+
+
+@dataclass(frozen=True)
+class PerAction:
+    """A model of the context for each action. An action that was never shown gets the mean."""
+
+    models: list[Any]
+    fallback: float
+    raw: bool  # The estimator picks its own columns by name, so it is given the frame.
+
+    @staticmethod
+    def suits(estimator: Any, encoder: Encoder) -> bool:
+        """A shared linear model could not tell actions apart by context without crossing every feature."""
+        bare = len(encoder.actions.columns) == 1 and len(encoder.ids) <= MAX_SEPARATE_MODELS
+        return _picks_columns(estimator) or (bare and is_linear(estimator))
+
+    @classmethod
+    def fit(
+        cls, estimator: Any, encoder: Encoder, sample: Contexts, pairs: Pairs, share: Floats, weight: Floats, seed: int
+    ) -> PerAction:
+        raw = _picks_columns(estimator)
+        inputs, codes = _inputs(encoder, sample, raw), pairs.actions.table[:, 0]
+        groups = (np.flatnonzero(codes == code) for code in range(len(encoder.ids)))
+        models = [fitted_to_shares(estimator, inputs[rows], share[rows], weight[rows], seed) for rows in groups]
+        mean = np.clip(np.average(share, weights=weight), 1e-9, 1 - 1e-9)
+        return cls(models, float(np.log(mean / (1 - mean))), raw)
+
+    def log_odds(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> Floats:
+        inputs = _inputs(encoder, contexts, self.raw)
+        codes = np.append(np.nan_to_num(pairs.actions.table[:, 0], nan=-1), -1).astype(int)
+        scores = np.full(pairs.index.shape[::-1], self.fallback)
+        if contexts.choices.fixed and pairs.index.shape[1] == len(pairs.actions):
+            for column in np.flatnonzero(codes >= 0):
+                scores[column] = log_odds(self.models[codes[column]], inputs)
+            return scores.T
+        offered = codes[pairs.index]
+        for code in np.unique(offered[offered >= 0]):
+            rows, columns = np.nonzero(offered == code)
+            scores[columns, rows] = log_odds(self.models[code], inputs[rows])
+        return scores.T
+
+
+def _picks_columns(estimator: Any) -> bool:
+    return isinstance(estimator, Pipeline) and isinstance(estimator.steps[0][1], ColumnTransformer)
+
+
+def _inputs(encoder: Encoder, contexts: Contexts, raw: bool) -> pl.DataFrame | Floats | sparse.csr_array:
+    return encoder.inputs.frame(contexts) if raw else encoder.matrix(contexts)
+
+
+@dataclass(frozen=True)
+class Shared:
+    """One model of (context, action) pairs, so that actions learn from each other and a new one gets a score."""
+
+    model: Any
+
+    @classmethod
+    def fit(
+        cls, estimator: Any, encoder: Encoder, sample: Contexts, pairs: Pairs, share: Floats, weight: Floats, seed: int
+    ) -> Shared:
+        rows = np.arange(len(sample))
+        inputs = _joined(estimator, _sides(estimator, encoder, sample, pairs), pairs, rows, np.zeros_like(rows))
+        if _takes_codes(estimator):
+            levels = np.array(pairs.contexts.levels + pairs.actions.levels + (0,) * (pairs.hint is not None))
+            estimator = clone(estimator).set_params(categorical_features=levels > 0)
+            inputs[:, np.isnan(inputs).all(axis=0)] = 0  # It cannot bin a column with no values.
+        return cls(fitted_to_shares(estimator, inputs, share, weight, seed))
+
+    def log_odds(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> Floats:
+        sides = _sides(self.model, encoder, contexts, pairs)
+        widths = [1 + (side.nnz // max(side.shape[0], 1) if sparse.issparse(side) else side.shape[1]) for side in sides]
+        step = max(PAIR_CELLS // (widths[0] * widths[1] if is_linear(self.model) else sum(widths)), 1)
+        rows, columns = np.nonzero(pairs.index >= 0)
+        scores = np.zeros(pairs.index.shape)
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step], columns[start : start + step]
+            scores[some] = log_odds(self.model, _joined(self.model, sides, pairs, *some))
+        return scores
+
+
+def _takes_codes(estimator: Any) -> bool:
+    return hasattr(estimator, "categorical_features")
+
+
+def _sides(estimator: Any, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> tuple[Any, Any]:
+    if _takes_codes(estimator):
+        return _coded(pairs.contexts), _coded(pairs.actions)
+    return encoder.matrix(contexts), encoder.actions.matrix(pairs.actions)
+
+
+def _coded(features: Features) -> Floats:
+    rare = (np.array(features.levels) > 0) & (features.table >= TREE_LEVELS)
+    return np.ascontiguousarray(np.where(rare, np.nan, features.table), float)
+
+
+def _joined(estimator: Any, sides: tuple[Any, Any], pairs: Pairs, rows: Ints, columns: Ints) -> Any:
+    parts = [sides[0][rows], sides[1][pairs.index[rows, columns]]]
+    if is_linear(estimator):
+        parts.append(_crossed(*map(sparse.csr_array, parts)))
+    if pairs.hint is not None:
+        parts.append(pairs.hint[rows, columns][:, None])
+    if not any(map(sparse.issparse, parts)):
+        return np.hstack(parts)
+    return narrowed(sparse.hstack(list(map(sparse.csr_array, parts)), format="csr"))
+
+
+def _crossed(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
+    """Each row's every product of a left and a right feature, wrapped to a bounded width."""
+    row_of_left = np.repeat(np.arange(left.shape[0]), np.diff(left.indptr))
+    repeated = right[row_of_left]
+    entry = np.repeat(np.arange(left.nnz), np.diff(repeated.indptr))
+    width = min(left.shape[1] * right.shape[1], CROSSED_WIDTH - 5)
+    columns = (left.indices[entry].astype(np.int64) * right.shape[1] + repeated.indices) % width
+    return sparse.csr_array((left.data[entry] * repeated.data, (row_of_left[entry], columns)), (left.shape[0], width))
