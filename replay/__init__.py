@@ -17,6 +17,14 @@ _HOMES = {
     "Fkm": "learners",
     "Box": "learners.domains",
     "Ball": "learners.domains",
+    "Live": "live",
+    "simulate": "simulation.simulate",
+    "Stochastic": "simulation.sequences",
+    "Drifting": "simulation.sequences",
+    "Adversarial": "simulation.sequences",
+    "Classification": "simulation.tables",
+    "Convex": "simulation.convex",
+    "FloorPrice": "simulation.floors",
     "scan": "logs.scan",
     "evaluate": "evaluation",
     "Evaluation": "evaluation",
@@ -27,6 +35,8 @@ _HOMES = {
     "Greedy": "policies.adapters",
     "AdClicks": "simulation.ads",
     "generate": "generation",
+    "ActionClassifier": "experts.catalogue",
+    "convert": "conversion",
 }
 __all__ = list(_HOMES)
 

@@ -65,6 +65,8 @@ class Choices:
         return np.where(match.any(axis=1), match.argmax(axis=1), -1)
 
     def uniform(self) -> Floats:
+        if self.fixed:
+            return np.broadcast_to(1 / len(self.ids), self.codes.shape)
         return self.offered / self.counts[:, None]
 
     def best(self, scores: Floats) -> Floats:
@@ -82,7 +84,7 @@ class Choices:
         if self.fixed:
             return probabilities
         total = probabilities.sum(axis=1, keepdims=True)
-        return np.divide(probabilities, total, out=self.uniform(), where=total > 0)
+        return np.divide(probabilities, total, out=self.uniform().copy(), where=total > 0)
 
     def totals(self, values: Floats) -> Floats:
         """A rows × choices array summed for each of `ids`."""

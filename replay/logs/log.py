@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any, TypeVar
 
 import polars as pl
@@ -59,7 +60,7 @@ class Log(Printable):
         """`function(batch)` added up over the log, and what was read."""
         results, tally = merged(self._steps(function, needs, fold=True), fold=True)
         if not results:
-            raise self._empty(tally)
+            raise self.empty(tally)
         return results[0], tally
 
     def map(self, function: Callable[[Batch], T], needs: Needs = NOTHING, tally: Tally | None = None) -> Iterator[T]:
@@ -81,7 +82,7 @@ class Log(Printable):
         task = Task(self._reader(NOTHING), Census.of, self.window, fold=True)
         results, tally = merged(self._run(task), fold=True)
         if not results:
-            raise self._empty(tally)
+            raise self.empty(tally)
         return results[0]
 
     @property
@@ -138,8 +139,20 @@ class Log(Printable):
         types = self._found.types
         unknown = [name for name in names if name not in types]
         types |= dict.fromkeys(set(unknown) & set(self.categorical), pl.String())
+        schema = self.sources[0].schema
+        types |= {name: dtype for name in unknown if (dtype := schema[self.column(name)]).is_nested()}
         types |= self._typed([name for name in unknown if name not in types])
         return {name: types[name] for name in names}
+
+    def locate(self, position: int) -> str:
+        """Where a user finds the row at that position. It reads the one part that holds it."""
+        sizes = self._found.sizes
+        index = bisect_right(list(accumulate(sizes)), position) if sizes else 0
+        part, reader = self._parts[index], replace(self._reader(NOTHING), numbered=True)
+        for batch in reader.batches(part, Tally(), sum(sizes[:index])):
+            if batch.position[-1] >= position:
+                return part.locate(batch.frame["row"][int(batch.position.searchsorted(position))])
+        raise IndexError(position)
 
     def document(self) -> Document:
         return describe_log(self)
@@ -191,7 +204,8 @@ class Log(Printable):
         total = (self.window[1] or sum(sizes)) - self.window[0] if len(sizes) == len(self._parts) else None
         return tracked(steps, lambda step: step[1].rows, f"Reading {self.name}", total)
 
-    def _empty(self, tally: Tally) -> ReplayError:
+    def empty(self, tally: Tally) -> ReplayError:
+        """The refusal for a pass that found no rows."""
         causes = [f"{count:,} where {cause}" for cause, count in islice(tally.skipped.items(), 5)]
         causes += [f"{count:,} {cause}" for cause, count in tally.ignored.items()]
         if self.selection.where is not None or self.selection.is_timed:

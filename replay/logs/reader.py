@@ -56,6 +56,7 @@ class Reader:
     selection: Selection = field(default_factory=Selection)
     skip_invalid: bool = False
     propensity_model: PropensityModel | None = None
+    numbered: bool = False  # Add each row's number in its source, as "row".
 
     def batches(self, source: Source, tally: Tally, start: int = 0) -> Iterator[Batch]:
         """The source's valid rows, with positions from `start`. `tally` is kept up to date."""
@@ -104,6 +105,7 @@ class Reader:
         rows.tally.placed += len(batch) if valid is None else int(valid.sum())
         valid = rows.admit(job_faults, valid)
         batch.frame.insert_column(batch.frame.width, pl.Series("position", position))
+        batch = batch.with_columns(row=rows.numbers) if self.numbered else batch
         batch = batch if valid is None else batch.take(valid)
         if not self.roles.higher_is_better:
             batch = batch.with_columns(reward=0.0 - batch.reward)
@@ -115,7 +117,8 @@ class Reader:
     ) -> tuple[dict[str, pl.Series], list[Fault]]:
         columns, faults = {}, []
         for label, (name, kind) in wanted.items():
-            dtype = self.types.get(name) if rows.source.untyped and kind is Kind.CONTEXT else None
+            is_text = rows.source.untyped and not rows.column(name).dtype.is_nested()
+            dtype = self.types.get(name) if is_text and kind is Kind.CONTEXT else None
             columns[label], bad = convert(rows.column(name), kind, dtype)
             if bad is not None:
                 faults.append(Fault(bad, name, kind.value))
@@ -155,6 +158,10 @@ class _Rows:
     def column(self, name: str) -> pl.Series:
         return self.frame[self.actual[name]]
 
+    @property
+    def numbers(self) -> pl.Series:
+        return self.frame[ROW] if ROW in self.frame else pl.Series(ROW, np.arange(self.frame.height) + self.before + 1)
+
     def drop_non_events(self) -> None:
         for label, counter in ((IGNORED, self.tally.ignored), (FAULT, self.tally.skipped)):
             if label not in self.frame or self.frame[label].null_count() == self.frame.height:
@@ -164,8 +171,7 @@ class _Rows:
                 first = int(marked.arg_true()[0])
                 raise self._refusal(first, f": {self.frame[FAULT][first].rstrip('.')}.")
             counter.update(dict(self.frame[label].drop_nulls().value_counts().iter_rows()))
-            numbered = self.frame if ROW in self.frame else self.frame.with_row_index(ROW, self.before + 1)
-            self.frame = numbered.filter(~marked)
+            self.frame = self.frame.with_columns(self.numbers).filter(~marked)
 
     def admit(self, faults: list[Fault], among: Flags | None) -> Flags | None:
         """Which rows are left once the faults are skipped; None stands for all. Without leave to skip, refuse."""
@@ -184,5 +190,5 @@ class _Rows:
         return left
 
     def _refusal(self, index: int, problem: str) -> ReplayError:
-        row = self.frame[ROW][index] if ROW in self.frame else self.before + index + 1
-        return ReplayError(f"{self.source.locate(row)}{problem} Mend it, or drop such rows with --skip-invalid.")
+        place = self.source.locate(self.numbers[index])
+        return ReplayError(f"{place}{problem} Mend it, or drop such rows with --skip-invalid.")

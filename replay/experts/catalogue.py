@@ -1,0 +1,45 @@
+"""The estimators that have a name, and the two ways in which an unfitted one becomes an expert."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from replay.errors import ReplayError, suggestion
+
+# Where each lives, and settings that suit rare clicks.
+ESTIMATORS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "effects": ("replay.experts.effects.model", "CrossedEffects", {}),
+    "logistic": ("sklearn.linear_model", "LogisticRegression", {"C": 0.1, "max_iter": 200}),
+    "boosting": (
+        "sklearn.ensemble",
+        "HistGradientBoostingClassifier",
+        {"max_iter": 100, "min_samples_leaf": 100, "l2_regularization": 30.0, "early_stopping": "auto"},
+    ),
+    "forest": (
+        "sklearn.ensemble",
+        "RandomForestClassifier",
+        {"n_estimators": 50, "min_samples_leaf": 50, "max_features": 0.3, "max_samples": 0.5, "n_jobs": -1},
+    ),
+    "tree": ("sklearn.tree", "DecisionTreeClassifier", {"max_leaf_nodes": 64, "min_samples_leaf": 100}),
+}
+
+
+def estimator_named(name: str) -> Any:
+    if name not in ESTIMATORS:
+        raise ReplayError(f"There is no model called {name!r}. {suggestion(name, ESTIMATORS)}")
+    module, attribute, settings = ESTIMATORS[name]
+    make: Callable[..., Any] = getattr(import_module(module), attribute)
+    return make(**settings)
+
+
+@dataclass(frozen=True)
+class ActionClassifier:
+    """Fit the classifier to predict the action, each row weighted by its outcome over its propensity.
+
+    An unfitted classifier that is not wrapped in this is fitted as a click model, whose best action wins.
+    """
+
+    estimator: Any
