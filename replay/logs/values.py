@@ -6,7 +6,13 @@ import polars as pl
 from replay.arrays import Ints
 
 MISSING = ["", "na", "n/a", "nan", "null", "none", "#n/a"]
-TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0}
+_AMBIGUOUS = r"^[-+]?[1-9]\d{0,2},\d{3}$"  # 1,234 may be a thousand times larger than it looks.
+_THOUSANDS = {
+    r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$": ",",
+    r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+|\.\d{3})$": r"\.",
+    r"^[-+]?[1-9]\d{0,2}([\s'’]\d{3})+([.,]\d+)?$": r"[\s'’]",
+}
 
 
 def as_ids(values: pl.Series) -> pl.Series:
@@ -23,14 +29,26 @@ def as_numbers(values: pl.Series) -> pl.Series:
     """Numbers, null where a cell holds none. True and false count as 1 and 0."""
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return values.cast(pl.Float64)
-    if values.dtype.is_nested():
+    if values.dtype.is_nested() or values.dtype.is_temporal() or values.dtype in (pl.Binary, pl.Object):
         return pl.Series(values.name, [], pl.Float64).extend_constant(None, len(values))
     text = values.cast(pl.String)
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() == text.null_count():
         return numbers
     text = text.str.strip_chars().str.to_lowercase()
-    return text.cast(pl.Float64, strict=False).fill_null(text.replace_strict(TRUTHS, default=None))
+    truths = text.replace_strict(TRUTHS, default=None)
+    if numbers.null_count() - truths.count() > text.null_count():
+        numbers = _plain(text).cast(pl.Float64, strict=False).set(text.str.contains(_AMBIGUOUS), None)
+    return numbers.fill_null(truths)
+
+
+def _plain(values: pl.Series) -> pl.Series:
+    """Numbers without thousands marks, and with a decimal point and an ASCII minus."""
+    text = pl.first().str.replace("−", "-", literal=True)
+    plain = text
+    for pattern, mark in _THOUSANDS.items():
+        plain = pl.when(text.str.contains(pattern)).then(text.str.replace_all(mark, "")).otherwise(plain)
+    return values.to_frame().select(plain.str.replace(",", ".", literal=True)).to_series()
 
 
 def is_missing(values: pl.Series) -> pl.Series:
@@ -48,7 +66,9 @@ def type_of_text(values: pl.Series) -> pl.DataType:
         return pl.Null()
     if text.str.to_lowercase().is_in(["true", "false"]).all():
         return pl.Boolean()
-    if text.cast(pl.Float64, strict=False).has_nulls() or text.str.contains(r"^(0\d|\d{16,}$)").any():
+    if any(_plain(some).cast(pl.Float64, strict=False).has_nulls() for some in (text.head(), text)):
+        return pl.String()
+    if text.str.contains(r"^(0\d|\d{16,}$)").any():
         return pl.String()
     return pl.Float64() if text.cast(pl.Int64, strict=False).has_nulls() else pl.Int64()
 

@@ -116,7 +116,7 @@ class Csv(FileSource):
         if not self.dialect.decimal_comma:
             return frame
         text = pl.col(numeric).str.strip_chars()
-        grouped = text.str.contains(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+,\d+$")
+        grouped = text.str.contains(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
         plain = pl.when(grouped).then(text.str.replace_all(".", "", literal=True)).otherwise(text)
         return frame.with_columns(plain.str.replace(r"^([-+]?\d*),(\d+([eE][-+]?\d+)?)$", "${1}.${2}"))
 

@@ -17,7 +17,9 @@ from replay.logs.formats.columns import tidy_names
 SEPARATORS = ",\t;|"
 _SAMPLE_RECORDS = 60
 _NUMBER = re.compile(r"\s*[-+]?\d*[.,]?\d+\s*")
-_DECIMAL_COMMA = re.compile(r"\s*[-+]?(?![1-9]\d{0,2},\d{3}\s*$)[\d.]*\d,\d+([eE][-+]?\d+)?\s*")
+# Not 1,234 or 1.234, in which the mark could part the thousands.
+_DECIMAL_COMMA = re.compile(r"(?m)^[-+]?(?![1-9]\d{0,2},\d{3}$)[\d.]*\d,\d+([eE][-+]?\d+)?$")
+_DECIMAL_POINT = re.compile(r"(?m)^[-+]?(?![1-9]\d{0,2}\.\d{3}$)\d*\.\d+([eE][-+]?\d+)?$")
 
 
 class Record(NamedTuple):
@@ -45,7 +47,8 @@ def sniff(source: str, text: str, separators: str = SEPARATORS) -> Dialect:
     header, body = records[place], records[place + 1 :]
     if all(_NUMBER.fullmatch(field) for field in header.fields):
         raise ReplayError(f"{source}, line {header.last_line}: these are numbers, not column names. Add a header line.")
-    decimal_comma = any("," in field and _DECIMAL_COMMA.fullmatch(field) for row in body for field in row.fields)
+    cells = "\n".join(field.strip() for row in body for field in row.fields) if separator != "," or '"' in text else ""
+    decimal_comma = bool(_DECIMAL_COMMA.search(cells)) and not _DECIMAL_POINT.search(cells)
     return Dialect(separator, tidy_names(source, header.fields), header.last_line, decimal_comma)
 
 

@@ -1,12 +1,14 @@
-"""JSON Lines: an object per event. Plain values come as text, since a key's type may change along the file."""
+"""JSON Lines: an object for each event. Plain values come as text, since a key's type may change along the file."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from replay.errors import ReplayError
@@ -14,7 +16,10 @@ from replay.logs.formats import streams
 from replay.logs.formats.columns import Columns
 from replay.logs.formats.file import LineSource
 from replay.logs.formats.source import FAULT, ROW
-from replay.logs.formats.streams import Block
+from replay.logs.formats.streams import MAX_DEPTH, Block
+
+BROKEN = "the line is not one whole JSON object"
+TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels"
 
 
 class JsonLines(LineSource):
@@ -22,38 +27,43 @@ class JsonLines(LineSource):
     untyped = True
 
     @cached_property
-    def nested(self) -> dict[str, pl.DataType]:
-        """The keys in the first block, since Polars would look at 100 lines only."""
-        data = self._objects(next(streams.blocks(self.path), Block(b"", 1)))[0]
-        if not data:
-            raise ReplayError(f"{self.name} does not start with JSON Lines: one whole {{...}} object on each line.")
-        found = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
-        return {name: _widened(dtype) for name, dtype in found.items()}
+    def keys(self) -> dict[str, pl.DataType]:
+        """Those in the first block. Polars would look at 100 lines, and fail on a key that has two shapes."""
+        first = next(streams.blocks(self.path), Block(b"\n", 1))
+        if not _too_deep(first.data):
+            with suppress(pl.exceptions.PolarsError):
+                return _keys_in(first.data)
+        objects, _, faults = _sift(first)
+        if not objects:
+            raise ReplayError(f"{self.locate(faults[0][0])}: {faults[0][1]}." if faults else f"{self.name} is empty.")
+        return _keys_in(objects)
 
     @cached_property
     def columns(self) -> Columns:
-        return Columns(self.name, self.nested)
+        return Columns(self.name, self.keys)
 
     def stored_schema(self) -> Mapping[str, pl.DataType]:
         return self.columns.schema
 
     def parse(self, block: Block, columns: Sequence[str]) -> pl.DataFrame:
-        schema = {name: self.nested[name] for name in self.columns.roots(columns)}
-        data, lines, faults = self._objects(block)
-        frame = self.columns.take(pl.read_ndjson(data, schema=schema) if data else pl.DataFrame(schema=schema), columns)
-        frame = frame.with_columns(pl.Series(ROW, lines, pl.Int64))
-        return pl.concat([frame, faults], how="diagonal").sort(ROW) if faults.height else frame
+        if not _too_deep(block.data):
+            with suppress(pl.exceptions.PolarsError):
+                frame = self._read(block.data, columns)
+                if frame.height == streams.count(block.data, b"\n"):
+                    return frame.with_row_index(ROW).with_columns(pl.col(ROW).cast(pl.Int64) + block.line)
+        objects, lines, faults = _sift(block)
+        frame = self._read(objects, columns).with_columns(pl.Series(ROW, lines, pl.Int64))
+        faulty = pl.DataFrame(faults, {ROW: pl.Int64, FAULT: pl.String}, orient="row")
+        return pl.concat([frame, faulty], how="diagonal").sort(ROW)
 
-    def _objects(self, block: Block) -> tuple[bytes, Any, pl.DataFrame]:
-        good, lines, faults = [], [], []
-        for line, text in enumerate(block.data.split(b"\n"), block.line):
-            if text.strip():
-                try:
-                    json.loads(text).keys()
-                    good.append(text), lines.append(line)
-                except (ValueError, AttributeError, RecursionError):
-                    faults.append((line, "the line is not one whole JSON object"))
-        return b"\n".join(good), lines, pl.DataFrame(faults, {ROW: pl.Int64, FAULT: pl.String}, orient="row")
+    def _read(self, data: bytes, columns: Sequence[str]) -> pl.DataFrame:
+        schema = {name: self.keys[name] for name in self.columns.roots(columns)}
+        return self.columns.take(pl.read_ndjson(data, schema=schema) if data else pl.DataFrame(schema=schema), columns)
+
+
+def _keys_in(data: bytes) -> dict[str, pl.DataType]:
+    found = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
+    return {name: _widened(dtype) for name, dtype in found.items()}
 
 
 def _widened(dtype: Any, in_list: bool = False) -> pl.DataType:
@@ -61,5 +71,45 @@ def _widened(dtype: Any, in_list: bool = False) -> pl.DataType:
     if isinstance(dtype, pl.Struct):
         return pl.Struct({field.name: _widened(field.dtype, in_list) for field in dtype.fields})
     if isinstance(dtype, pl.List):
-        return pl.List(_widened(dtype.inner, isinstance(dtype.inner, pl.Struct)))
+        return pl.List(_widened(dtype.inner, in_list or dtype.inner.is_nested()))
     return pl.Float64() if in_list and dtype.is_numeric() else pl.String()
+
+
+def _too_deep(data: bytes) -> bool:
+    """Asked before Polars sees the text, as deep enough nesting would overflow its stack."""
+    text = np.frombuffer(data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data, np.uint8)
+    folded = text | 0x20  # Makes [ and ] into { and }.
+    opens = folded == ord("{")
+    on_each_line = np.diff(np.searchsorted(np.flatnonzero(opens), np.flatnonzero(text == ord("\n"))), prepend=0)
+    if on_each_line.max(initial=0) <= MAX_DEPTH:
+        return False
+    marks = text[np.flatnonzero(opens | (folded == ord("}")) | (text == ord('"')) | (text == ord("\n")))]
+    quoted = np.logical_xor.accumulate(marks == ord('"'))
+    depth = np.cumsum((((marks | 0x20) == ord("{")).astype(int) - ((marks | 0x20) == ord("}"))) * ~quoted)
+    ends = marks == ord("\n")
+    return bool(depth.max() > MAX_DEPTH or depth[ends][:-1].any() or quoted[ends][:-1].any())
+
+
+def _sift(block: Block) -> tuple[bytes, list[int], list[tuple[int, str]]]:
+    """The slow way, for a block with something wrong: its sound objects, their lines, and the other lines' faults."""
+    objects, lines, faults = [], [], []
+    for line, text in enumerate(block.data.split(b"\n"), block.line):
+        if not text.strip():
+            continue
+        if text.count(b"{") + text.count(b"[") > MAX_DEPTH and _too_deep(text + b"\n"):
+            faults.append((line, TOO_DEEP))
+        elif (sound := _strict(text)) is None:
+            faults.append((line, BROKEN))
+        else:
+            objects.append(sound)
+            lines.append(line)
+    return b"\n".join(objects), lines, faults
+
+
+def _strict(text: bytes) -> bytes | None:
+    """The object as strict JSON, or None. Python writes NaN for a missing number, which here becomes null."""
+    try:
+        value = json.loads(text.decode(), parse_constant=lambda _: None)
+        return json.dumps(value, ensure_ascii=False, allow_nan=False).encode() if isinstance(value, dict) else None
+    except ValueError:
+        return None

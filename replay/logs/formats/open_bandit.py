@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from replay.logs.formats.delimited import Csv
 from replay.logs.formats.paths import ITEM_CONTEXT
-from replay.logs.formats.streams import reading
 
-HEADER = ("timestamp", "item_id", "position", "click", "propensity_score", "user_feature_0")
+HEADER = re.compile(rb"\btimestamp\W+item_id\W+position\W+click\W+propensity_score\W+user_feature_0\b")
 _AFFINITY = "user-item_affinity_"
 
 
@@ -36,7 +34,5 @@ class OpenBandit(Csv):
             options["actions"] = [str(item) for item in range(items)]
         beside = Path(self.path).with_name(ITEM_CONTEXT)
         if beside.is_file():
-            with reading(str(beside)):
-                table = pl.read_csv(beside, glob=False, infer_schema_length=None)
-                options["action_features"] = table.select(pl.col("item_id").cast(pl.String), "^item_feature_.*$")
+            options["action_features"] = str(beside)
         return options

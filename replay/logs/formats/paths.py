@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from replay.errors import ReplayError
+from replay.logs.formats import remote
 
 ITEM_CONTEXT = "item_context.csv"
 _COMPANIONS = re.compile(rf"[._][^=]*$|README|LICENSE|{re.escape(ITEM_CONTEXT)}$")
@@ -18,18 +19,15 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 Partition = dict[str, str | int | None]
 
 
-def is_remote(path: str) -> bool:
-    return re.match(r"[a-z][a-z0-9]+://", path) is not None
-
-
 def expand(given: str) -> list[str]:
     """The files that a user means. A file's own name wins over its reading as a pattern."""
-    if is_remote(given):
-        return [given]
     path = Path(given).expanduser()
-    if os.path.isfile(path):  # noqa: PTH113, as Path raises on a name that is too long
+    if remote.is_remote(given):
+        found = remote.listing(given)
+        found = found if found == [given] else [url for url in found if not _COMPANIONS.match(Path(url).name)]
+    elif os.path.isfile(path):  # noqa: PTH113, as Path raises on a name that is too long
         return [str(path)]
-    if given and os.path.isdir(path):  # noqa: PTH112
+    elif given and os.path.isdir(path):  # noqa: PTH112
         found = list(_logs_among(path.iterdir()))
     elif given and os.path.exists(path):  # noqa: PTH110
         raise ReplayError(f"{given} is a pipe or device, and a log is read more than once. Save it as a file first.")

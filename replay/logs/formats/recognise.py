@@ -6,9 +6,9 @@ import re
 from importlib import import_module
 
 from replay.errors import ReplayError, suggestion
-from replay.logs.formats import streams
+from replay.logs.formats import open_bandit, streams
 from replay.logs.formats.file import FileSource
-from replay.logs.formats.open_bandit import HEADER
+from replay.logs.formats.remote import is_remote
 
 FORMATS = {
     "csv": "delimited.Csv",
@@ -17,24 +17,84 @@ FORMATS = {
     "arrow": "columnar.Arrow",
     "jsonl": "jsonl.JsonLines",
     "obd": "open_bandit.OpenBandit",
+    "cb": "vw_cb.Cb",
+    "cb_eval": "vw_cb.CbEval",
+    "cb_adf": "vw_adf.CbAdf",
+    "dsjson": "dsjson.Dsjson",
+    "criteo": "criteo.TestBed",
+    "criteo_challenge": "criteo.Challenge",
+    "yahoo": "yahoo.Yahoo",
 }
+
+_SUFFIXES = {"parquet": "parquet", "pq": "parquet", "arrow": "arrow", "ipc": "arrow", "feather": "arrow"}
+_MAGIC = {b"PAR1": "parquet", b"ARROW1\0": "arrow"}
+_UNREADABLE = {
+    rb"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV",
+    rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
+    rb"\xff\xff\xff\xff": "an Arrow stream. Write it as an Arrow IPC file or as Parquet",
+    rb"(?s).{257}ustar[\0 ]": "a tar archive. Unpack it",
+    rb"version https://git-lfs": "a Git LFS pointer. Fetch the file with `git lfs pull`",
+}
+# The first pattern that any of the first lines matches decides.
+_LINES = {
+    "dsjson": rb'[ \t]*\{.*"(?:_label_\w+|_multi|RewardValue)" *:',
+    "jsonl": rb'[ \t]*\{\s*"[^"\n]*"\s*:',
+    "criteo": rb"example \d+: ",
+    "criteo_challenge": rb"\d+ \|(?:l \S+ ?\|p |f 0:\d+ 1:\d+ )",
+    "yahoo": rb"\d{9,} \S+ \d \|user\b",
+    "cb_adf": rb" *(?:ccb |slates )?shared(?: [^|\n,;]*)? ?\|",
+}
+_VW_LABEL = re.compile(rb" *(?:\d+(?::[^\s:|]+)? +)*[\w.-]+(?::[-+.\deE]+){2}(?: [^|]*|\t)?\|")
+_VW_LINE = re.compile(rb" *(?:ca )?(?:\d+(?::\S+)? +)*(?:'\S+ +)?\|")
+_FIRST_LINES = 200
 
 
 def reader(format: str) -> type[FileSource]:
-    if format not in FORMATS:
+    place = FORMATS.get(format.lower().replace("-", "_"))
+    if place is None:
         raise ReplayError(f"There is no format {format!r}. {suggestion(format, FORMATS)}")
-    module, name = FORMATS[format].split(".")
+    module, name = place.split(".")
     return getattr(import_module(f"{__package__}.{module}"), name)
 
 
 def recognise(path: str) -> str:
+    if is_remote(path) and (format := _SUFFIXES.get(path.partition("?")[0].rpartition(".")[2].lower())):
+        return format
     head = streams.head(path)
-    if head.startswith(b"PAR1"):
-        return "parquet"
-    if head.startswith(b"ARROW1"):
-        return "arrow"
-    if re.match(rb"\s*\{", head):
-        return "jsonl"
-    if set(HEADER) <= set(re.findall(r"\w+", head.partition(b"\n")[0].decode(errors="replace"))):
-        return "obd"
-    return "csv"
+    for magic, format in _MAGIC.items():
+        if head.startswith(magic) and not head[: len(magic) + 1].isalnum():
+            return format
+    for magic, what in _UNREADABLE.items():
+        if re.match(magic, head):
+            raise ReplayError(f"{path} is {what}.")
+    if not head.strip():
+        raise ReplayError(f"{path} is empty.")
+    return _text_format(path, head.split(b"\n", _FIRST_LINES)[:_FIRST_LINES])
+
+
+def _text_format(path: str, lines: list[bytes]) -> str:
+    text = b"\n" + b"\n".join(lines)
+    if re.match(rb'\s*\[\s*\{|\s*\{\s*\n\s*"', text) and not re.search(rb'\n\{"', text):
+        raise ReplayError(f"{path} is one JSON document. Write it as JSON Lines, with a whole object on each line.")
+    for format, pattern in _LINES.items():
+        if re.search(b"\n" + pattern, text):
+            return format
+    if b"|" in text:
+        labelled = [bool(_VW_LABEL.match(line)) for line in lines]
+        if any(labelled) or all(_VW_LINE.match(line) for line in lines if line.strip()):
+            return "cb_adf" if _in_blocks(lines, labelled) else "cb"
+    return "obd" if open_bandit.HEADER.search(text) else "csv"
+
+
+def _in_blocks(lines: list[bytes], labelled: list[bool]) -> bool:
+    """Whether empty lines part the events, most of which then have several lines and at most one label."""
+    blocks: list[list[bool]] = [[]]
+    for line, has_label in zip(lines, labelled, strict=True):
+        if line.strip():
+            blocks[-1].append(has_label)
+        elif blocks[-1]:
+            blocks.append([])
+    blocks = [block for block in blocks if block]
+    if not any(labelled):
+        return len(blocks) > 1
+    return sum(len(block) > 1 and sum(block) == 1 for block in blocks) > sum(sum(block) > 1 for block in blocks)

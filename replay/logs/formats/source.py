@@ -40,6 +40,10 @@ class Source(ABC):
         """The arguments of `scan` that the format itself settles, such as which column is the action."""
         return {}
 
+    def offering(self, actions: pl.Series) -> Source:
+        """This source, told of all the actions, for a format whose records may leave them unsaid."""
+        return self
+
     def split(self) -> Sequence[Source]:
         """Consecutive parts that can be read apart."""
         return [self]

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,6 +20,7 @@ import numpy as np
 import polars as pl
 
 from replay.errors import ReplayError
+from replay.logs.formats import remote
 
 BLOCK_BYTES = 4 << 20
 HEAD_BYTES = 64 << 10
@@ -80,9 +81,13 @@ def _open(path: str) -> Any:
 
 def chunks(path: str, size: int) -> Iterator[bytes]:
     """The unpacked bytes, about `size` at a time, ending with a line unless that is over the limit."""
-    with reading(path), _open(path) as file:
-        while chunk := file.read(size):
-            yield chunk + file.readline(MAX_RECORD_BYTES + 1)
+    with reading(path):
+        if remote.is_remote(path):
+            yield from remote.chunks(path, size)
+            return
+        with _open(path) as file:
+            while chunk := file.read(size):
+                yield chunk + file.readline(MAX_RECORD_BYTES + 1)
 
 
 def head(path: str) -> bytes:
@@ -152,10 +157,13 @@ def ahead(function: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[M
     """`map`, with the next few items worked on in threads while the caller is busy."""
     threads = min(pl.thread_pool_size(), MAX_THREADS)
     items = iter(items)
-    yield from map(function, islice(items, 1))  # Most small files end here, and start no thread.
+    first = list(islice(items, 2))
+    if len(first) < 2:  # Small files start no thread.
+        yield from map(function, first)
+        return
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Made]] = deque()
-        for item in items:
+        for item in chain(first, items):
             pending.append(pool.submit(function, item))
             if len(pending) > threads:
                 yield pending.popleft().result()

@@ -1,0 +1,153 @@
+"""`replay.convert`: any log rewritten as Parquet that reads back to the same results with no options."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from replay.errors import ReplayError
+from replay.files import PathName, check_output
+from replay.logs.batch import Batch
+from replay.logs.formats import stored_options
+from replay.logs.log import Log
+from replay.logs.needs import Kind, Needs
+from replay.logs.reader import Tally
+from replay.logs.roles import find_column
+from replay.logs.scan import scan
+from replay.logs.values import as_numbers, type_of_text
+from replay.writing import write_frames
+
+
+def convert(log: Any, path: PathName, **options: Any) -> Tally:
+    """Write a log's valid, selected rows to a Parquet file, with the role of each column, and say what was read.
+
+    Args:
+        log: A `Log`, or anything that `scan` takes, with its `options`.
+        path: The file to write. Its name ends in .parquet.
+    """
+    if isinstance(log, Log) and options:
+        raise ReplayError(f"The log is already open, so give {', '.join(options)} to replay.scan.")
+    log = log if isinstance(log, Log) else scan(log, **options)
+    if Path(path).suffix.lower() != ".parquet":
+        raise ReplayError(f"A converted log is Parquet, so its name must end in .parquet, unlike {path}.")
+    check_output(path, log.paths)
+    log = replace(log, propensity_model=None)
+    stored = _stored_types(log)
+    text = [name for name, dtype in stored.items() if dtype is None]
+    needs = Needs.of(text, Kind.CATEGORY) | Needs.of(stored.keys() - text)
+    guessed = [name for name in text if name not in log.categorical]
+    found = log.fold(partial(_TextTypes.of, guessed), Needs.of(guessed, Kind.CATEGORY))[0].types if guessed else {}
+    types = {name: dtype or found.get(name, pl.String()) for name, dtype in stored.items()}
+
+    tally = Tally()
+
+    def frames() -> Iterator[pl.DataFrame]:
+        yield from log.map(_Table(_role_columns(log), log.roles.higher_is_better, types, text), needs, tally)
+        if not tally.rows:
+            raise log.empty(tally)
+
+    write_frames(frames(), path, log.paths, stored_options.pack(_options(log), log.action_features))
+    return tally
+
+
+def _role_columns(log: Log) -> dict[str, str]:
+    """The columns that every batch holds, validated, and their names in the log."""
+    roles = log.roles
+    named = {"action": roles.action, "propensity": roles.propensity_column, "reward": roles.outcome}
+    return {
+        role: name for role, name in (named | {"weight": roles.weight, "candidates": roles.candidates}).items() if name
+    }
+
+
+def _stored_types(log: Log) -> dict[str, pl.DataType | None]:
+    """The other columns to write. Those without a role are left out if they hold lists or some file lacks them."""
+    types: dict[str, pl.DataType | None] = {}
+    taken = _role_columns(log).values()
+    used = {*log.roles.context, *log.categorical, log.roles.candidate_features, log.roles.time}
+    for name, dtype in log.sources[0].schema.items():
+        if name in used:
+            types[name] = _common_type(log, name)
+        elif name not in taken and not dtype.is_nested() and dtype != pl.Object:
+            with suppress(ReplayError):
+                types[name] = _common_type(log, name)
+    return types
+
+
+def _common_type(log: Log, name: str) -> pl.DataType | None:
+    """A type that fits the column in every source, or None if it is text whose type has yet to be found."""
+    held = {(source.untyped, source.schema[find_column(name, source.schema, source.name)]) for source in log.sources}
+    try:
+        common = pl.concat([pl.DataFrame(schema={name: dtype}) for _, dtype in held], how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise ReplayError(f"The files hold different things in column {name!r}. Convert them apart.") from error
+    return None if (True, pl.String()) in held else common.dtypes[0]
+
+
+@dataclass(frozen=True)
+class _TextTypes:
+    """The narrowest type that holds every value, however late it comes."""
+
+    types: dict[str, pl.DataType]
+
+    @classmethod
+    def of(cls, names: list[str], batch: Batch) -> _TextTypes:
+        return cls({name: type_of_text(batch.column(name, Kind.CATEGORY).cast(pl.String)) for name in names})
+
+    def __add__(self, other: _TextTypes) -> _TextTypes:
+        return _TextTypes({name: _wider(dtype, other.types[name]) for name, dtype in self.types.items()})
+
+
+def _wider(one: pl.DataType, other: pl.DataType) -> pl.DataType:
+    known = {one, other} - {pl.Null()}
+    if len(known) < 2:
+        return known.pop() if known else pl.Null()
+    return pl.Float64() if all(dtype.is_numeric() for dtype in known) else pl.String()
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A batch under the log's own column names, in the types to be written."""
+
+    roles: Mapping[str, str]
+    higher_is_better: bool
+    types: Mapping[str, pl.DataType]
+    text: list[str]
+
+    def __call__(self, batch: Batch) -> pl.DataFrame:
+        columns = {name: self._role(batch, role) for role, name in self.roles.items()}
+        return pl.DataFrame(columns | {name: self._other(batch, name, dtype) for name, dtype in self.types.items()})
+
+    def _role(self, batch: Batch, role: str) -> pl.Series:
+        values = batch.frame[role]
+        if role == "candidates":
+            return values.cast(pl.List(pl.String))
+        if role == "reward" and not self.higher_is_better:
+            return 0.0 - values
+        return values if values.dtype.is_float() else values.cast(pl.String)
+
+    def _other(self, batch: Batch, name: str, dtype: pl.DataType) -> pl.Series:
+        if name not in self.text:
+            return batch.column(name).cast(dtype)
+        values = batch.column(name, Kind.CATEGORY)
+        if dtype == pl.String:
+            return values.cast(dtype)
+        return as_numbers(values).fill_nan(None).cast(pl.Float64 if dtype == pl.Null else dtype)
+
+
+def _options(log: Log) -> dict[str, Any]:
+    roles = asdict(log.roles)
+    outcome = {"reward" if roles.pop("higher_is_better") else "loss": roles.pop("outcome")}
+    declared = log.declared_actions
+    return {
+        **roles,
+        **outcome,
+        "categorical": log.categorical,
+        "actions": declared.to_list() if isinstance(declared, pl.Series) else declared,
+        "first_action": log.sources[0].options.get("first_action"),
+    }

@@ -1,0 +1,161 @@
+"""What the formats that define their own columns share. A column is worked out only if it is asked for."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from replay.errors import ReplayError
+from replay.logs.formats.file import LineSource
+from replay.logs.formats.parsing import arrow
+from replay.logs.formats.parsing.scalars import Offsets
+from replay.logs.formats.source import FAULT, IGNORED, ROW, SPARSE
+from replay.logs.formats.streams import Block
+
+MAX_CANDIDATES = 50_000
+
+Mask = NDArray[np.bool_]
+Causes = dict[str, Mask]
+
+_TYPES: dict[str, pl.DataType] = {
+    "action": pl.String(),
+    "propensity": pl.Float64(),
+    "cost": pl.Float64(),
+    "click": pl.Float64(),
+    "weight": pl.Float64(),
+    "features": SPARSE,
+    "candidates": pl.List(pl.String),
+    "candidate_features": pl.List(SPARSE),
+    "time": pl.String(),
+}
+_ROLES = {"cost": "loss", "click": "reward", "features": "context"}
+_LABEL = {"action", "propensity", "cost", "click"}
+
+
+def standard(*columns: str) -> dict[str, pl.DataType]:
+    """The schema of columns whose names settle their roles."""
+    return {name: _TYPES[name] for name in columns}
+
+
+class Events(ABC):
+    """The events in one block, with an attribute for each column."""
+
+    line: Offsets  # Where each starts, counted from 0 within the block.
+    labelled: Mask
+
+    @abstractmethod
+    def faults(self) -> Causes: ...
+
+    def ignored(self) -> Causes:
+        return {}
+
+    def unsupported(self) -> Causes:
+        """Kinds of record that make the whole log unfit."""
+        return {}
+
+
+class EventsWithCandidates(Events):
+    """Event e offers `ids[offsets[e]:offsets[e + 1]]`, and took `ids[chosen[e]]`, or none if that is -1."""
+
+    offsets: Offsets
+    chosen: Offsets
+
+    @abstractmethod
+    def find_ids(self) -> pl.Series: ...
+
+    @abstractmethod
+    def find_features(self) -> pl.Series:
+        """A SPARSE cell for each of the ids."""
+
+    @cached_property
+    def ids(self) -> pl.Series:
+        return self.find_ids()
+
+    @property
+    def action(self) -> pl.Series:
+        return self.ids.gather(unless(self.chosen < 0, self.chosen))
+
+    @property
+    def candidates(self) -> pl.Series:
+        return arrow.lists(self.ids, self.offsets)
+
+    @property
+    def candidate_features(self) -> pl.Series:
+        return arrow.lists(self.find_features(), self.offsets)
+
+    def faults(self) -> Causes:
+        counts = np.diff(self.offsets)
+        return {
+            "the event has no actions to choose from": counts == 0,
+            f"the event has more actions than the limit of {MAX_CANDIDATES:,}": counts > MAX_CANDIDATES,
+        }
+
+
+class EventSource(LineSource):
+    columns: ClassVar[Mapping[str, pl.DataType]]
+
+    @abstractmethod
+    def events(self, data: bytes, columns: Sequence[str]) -> Events: ...
+
+    def stored_schema(self) -> Mapping[str, pl.DataType]:
+        return self.columns
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        roles = {_ROLES.get(name, name): name for name in self.schema if name in _TYPES and name in self.columns}
+        return {**roles, "context": ["features"]}
+
+    def parse(self, block: Block, columns: Sequence[str]) -> pl.DataFrame:
+        events = self.events(block.data, columns)
+        lines = block.line + events.line
+        for kind, found in events.unsupported().items():
+            if found.any():
+                raise ReplayError(
+                    f"{self.locate(lines[found.argmax()])}: this is a {kind} record. "
+                    "Only logs that record one discrete action and its outcome for each event can be read."
+                )
+        frame = {
+            name: pl.Series(name, getattr(events, name)).cast(self.columns[name], strict=False) for name in columns
+        }
+        frame[ROW] = pl.Series(lines)
+        return pl.DataFrame(frame | _verdicts(events, needs_label=not _LABEL.isdisjoint(columns)))
+
+
+def _verdicts(events: Events, needs_label: bool) -> dict[str, pl.Series]:
+    """What is no event is not also at fault, and only a sound event counts as unlabelled."""
+    ignored, faults = events.ignored(), events.faults()
+    causes = {**ignored, **faults, **({"unlabelled event": ~events.labelled} if needs_label else {})}
+    causes = {cause: found for cause, found in causes.items() if found.any()}
+    if not causes:
+        return {}
+    first = np.select(list(causes.values()), range(len(causes)), len(causes))
+    return {
+        column: pl.Series([*(c if (c in faults) == is_fault else None for c in causes), None], dtype=pl.String)[first]
+        for column, is_fault in ((FAULT, True), (IGNORED, False))
+    }
+
+
+def unless(missing: Mask, values: Any) -> pl.Series:
+    """The values, with null where they are missing."""
+    series = pl.Series(values)
+    return pl.select(pl.when(pl.Series(~missing)).then(series)).to_series() if missing.any() else series
+
+
+def count_in(offsets: Offsets, found: Mask) -> Offsets:
+    """How many are found in each group."""
+    if not found.any():
+        return np.zeros(len(offsets) - 1, np.int64)
+    return np.diff(np.searchsorted(np.flatnonzero(found), offsets))
+
+
+def last_in(offsets: Offsets, found: Mask) -> Offsets:
+    """The index of the last that is found in each group, or -1."""
+    places = np.concatenate([[-1], np.flatnonzero(found)])
+    last = places[np.searchsorted(places, offsets[1:]) - 1]
+    return np.where(last >= offsets[:-1], last, -1)

@@ -1,0 +1,93 @@
+"""Features from JSON objects, by Vowpal Wabbit's rules: a value's namespace is the innermost key around it."""
+
+# Numba compiles == to quicker code than `in`.
+# ruff: noqa: SIM109
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from replay.logs.formats.parsing import arrow
+from replay.logs.formats.parsing.arrow import Features
+from replay.logs.formats.parsing.json_tape import ARRAY, OBJECT, QUOTE, TRUE, UNDERSCORE, Tape, has_key, unescaped
+from replay.logs.formats.parsing.scalars import (
+    Bytes,
+    Offsets,
+    Records,
+    byte_at,
+    copy,
+    kernel,
+    number,
+    skip_blanks,
+    skip_word,
+    write_integer,
+)
+from replay.logs.formats.parsing.vw_features import EQUALS, SLACK, keep, write_space
+
+_TEXT = np.frombuffer(b"_text", np.uint8)
+
+
+def features(tape: Tape, objects: Offsets) -> pl.Series:
+    """A SPARSE cell for each object."""
+    fill = partial(_fill, tape.text, tape.tokens, objects)
+    return arrow.sparse(fill, len(objects), len(tape.text), unescaped)
+
+
+@kernel
+def _fill(text: Bytes, tokens: Records, objects: Offsets, out: Features) -> bool:
+    names, count = out.names, 0
+    for cell in range(len(objects)):
+        root = objects[cell]
+        index, position = root + 1, 0
+        while index < tokens[root].next:
+            token = tokens[index]
+            kind, hidden = byte_at(text, token.start), token.key and byte_at(text, token.key) == UNDERSCORE
+            index = token.next if hidden else index + 1
+            if kind == OBJECT or kind == ARRAY:
+                position = 0 if token.key else position
+                continue
+            space, space_end = _namespace(tokens, token.parent, root)
+            longest = space_end - space + token.key_end - token.key + token.end - token.start + SLACK
+            if hidden:
+                if kind == QUOTE and has_key(text, token, _TEXT, 0, len(_TEXT)):
+                    count = _add_words(text, token, space, space_end, longest, out, count)
+                    if count < 0:
+                        return False
+                continue
+            if out.ends[count] + longest > len(names):
+                return False
+            value = 1.0 if kind == QUOTE or kind == TRUE else number(text, token.start, token.end)
+            cursor = write_space(text, space, space_end, names, out.ends[count])
+            cursor = copy(text, token.key, token.key_end, names, cursor)
+            if kind == QUOTE:
+                names[cursor] = EQUALS
+                cursor = copy(text, token.start + 1, token.end - 1, names, cursor + (token.key > 0))
+            elif not token.key and not np.isnan(value):
+                cursor, position = write_integer(position, names, cursor), position + 1
+            count = keep(out, count, cursor, value)
+        out.cells[cell + 1] = count
+    return True
+
+
+@kernel
+def _namespace(tokens: Records, index: int, root: int) -> tuple[int, int]:
+    while index != root and not tokens[index].key:
+        index = tokens[index].parent
+    return (0, 0) if index == root else (tokens[index].key, tokens[index].key_end)
+
+
+@kernel
+def _add_words(text: Bytes, token: Records, space: int, space_end: int, longest: int, out: Features, count: int) -> int:
+    """A feature for each word of a `_text`. Gives the new count, or -1 for want of room."""
+    at = skip_blanks(text, token.start + 1, token.end - 1)
+    while at < token.end - 1:
+        if out.ends[count] + longest > len(out.names):
+            return -1
+        end = skip_word(text, at, token.end - 1)
+        cursor = write_space(text, space, space_end, out.names, out.ends[count])
+        count = keep(out, count, copy(text, at, end, out.names, cursor), 1.0)
+        at = skip_blanks(text, end, token.end - 1)
+    return count

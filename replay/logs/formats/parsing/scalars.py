@@ -1,0 +1,109 @@
+"""The smallest steps, which all the other loops share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Offsets = NDArray[np.int64]
+Records = Any  # A NumPy structured array, whose fields Numba reads as attributes.
+
+# Callers allocate, so the loops need no reference counting, which would cost more than their work.
+kernel = njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
+
+SPACE, TAB, RETURN, NEWLINE, BAR, COLON, COMMA = b" \t\r\n|:,"
+ZERO, NINE, PLUS, MINUS, POINT, LETTER_E = b"09+-.e"
+LOWER_CASE = 0x20
+_POWERS = np.array([float(f"1e{power}") for power in range(309)])
+
+
+@kernel
+def byte_at(text: Bytes, at: int) -> int:
+    """`text[at]`, without the test for a negative index."""
+    return text[np.uint64(at)]
+
+
+@kernel
+def is_blank(byte: int) -> bool:
+    return byte <= SPACE and byte != NEWLINE
+
+
+@kernel
+def is_digit(byte: int) -> bool:
+    return ZERO <= byte <= NINE
+
+
+@kernel
+def skip_blanks(text: Bytes, at: int, end: int) -> int:
+    while at < end and is_blank(byte_at(text, at)):
+        at += 1
+    return at
+
+
+@kernel
+def skip_word(text: Bytes, at: int, end: int) -> int:
+    while at < end and byte_at(text, at) > SPACE:
+        at += 1
+    return at
+
+
+@kernel
+def find(text: Bytes, at: int, end: int, byte: int) -> int:
+    """Where the byte first stands, or `end`."""
+    while at < end and byte_at(text, at) != byte:
+        at += 1
+    return at
+
+
+@kernel
+def number(text: Bytes, at: int, end: int) -> float:
+    """The decimal number that fills the span, or NaN. Up to 15 digits are rounded exactly."""
+    sign = -1.0 if byte_at(text, at) == MINUS else 1.0
+    at += byte_at(text, at) == MINUS or byte_at(text, at) == PLUS
+    whole, digits, power, fraction = 0, 0, 0, False
+    while at < end:
+        byte = byte_at(text, at)
+        if is_digit(byte):
+            digits += 1
+            if whole < 10**17:
+                whole, power = whole * 10 + (byte - ZERO), power - fraction
+            else:
+                power += not fraction
+        elif byte == POINT and not fraction:
+            fraction = True
+        else:
+            break
+        at += 1
+    if digits and at + 1 < end and byte_at(text, at) | LOWER_CASE == LETTER_E:
+        negative = byte_at(text, at + 1) == MINUS
+        at += 1 + ((negative or byte_at(text, at + 1) == PLUS) and at + 2 < end)
+        exponent = 0
+        while at < end and is_digit(byte_at(text, at)):
+            exponent, at = min(exponent * 10 + (byte_at(text, at) - ZERO), 9999), at + 1
+        power += -exponent if negative else exponent
+    if not digits or at < end:
+        return np.nan
+    scale = _POWERS[abs(power)] if abs(power) < len(_POWERS) else np.inf
+    return sign * (whole / scale if power < 0 else whole * scale)
+
+
+@kernel
+def copy(text: Bytes, start: int, end: int, out: Bytes, at: int) -> int:
+    """Append a span to `out`, and say where that now ends."""
+    for offset in range(end - start):
+        out[np.uint64(at + offset)] = byte_at(text, start + offset)
+    return at + end - start
+
+
+@kernel
+def write_integer(value: int, out: Bytes, at: int) -> int:
+    end, rest = at + 1, value // 10
+    while rest:
+        end, rest = end + 1, rest // 10
+    for place in range(end - 1, at - 1, -1):
+        out[place], value = ZERO + value % 10, value // 10
+    return end

@@ -1,0 +1,45 @@
+"""The options of `scan`, kept in a Parquet file's metadata so that a converted log needs no flags."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from replay.errors import ReplayError
+
+_OPTIONS, _SIDE_TABLE = "replay.options", "replay.action_features"
+_COLUMNS = ("action", "propensity", "reward", "loss", "weight", "candidates", "candidate_features", "time", "slot")
+_TYPES = {
+    **dict.fromkeys(_COLUMNS, str),
+    **{"context": list, "categorical": list, "actions": (list, int), "first_action": int, "continuous": bool},
+}
+
+
+def pack(options: Mapping[str, Any], action_features: pl.DataFrame | None) -> dict[str, str]:
+    metadata = {_OPTIONS: json.dumps({name: value for name, value in options.items() if value})}
+    if action_features is not None:
+        metadata[_SIDE_TABLE] = base64.b64encode(
+            action_features.write_ipc(None, compression="zstd").getvalue()
+        ).decode()
+    return metadata
+
+
+def unpack(source: str, metadata: Mapping[str, str]) -> dict[str, Any]:
+    """The side table is stored whole: a file never names another file for us to open."""
+    try:
+        options = dict(json.loads(metadata.get(_OPTIONS, "{}")))
+        for name, value in options.items():
+            items = value if isinstance(value, list) else []
+            if not isinstance(value, _TYPES[name]) or not all(isinstance(item, str) for item in items):  # type: ignore[arg-type]
+                raise TypeError(name)
+        if _SIDE_TABLE in metadata:
+            options["action_features"] = pl.read_ipc(base64.b64decode(metadata[_SIDE_TABLE]))
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise ReplayError(
+            f"{source} holds log options that are damaged or from a later version. Convert it again."
+        ) from error
+    return options

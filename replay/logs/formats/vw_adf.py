@@ -1,0 +1,84 @@
+"""Vowpal Wabbit's `--cb_adf` text: a shared line, a line for each action, and an empty line to end the event."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from replay.logs.formats.events import Causes, EventSource, EventsWithCandidates, count_in, last_in, standard, unless
+from replay.logs.formats.parsing import vw_features
+from replay.logs.formats.parsing.ids import candidate_ids
+from replay.logs.formats.parsing.vw_labels import Labels
+from replay.logs.formats.vw_cb import other_kinds
+
+
+class AdfEvents(EventsWithCandidates):
+    def __init__(self, data: bytes) -> None:
+        self.labels = labels = Labels(data)
+        empty = labels.lines.size == 0
+        self.line = np.flatnonzero(~empty & np.concatenate([[True], empty[:-1]]))
+        self.line_offsets = np.append(self.line, len(empty))
+        self.shared = labels.area.words(1)[0].equals(b"shared")
+        self.action_lines = np.flatnonzero(~empty & ~self.shared)
+        self.offsets = np.searchsorted(self.action_lines, self.line_offsets)
+
+        self.has_cost = labels.found.parts >= 2
+        self.chosen = last_in(self.offsets, self.has_cost[self.action_lines])
+        self.labelled = self.chosen >= 0
+        logged = labels.found[np.append(self.action_lines, 0)[self.chosen]]
+        self.cost = logged.cost
+        self.propensity = unless(logged.parts < 3, logged.probability)
+
+    @property
+    def features(self) -> pl.Series:
+        return vw_features.features(self.labels.features[self.line].where(self.shared[self.line]))
+
+    def find_ids(self) -> pl.Series:
+        return candidate_ids(self.labels.tags[self.action_lines], self.labels.features[self.action_lines], self.offsets)
+
+    def find_features(self) -> pl.Series:
+        return vw_features.features(self.labels.features[self.action_lines])
+
+    def faults(self) -> Causes:
+        labels = self.labels
+        late = self.shared.copy()
+        late[self.line] = False
+        bare = self.shared & (labels.features.size == 0)
+        in_lines = {
+            "a line holds only spaces, which does not end an event; empty it": labels.blank & (labels.lines.size > 0),
+            "a shared line is not the first of its event; put an empty line before it": late,
+            "the word shared touches the |, where Vowpal Wabbit would take it for a tag; put a space between them": (
+                self.shared & (labels.found.entries == 0)
+            ),
+            **{cause: found & ~bare for cause, found in labels.faults().items()},
+            "a line has more than one label": labels.found.entries > 1,
+        }
+        return {
+            **self._by_event(in_lines),
+            "the event has more than one labelled line": count_in(self.line_offsets, self.has_cost) > 1,
+            **super().faults(),
+        }
+
+    def ignored(self) -> Causes:
+        return {"line of spaces": count_in(self.line_offsets, ~self.labels.blank) == 0}
+
+    def unsupported(self) -> Causes:
+        return self._by_event(other_kinds(self.labels))
+
+    def _by_event(self, in_lines: Causes) -> Causes:
+        return {cause: count_in(self.line_offsets, found) > 0 for cause, found in in_lines.items() if found.any()}
+
+
+class CbAdf(EventSource):
+    format = "cb_adf"
+    columns = standard("action", "propensity", "cost", "features", "candidates", "candidate_features")
+
+    def events(self, data: bytes, columns: Sequence[str]) -> AdfEvents:
+        return AdfEvents(data)
+
+    def whole_records(self, data: bytes) -> int:
+        plain = data.rfind(b"\n\n")
+        windows = data.rfind(b"\n\r\n", plain + 1)
+        return windows + 3 if windows >= 0 else plain + 2 if plain >= 0 else 0
