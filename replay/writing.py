@@ -13,13 +13,18 @@ from replay.files import PathName, written_whole
 SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
 
 
-def write_frames(frames: Iterable[pl.DataFrame], path: PathName, inputs: Iterable[PathName] = ()) -> Path:
+def write_frames(
+    frames: Iterable[pl.DataFrame],
+    path: PathName,
+    inputs: Iterable[PathName] = (),
+    metadata: dict[str, str] | None = None,
+) -> Path:
     suffix = Path(path).suffix.lower()
     if suffix not in SUFFIXES:
         raise ReplayError(f"The name {path} does not say which format to write. End it with one of {listed(SUFFIXES)}.")
     with written_whole(path, inputs) as draft, draft.open("wb") as file:
         if suffix == ".parquet":
-            _write_parquet(frames, file)
+            _write_parquet(frames, file, metadata or {})
         elif suffix == ".jsonl":
             for frame in frames:
                 frame.write_ndjson(file)
@@ -33,7 +38,7 @@ def write_delimited(frames: Iterable[pl.DataFrame], file: IO[bytes], separator: 
         file.write(frame.write_csv(include_header=number == 0, separator=separator).encode())
 
 
-def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes], metadata: dict[str, str]) -> None:
     from pyarrow.parquet import ParquetWriter
 
     with ExitStack() as stack:
@@ -42,3 +47,5 @@ def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
             table = frame.to_arrow()
             writer = writer or stack.enter_context(ParquetWriter(file, table.schema, compression="zstd"))
             writer.write_table(table)
+        if writer:
+            writer.add_key_value_metadata(metadata)

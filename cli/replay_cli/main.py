@@ -12,7 +12,9 @@ COMMANDS = (
     "demo",
     "evaluate",
     "train",
+    "simulate",
     "generate",
+    "convert",
 )
 
 

@@ -83,10 +83,11 @@ def scan(
     options: dict[str, Any] = settled | {name: value for name, value in given.items() if value is not None}
     roles = _roles(options, columns)
     side_table = options.get("action_features")
+    declared = declared_actions(options.get("actions"), options.get("first_action"))
     return Log(
-        sources,
+        tuple(source.offering(declared) for source in sources) if isinstance(declared, pl.Series) else sources,
         roles,
-        declared_actions=declared_actions(options.get("actions"), options.get("first_action")),
+        declared_actions=declared,
         action_features=read_action_features(side_table, roles.action),
         side_files=(str(side_table),) if isinstance(side_table, str | PathLike) else (),
         categorical=match_columns(options.get("categorical", ()), columns),
