@@ -18,6 +18,7 @@ _HOMES = {
     "Box": "learners.domains",
     "Ball": "learners.domains",
     "Live": "live",
+    "Smoothed": "continuous",
     "simulate": "simulation.simulate",
     "Stochastic": "simulation.sequences",
     "Drifting": "simulation.sequences",

@@ -1,7 +1,8 @@
 """FKM: the reduction of reduction.py around online gradient descent (Flaxman, Kalai and McMahan, 2005).
 
 For L-Lipschitz convex losses in [0, 1], on a set between the unit ball and a ball of radius R, regret is at most
-R² / (2η) + η T n² / (2δ²) + (2 + R) L δ T. The theory takes η = R δ / (n sqrt(T)) and δ = sqrt(R n / (2 + R)) / T^(1/4).
+R² / (2η) + η T n² / (2δ²) + (2 + R) L δ T.
+The theory takes η = R δ / (n sqrt(T)) and δ = sqrt(R n / (2 + R)) / T^(1/4).
 """
 
 import math

@@ -1,6 +1,6 @@
 """A weighted sample of past rounds, of bounded size, for a learner that refits on its past."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,8 +35,8 @@ class History:
     def thinned(self, size: int, rng: np.random.Generator) -> "History":
         """Fewer rows, favouring the unusual outcomes, with weights that keep every sum unbiased."""
         rows, chance = priority_sample(self.weight * (1 + np.abs(self.gain)), size, rng)
-        kept: dict[str, Any] = {name: part[rows] for name, part in vars(self).items()}
-        return History(**kept | {"weight": self.weight[rows] / chance})
+        kept = History(**{name: part[rows] for name, part in vars(self).items()})
+        return replace(kept, weight=kept.weight / chance)
 
 
 def priority_sample(importance: Floats, size: int, rng: np.random.Generator) -> tuple[Ints, Floats]:

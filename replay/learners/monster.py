@@ -22,7 +22,6 @@ from replay.learners.state import Learner, State, plain
 
 PSI = 1.0  # The paper's 100 serves its proof.
 FLOOR = 0.5  # m = FLOOR / sqrt(N t), in place of the paper's sqrt(ln(16 t² |Π| / δ) / (N t))
-ORACLE_CALLS = 4  # in an epoch, after the one that finds the leader
 MOST_STEPS = 200
 MOST_ROWS, MOST_ENTRIES = 20_000, 500_000  # of the history after thinning
 STRETCH = 8192  # rows scored at once
@@ -45,7 +44,7 @@ def smoothed(mixture: Floats, codes: Ints, m: float) -> Floats:
 
 
 def optimise(
-    past: History, m: float, oracle: Oracle, known: list[Policy], calls: int = ORACLE_CALLS, steps: int = MOST_STEPS
+    past: History, m: float, oracle: Oracle, known: list[Policy], calls: int, steps: int = MOST_STEPS
 ) -> tuple[list[Policy], Floats, int]:
     """The paper's coordinate descent. Returns policies, their weights Q, and the index of the best so far.
 
@@ -99,6 +98,7 @@ class MonsterState(State):
     steps: ClassVar = (weigh, update)
 
     oracle: Oracle
+    searches: int
     epoch_end: int = 16
     floor: float = 1.0
     policies: list[Policy] = field(default_factory=list)  # the best so far comes first
@@ -150,7 +150,7 @@ class MonsterState(State):
             return  # Until two outcomes differ, uniform play is as good as any.
         n = int((past.codes >= 0).sum(axis=1).max())
         self.floor = min(1 / (2 * n), FLOOR / math.sqrt(n * self.rounds))
-        policies, q, leader = optimise(past, self.floor, self.oracle, self.policies)
+        policies, q, leader = optimise(past, self.floor, self.oracle, self.policies, self.searches)
         q[leader] += 1 - q.sum()
         order = [leader, *(index for index, weight in enumerate(q) if weight and index != leader)]
         self.policies, self.q = [policies[index] for index in order], q[order]
@@ -160,17 +160,24 @@ class MonsterState(State):
 class Monster(Learner):
     """Compete with every policy that a classifier can express, at a regret of order sqrt(T N ln M) on i.i.d. rounds.
 
-    `oracle` is an unfitted scikit-learn classifier: logistic regression unless given.
+    `oracle` is an unfitted scikit-learn classifier: logistic regression unless given. In each epoch it is fitted once
+    to find the best policy, and up to `searches` times more to find policies that are explored too little.
     """
 
     name: ClassVar = "monster"
     sees: ClassVar = "features"
 
     oracle: Any = None
+    searches: int = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.searches, int) or self.searches < 0:
+            raise ReplayError(f"searches must be a whole number, 0 or more, not {self.searches!r}.")
 
     def start(self, problem: Problem) -> MonsterState:
         if not isinstance(self.oracle, Oracle):
             raise ReplayError(
                 "To start Monster by hand, give it an oracle with a method best(features, codes, rewards)."
             )
-        return MonsterState(**self._basics(problem), oracle=self.oracle)
+        return MonsterState(**self._basics(problem), oracle=self.oracle, searches=self.searches)

@@ -43,7 +43,7 @@ class Observations:
     codes: Ints | None = None  # (rows, C): the actions on offer, numbered once and for all; -1 pads
     cells: Ints | None = None  # (rows,)
     features: Any = None  # (rows, d), dense or sparse
-    records: list[tuple[dict[str, Any], list[Any]]] | None = None  # each row's context and action ids, as they are
+    records: Any = None  # (rows, 2) objects: a dict of the context, and a list of the ids on offer
 
     def __getitem__(self, rows: Any) -> "Observations":
         return Observations(**{name: part[rows] for name, part in vars(self).items() if part is not None})

@@ -34,6 +34,11 @@ class Learner:
         """The textbook's bound on expected regret after so many live rounds, for losses in [0, 1]."""
         return None
 
+    @property
+    def is_textbook(self) -> bool:
+        """Whether these are settings for which `bound` is proved."""
+        return self.baseline == 0 and self.rate != "adaptive" and getattr(self, "prior", None) is None
+
     def _basics(self, problem: Problem) -> dict[str, Any]:
         """The fields that all states share."""
         auto = self.baseline == "auto"
