@@ -11,7 +11,7 @@ from replay.logs.formats import jsonl, streams
 from replay.logs.formats.events import Causes, EventSource, EventsWithCandidates, count_in, standard, unless
 from replay.logs.formats.parsing import json_features
 from replay.logs.formats.parsing.ids import candidate_ids
-from replay.logs.formats.parsing.json_tape import ABSENT, ARRAY, OBJECT, TOO_DEEP, TRUE, Tape, unescaped
+from replay.logs.formats.parsing.json_tape import ABSENT, ARRAY, NULL, OBJECT, TOO_DEEP, TRUE, Tape
 from replay.logs.formats.parsing.spans import Spans
 
 _KEYS = (
@@ -23,7 +23,7 @@ _KEYS = (
 class DsjsonEvents(EventsWithCandidates):
     def __init__(self, data: bytes) -> None:
         self.lines, self.line = Spans.filled_lines(data)
-        self.tape = tape = Tape(self.lines)
+        self.tape = tape = Tape(data, self.lines)
         records = np.maximum(tape.roots, ABSENT)
         self.top = top = dict(zip(_KEYS, tape.members(records, *_KEYS), strict=True))
         self.context = np.where(top["_multi"] != ABSENT, records, top["c"])
@@ -40,7 +40,7 @@ class DsjsonEvents(EventsWithCandidates):
         self.chosen = np.where(placed, self.offsets[:-1] + index, -1).astype(np.int64)
 
     def _has(self, key: str) -> np.ndarray:
-        return self.tape.spans(self.top[key]).size > 0
+        return (self.top[key] != ABSENT) & (self.tape.kinds(self.top[key]) != NULL)
 
     def _number(self, key: str) -> np.ndarray:
         return self.tape.spans(self.top[key]).numbers()
@@ -58,7 +58,9 @@ class DsjsonEvents(EventsWithCandidates):
         return json_features.features(self.tape, self.context)
 
     def find_ids(self) -> pl.Series:
-        return unescaped(candidate_ids(self.tape.spans(self.tags), self.tape.spans(self.entries), self.offsets))
+        return self.tape.unescaped(
+            candidate_ids(self.tape.spans(self.tags), self.tape.spans(self.entries), self.offsets)
+        )
 
     def find_features(self) -> pl.Series:
         return json_features.features(self.tape, self.entries)

@@ -20,7 +20,8 @@ class AdfEvents(EventsWithCandidates):
         empty = labels.lines.size == 0
         self.line = np.flatnonzero(~empty & np.concatenate([[True], empty[:-1]]))
         self.line_offsets = np.append(self.line, len(empty))
-        self.shared = labels.area.words(1)[0].equals(b"shared")
+        self.shared = labels.area.starts_with(b"shared")
+        self.shared[self.shared] = labels.area[self.shared].words(1)[0].equals(b"shared")
         self.action_lines = np.flatnonzero(~empty & ~self.shared)
         self.offsets = np.searchsorted(self.action_lines, self.line_offsets)
 
@@ -45,7 +46,7 @@ class AdfEvents(EventsWithCandidates):
         labels = self.labels
         late = self.shared.copy()
         late[self.line] = False
-        bare = self.shared & (labels.features.size == 0)
+        bare = self.shared & (labels.found.bar == labels.lines.end)
         in_lines = {
             "a line holds only spaces, which does not end an event; empty it": labels.blank & (labels.lines.size > 0),
             "a shared line is not the first of its event; put an empty line before it": late,

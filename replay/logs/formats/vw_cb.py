@@ -14,15 +14,19 @@ from replay.logs.formats.events import Causes, Events, EventSource, count_in, st
 from replay.logs.formats.parsing import arrow, vw_features
 from replay.logs.formats.parsing.vw_labels import Labels
 
-_OTHER_KINDS = {b"ccb ": "conditional-bandit (ccb)", b"slates ": "slate", b"ca ": "continuous-action"}
+_OTHER_KINDS = {
+    b"ccb ": "conditional-bandit (ccb)",
+    b"slates ": "slate",
+    b"ca ": "continuous-action",
+    b"shared graph": "graph-feedback",
+}
 
 
 def other_kinds(labels: Labels) -> Causes:
     """The lines that belong to Vowpal Wabbit's other bandit formats."""
-    if not np.isnan(labels.actions).any():
+    if labels.found.entries.max(initial=0) < 2:
         return {}
-    kinds = {kind: labels.area.starts_with(word) for word, kind in _OTHER_KINDS.items()}
-    return kinds | {"graph-feedback": labels.area.starts_with(b"shared graph")}
+    return {kind: labels.area.starts_with(words) for words, kind in _OTHER_KINDS.items()}
 
 
 class CbEvents(Events):

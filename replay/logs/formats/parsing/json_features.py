@@ -12,7 +12,7 @@ import polars as pl
 
 from replay.logs.formats.parsing import arrow
 from replay.logs.formats.parsing.arrow import Features
-from replay.logs.formats.parsing.json_tape import ARRAY, OBJECT, QUOTE, TRUE, UNDERSCORE, Tape, has_key, unescaped
+from replay.logs.formats.parsing.json_tape import ARRAY, OBJECT, QUOTE, TRUE, UNDERSCORE, Tape, has_key
 from replay.logs.formats.parsing.scalars import (
     Bytes,
     Offsets,
@@ -33,7 +33,7 @@ _TEXT = np.frombuffer(b"_text", np.uint8)
 def features(tape: Tape, objects: Offsets) -> pl.Series:
     """A SPARSE cell for each object."""
     fill = partial(_fill, tape.text, tape.tokens, objects)
-    return arrow.sparse(fill, len(objects), len(tape.text), unescaped)
+    return arrow.sparse(fill, len(objects), len(tape.text), tape.unescaped)
 
 
 @kernel

@@ -41,8 +41,9 @@ _WORDS = np.frombuffer(b"true null false", np.uint8).reshape(3, 5)
 class Tape:
     """`roots` holds each line's token, or BROKEN or TOO_DEEP. Token 0 stands for any value that is ABSENT."""
 
-    def __init__(self, lines: Spans) -> None:
+    def __init__(self, data: bytes, lines: Spans) -> None:
         self.text = lines.text
+        self.has_escapes = b"\\" in data
         self.tokens: Records = np.empty(len(self.text) + 2, _TOKEN)
         self.tokens[ABSENT] = (len(self.text) - 1, len(self.text) - 1, 0, 0, 0, 1)
         self.roots = np.empty(len(lines), np.int64)
@@ -59,7 +60,7 @@ class Tape:
         """All the arrays' items, and the offsets that group them."""
         items, offsets = np.empty(len(self.tokens), np.int64), np.zeros(len(arrays) + 1, np.int64)
         _list_items(self.text, self.tokens, arrays, items, offsets)
-        return items[: offsets[-1]], offsets
+        return items[: offsets[-1]].copy(), offsets
 
     def kinds(self, tokens: Offsets) -> Bytes:
         """Each value's first byte, which tells its type."""
@@ -72,15 +73,14 @@ class Tape:
         spans = Spans(self.text, self.tokens["start"][tokens] + quoted, self.tokens["end"][tokens] - quoted)
         return spans.where(kinds != NULL)
 
-
-def unescaped(strings: pl.Series) -> pl.Series:
-    """Undo JSON's escapes in the few strings that have them."""
-    escaped = strings.str.contains("\\", literal=True) & ~strings.str.starts_with("{")
-    if escaped.any():
-        with suppress(pl.exceptions.ComputeError):  # Half a surrogate pair, say, stays as written.
-            decoded = ('"' + strings.filter(escaped) + '"').str.json_decode(pl.String)
-            return strings.scatter(escaped.arg_true(), decoded)
-    return strings
+    def unescaped(self, strings: pl.Series) -> pl.Series:
+        """Undo JSON's escapes in the few strings that have them."""
+        if self.has_escapes:
+            escaped = strings.str.contains("\\", literal=True) & ~strings.str.starts_with("{")
+            with suppress(pl.exceptions.ComputeError):  # Half a surrogate pair, say, stays as written.
+                decoded = ('"' + strings.filter(escaped) + '"').str.json_decode(pl.String)
+                return strings.scatter(escaped.arg_true(), decoded)
+        return strings
 
 
 @kernel

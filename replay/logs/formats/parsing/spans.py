@@ -66,9 +66,9 @@ class Spans:
         return Spans(self.text, np.where(keep, self.start, start), np.where(keep, self.end, end))
 
     def starts_with(self, prefix: bytes) -> NDArray[np.bool_]:
-        found = self.size >= len(prefix)
-        for offset, byte in enumerate(prefix):
-            found &= self.text.take(self.start + offset, mode="clip") == byte
+        found = (self.text[self.start] == prefix[0]) & (self.size >= len(prefix))
+        likely = np.flatnonzero(found)
+        found[likely] = (self.text[self.start[likely, None] + np.arange(len(prefix))] == list(prefix)).all(axis=1)
         return found
 
     def equals(self, word: bytes) -> NDArray[np.bool_]:

@@ -61,7 +61,7 @@ class Labels:
     def tags(self) -> Spans:
         return Spans(self.lines.text, self.found.tag, self.found.tag_end)
 
-    @property
+    @cached_property
     def features(self) -> Spans:
         return Spans(self.lines.text, self.found.bar, self.lines.end)
 
