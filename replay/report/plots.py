@@ -16,4 +16,7 @@ def draw(plot: Plot, ax: Axes | None = None) -> Axes:
             ax = pyplot.subplots(layout="constrained")[1]
         plot.draw(ax)
         ax.set_title(plot.title)
+        # The title and axis labels are older than this setting, and ticks would otherwise be made after it.
+        for text in (ax.title, ax.xaxis.label, ax.yaxis.label, *ax.get_xticklabels(), *ax.get_yticklabels()):
+            text.set_parse_math(False)
     return ax
