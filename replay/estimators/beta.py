@@ -74,17 +74,19 @@ class Beta:
         if not favoured.total:
             favoured = Moments.empty(avoided.mean)
         share = moved.total / outcomes.events
-        gap = (favoured.pivot - avoided.pivot) + (favoured.offset - avoided.offset)
+        gap = favoured.above(avoided) if favoured.total else 0.0
         share_error = ndtri(1 - self.alpha / 2) * moved.total_error(outcomes.rows) * self.dependence**0.5
         common = gap * share_error / outcomes.events
 
-        def reach_of(side: Moments, unseen: float, upper: bool) -> float:
-            return share * self._reach(side, self._phantom(side.largest, unseen), upper)
+        def reach_of(side: Moments, unseen: Missing, upper: bool) -> float:
+            # Weight that is only probably missing is taken to stray as the usual row does, and no further.
+            stray = abs(outcomes.extremes[upper])
+            probably = unseen.likely * (outcomes.usual_gap / stray if stray > outcomes.usual_gap else 1.0)
+            return share * self._reach(side, self._phantom(side.largest, max(unseen.surely, probably)), upper)
 
-        # A policy is called better only if it still is when all the weight that may be missing earned little.
         ours, theirs = missing
-        below = hypot(reach_of(favoured, ours.likely, False), reach_of(avoided, theirs.surely, True), common)
-        above = hypot(reach_of(favoured, ours.surely, True), reach_of(avoided, theirs.likely, False), common)
+        below = hypot(reach_of(favoured, ours, upper=False), reach_of(avoided, theirs, upper=True), common)
+        above = hypot(reach_of(favoured, ours, upper=True), reach_of(avoided, theirs, upper=False), common)
         return Interval(share * gap, share * gap - below, share * gap + above)
 
     def _phantom(self, weight: float, missing: float) -> float:
@@ -95,7 +97,8 @@ class Beta:
         lowest, highest = self.outcomes.lowest - side.pivot, self.outcomes.highest - side.pivot
         if not side.total:
             return highest if upper else -lowest
-        reward = self.outcomes.extremes[upper] - side.pivot
+        logged = self.outcomes.logged
+        reward = logged.pivot - side.pivot + logged.offset + self.outcomes.extremes[upper]
         total = side.total + phantom
         mean = (side.first + phantom * reward) / total
         scatter = side.scatter(mean) * self.dependence * self.unexplained + (phantom * (reward - mean)) ** 2

@@ -20,10 +20,12 @@ class WeightHistogram(Additive):
     rows: Ints
 
     @classmethod
-    def of(cls, weights: Floats) -> WeightHistogram:
+    def of(cls, weights: Floats, position: int) -> WeightHistogram:
+        """It is only for a picture, so past the log's first million rows one in sixteen stands for the rest."""
+        step = 1 if position < 1 << 20 else 16
         # A float's exponent field is that power of two, and costs a tenth of a logarithm.
-        exponents = np.bincount(weights.astype(np.float64, copy=False).view(np.int64) >> 52 & 2047, minlength=2048)
-        return cls(np.add.reduceat(exponents, [0, *(1023 + octave for octave in OCTAVES[1:])]))
+        exponents = np.bincount(weights[::step].astype(np.float64).view(np.int64) >> 52 & 2047, minlength=2048)
+        return cls(step * np.add.reduceat(exponents, [0, *(1023 + octave for octave in OCTAVES[1:])]))
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,13 @@ class Suspects:
         def row(index: int) -> Row:
             return Row(int(positions[index]), *(float(x[index]) for x in (propensities, rewards.values, weighed)))
 
-        def heaviest_at(reward: float) -> Row:
-            if reward == heaviest.reward:
-                return heaviest
-            rows = np.flatnonzero(rewards.values == reward)
+        def heaviest_of(rows: Ints) -> Row:
             return row(int(rows[weighed[rows].argmax()]))
 
         heaviest = row(int(weighed.argmax()))
-        return cls(heaviest, heaviest_at(rewards.highest), heaviest_at(rewards.lowest))
+        best = heaviest if heaviest.reward == rewards.highest else heaviest_of(rewards.best_rows)
+        worst = heaviest if heaviest.reward == rewards.lowest else heaviest_of(rewards.worst_rows)
+        return cls(heaviest, best, worst)
 
     def __add__(self, other: Suspects) -> Suspects:
         return Suspects(

@@ -70,3 +70,5 @@ def weight_doubts(outcomes: Outcomes, evidence: Evidence) -> Iterator[Doubt]:
         cause = "it takes actions that production rarely or never took there, or " if missing > 0 else ""
         mean = 1 - missing / outcomes.events
         yield Doubt(f"Its weights average {mean:.3g} and should average 1: {cause}the probabilities are wrong.")
+    elif missing - 3 * error > evidence.sums.avoided.total / 2 > 0:
+        yield Doubt("Most of the traffic that it moves goes to actions which production rarely or never took there.")

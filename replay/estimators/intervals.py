@@ -7,10 +7,13 @@ from dataclasses import dataclass, replace
 from replay.estimators.beta import Beta, Interval, Missing
 from replay.estimators.betting import Bounds
 from replay.estimators.evidence import Evidence
+from replay.estimators.moments import Moments
 from replay.estimators.outcomes import Outcomes
 
 # Effective clicks from which variances are known well enough to let a reward model narrow an interval.
 AMPLE = 100
+# Where the Beta law has the outcome's own skew, this much of a phantom row keeps a value's coverage. Half does not.
+LIGHT_PADDING = 0.75
 _SNDR = {"direct": 1.0, "weights": 1.0, "predicted": -1.0}
 
 
@@ -29,7 +32,7 @@ class Limits:
 
     def lift(self, evidence: Evidence, alpha: float, rival: Evidence | None = None) -> Interval:
         """The paired difference from production, or from the rival that the evidence was gathered against."""
-        lift = self._snips(evidence) - (self._snips(rival) if rival else self.outcomes.logged.mean)
+        lift = self._measured(evidence).above(self._measured(rival) if rival else self.outcomes.logged)
         if self.bounds and evidence.lift_bets:
             return evidence.lift_bets.lift(self.outcomes, self.bounds, alpha).holding(lift)
         if self.bounds and rival:  # a difference of two weights has no floor, so it cannot be bet on
@@ -61,15 +64,19 @@ class Limits:
     def _range(self) -> tuple[float, float]:
         return self.outcomes.lowest, self.outcomes.highest
 
-    def _snips(self, evidence: Evidence) -> float:
+    def _measured(self, evidence: Evidence) -> Moments:
         """A policy that matches no logged row is given production's value, and an interval that says nothing."""
-        weights = evidence.sums.weights
-        mean = weights.mean if weights.total else self.outcomes.logged.mean
-        return min(max(mean, self.outcomes.lowest), self.outcomes.highest)
+        return evidence.sums.weights if evidence.sums.weights.total else self.outcomes.logged
+
+    def _snips(self, evidence: Evidence) -> float:
+        return min(max(self._measured(evidence).mean, self.outcomes.lowest), self.outcomes.highest)
 
     def _padded(self, evidence: Evidence, alpha: float, unexplained: float) -> Interval:
         beta = Beta(self.outcomes, alpha, evidence.dependence(self.outcomes, alpha, weights=1), unexplained)
-        return beta.value(evidence.sums.weights, evidence.sums.typical_weight, evidence.missing(self.outcomes).surely)
+        padding = LIGHT_PADDING if self.outcomes.one_sided and not evidence.clusters else 1.0
+        return beta.value(
+            evidence.sums.weights, padding * evidence.sums.typical_weight, evidence.missing(self.outcomes).surely
+        )
 
     def _split(self, evidence: Evidence, alpha: float, rival: Evidence | None, unexplained: float) -> Interval:
         sums = evidence.sums

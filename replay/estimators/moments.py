@@ -7,16 +7,21 @@ from costing precision, and lets every term in x skip the rows at the pivot, whi
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import sqrt
 
 import numpy as np
 
 from replay.arrays import Floats, Ints
 
+BLOCK = 8192
+
 
 def dot(a: Floats, b: Floats) -> float:
-    """A dot product on this thread alone: BLAS would leave workers spinning on the reader's cores."""
-    return float(np.einsum("i,i->", a, b))
+    """A dot product in blocks too short for BLAS to start threads, which would spin on the reader's cores."""
+    whole = len(a) - len(a) % BLOCK
+    blocks = np.vecdot(a[:whole].reshape(-1, BLOCK), b[:whole].reshape(-1, BLOCK)).sum() if whole else 0.0
+    return float(blocks + a[whole:] @ b[whole:])
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,14 @@ class Rewards:
         pivot = float(probe[len(probe) // 2])
         away = np.flatnonzero(values != pivot) if np.mean(probe == pivot) > 0.7 else slice(None)
         return cls(values, events, pivot, away, values[away] - pivot, float(values.min()), float(values.max()))
+
+    @cached_property
+    def best_rows(self) -> Ints:
+        return np.flatnonzero(self.values == self.highest)
+
+    @cached_property
+    def worst_rows(self) -> Ints:
+        return np.flatnonzero(self.values == self.lowest)
 
     def take(self, rows: Ints | slice) -> Rewards:
         if isinstance(rows, slice) and rows == slice(None):
@@ -103,6 +116,10 @@ class Moments:
     @property
     def mean(self) -> float:
         return self.pivot + self.offset
+
+    def above(self, other: Moments) -> float:
+        """The difference of two means, without their common offset's rounding."""
+        return (self.pivot - other.pivot) + (self.offset - other.offset)
 
     def scatter(self, offset: float) -> float:
         """Σ a² (x - offset)²."""

@@ -58,28 +58,48 @@ class Outcomes:
     def variance(self) -> float:
         return max(self._central[2], 0.0)
 
+    @property
+    def _ends(self) -> tuple[float, float]:
+        """The lowest and highest reward, less the mean."""
+        pivot, offset = self.logged.pivot, self.logged.offset
+        return self.lowest - pivot - offset, self.highest - pivot - offset
+
     @cached_property
     def extremes(self) -> tuple[float, float]:
-        """A typically bad and a typically good reward, for the phantom rows of an interval.
+        """A typically bad and a typically good reward, less the mean, for the phantom rows of an interval.
 
         They are the outer points of the three-point law that has one point at the mean and the same first four
         moments as the rewards: exactly 0 and 1 for clicks, and 0 and a large purchase for revenue.
         """
         if not self.variance:
-            return self.lowest, self.highest
+            return self._ends
         skew, spread = self._central[3] / self.variance, self._central[4] / self.variance
-        middle, reach = self.logged.mean + skew / 2, sqrt(max(spread - 0.75 * skew**2, 0.0))
-        return max(middle - reach, self.lowest), min(middle + reach, self.highest)
+        reach = sqrt(max(spread - 0.75 * skew**2, 0.0))
+        return max(skew / 2 - reach, self._ends[0]), min(skew / 2 + reach, self._ends[1])
+
+    @property
+    def _nearer_end(self) -> float:
+        return min(-self._ends[0], self._ends[1])
+
+    @property
+    def one_sided(self) -> bool:
+        """Whether rewards pile up at one end of their range, as clicks and revenue do."""
+        return self._nearer_end**2 < self.variance * (1 + 1e-9)
 
     @cached_property
     def telling_share(self) -> float:
         """The share of events that tell policies apart: for clicks, that of the rarer outcome."""
         if not self.variance:
             return 0.0
-        gap = min(self.logged.mean - self.lowest, self.highest - self.logged.mean)
-        share = gap**2 / (gap**2 + self.variance)
+        if self.one_sided:
+            return self._nearer_end**2 / (self._nearer_end**2 + self.variance)
         # With tails on both sides, the mean is far from either end however rare they are. Kurtosis sees that.
-        return share if share < 0.5 else min(0.5, 3 * self.variance**2 / self._central[4])
+        return min(0.5, 3 * self.variance**2 / self._central[4])
+
+    @property
+    def usual_gap(self) -> float:
+        """How far the usual row lies from the mean: the click rate, or for a bell curve its standard deviation."""
+        return sqrt(self.variance * self.telling_share / (1 - self.telling_share))
 
     @cached_property
     def telling_weight(self) -> float:

@@ -100,7 +100,7 @@ def _with_details(policy: PolicyResult, log: Log, gathered: Gathered, whole: Seg
 def _dominates(row: Row, log: Log) -> str:
     outcome = row.reward if log.roles.higher_is_better else 0.0 - row.reward
     return (
-        f"One row dominates the estimate: row {row.position + 1} of the log has propensity {row.propensity:.3g}"
+        f"One row dominates the estimate: {log.locate(row.position)} has propensity {row.propensity:.3g}"
         f" and {log.roles.outcome} {outcome:g}, and counts {row.weight:,.0f} times."
     )
 

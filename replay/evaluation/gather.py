@@ -115,7 +115,7 @@ class Gather:
                     own.weights, part, self.request, rival=rival, model=own.model, buckets=clusters, outside=own.outside
                 )
             suspects[name] = Suspects.of(scored.weights, rewards, batch.position, batch.propensity)
-            histograms[name] = WeightHistogram.of(scored.weights)
+            histograms[name] = WeightHistogram.of(scored.weights, batch.position[0])
             if scored.sent is not None:
                 traffic[name] = scored.sent
         return Gathered(segments, suspects, histograms, Traffic.of(batch, traffic) if traffic else None)

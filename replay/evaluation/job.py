@@ -70,6 +70,7 @@ def evaluate(
     gather = Gather(resolved, request, baseline_policy, by, cluster, model)
     gathered, tally = log.fold(gather, gather.needs)
     propensities = {"estimate": "estimated", "uniform": "uniform"}.get(log.roles.propensity or "", "logged")
-    settings = Settings(float(confidence), interval, baseline_policy, by, cluster, model and model.name, propensities)
+    model_name = model.name if model else None
+    settings = Settings(float(confidence), interval, baseline_policy, by, cluster, model_name, propensities)
     objections = {name: policy.doubts(log) for name, policy in resolved.items()}
     return conclude(log, gathered, tally, request, settings, objections, declared)

@@ -1,0 +1,49 @@
+"""Cross-fitting: a model for each half of the log, so that no row is scored by a model that was fitted on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from replay.arrays import Flags, Floats, draws_at
+from replay.errors import ReplayError
+from replay.logs.batch import Batch
+from replay.logs.needs import Kind, Needs
+
+Scorer = Callable[[Batch], Floats]  # Gives rows × choices.
+
+
+@dataclass(frozen=True)
+class Halves:
+    """Which half a row is in follows from its position, or from its cluster if rows depend on each other."""
+
+    seed: int
+    cluster: str | None = None
+
+    @property
+    def needs(self) -> Needs:
+        return Needs.of([self.cluster] if self.cluster else [], Kind.ID)
+
+    def _in_first(self, batch: Batch) -> Flags:
+        keys = batch.column(self.cluster, Kind.ID).cast(pl.String).hash(seed=0).to_numpy() if self.cluster else None
+        return draws_at(batch.position if keys is None else keys, self.seed, "fold") < 0.5
+
+    def split(self, sample: Batch, purpose: str) -> list[Batch]:
+        first = self._in_first(sample)
+        if first.all() or not first.any():
+            what = "clusters" if self.cluster else "rows"
+            raise ReplayError(f"{purpose} is fitted on each half of the log, and this one has too few {what} to halve.")
+        return [sample.take(first), sample.take(~first)]
+
+    def score(self, batch: Batch, scorers: Sequence[Scorer]) -> Floats:
+        """Each half's rows, by the scorer that was fitted on the other half."""
+        first = self._in_first(batch)
+        scores = np.zeros(batch.choices.codes.shape)
+        for rows, scorer in zip((np.flatnonzero(~first), np.flatnonzero(first)), scorers, strict=True):
+            if len(rows):
+                part = scorer(batch.take(rows))
+                scores[rows, : part.shape[1]] = part
+        return scores
