@@ -105,7 +105,7 @@ class Beta:
         # Measuring from the end that the limit faces away from makes mirrored rewards give mirrored limits.
         behind, ahead = (mean - lowest, highest - mean) if upper else (highest - mean, mean - lowest)
         padding = mean - side.offset if upper else side.offset - mean
-        if min(behind, ahead, scatter) <= 0:
+        if min(behind, ahead, scatter) <= 1e-100:
             return max(padding, 0.0)
         width = highest - lowest
         size = behind * ahead * total**2 / scatter / width

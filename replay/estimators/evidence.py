@@ -52,6 +52,8 @@ class Evidence(Additive):
         """`rival` holds the weights of the policy to beat, if that is not production; `buckets`, the rows' clusters."""
         bounds, covariance = request.bounds, None
         if model or buckets is not None:
+            # A softmax can give weights whose squares underflow, and these variances divide by them.
+            weights, rival = _flushed(weights), None if rival is None else _flushed(rival)
             ones = np.ones(len(weights))
             means = {"logged": (ones, rewards.values), "weights": (weights, rewards.values)}
             if buckets is not None:
@@ -113,6 +115,10 @@ class Evidence(Additive):
         count = max(min(clusters.clusters(name) for name in signs), 2.0)
         student = (stdtrit(count - 1, alpha / 2) / ndtri(alpha / 2)) ** 2 * count / (count - 1)
         return float(student * max(own, 1 + correlation * (rows_together - 1)))
+
+
+def _flushed(weights: Floats) -> Floats:
+    return weights * (weights > 1e-60)
 
 
 def _ratio(clustered: float, independent: float) -> float:

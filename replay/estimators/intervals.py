@@ -37,7 +37,7 @@ class Limits:
             return evidence.lift_bets.lift(self.outcomes, self.bounds, alpha).holding(lift)
         if self.bounds and rival:  # a difference of two weights has no floor, so it cannot be bet on
             ours, theirs = self.value(evidence, alpha / 2), self.value(rival, alpha / 2)
-            return Interval(lift, ours.low - theirs.high, ours.high - theirs.low)
+            return Interval(lift, ours.low - theirs.high, ours.high - theirs.low).holding(lift)
         width = self.outcomes.highest - self.outcomes.lowest
         return self._split(evidence, alpha, rival, 1.0).within(-width, width).holding(lift)
 

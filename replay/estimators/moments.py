@@ -6,7 +6,7 @@ from costing precision, and lets every term in x skip the rows at the pivot, whi
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
 
@@ -41,7 +41,9 @@ class Rewards:
         probe = np.sort(values[:: len(values) // 32 + 1])
         pivot = float(probe[len(probe) // 2])
         away = np.flatnonzero(values != pivot) if np.mean(probe == pivot) > 0.7 else slice(None)
-        return cls(values, events, pivot, away, values[away] - pivot, float(values.min()), float(values.max()))
+        others = values[away]
+        lowest, highest = float(others.min(initial=pivot)), float(others.max(initial=pivot))
+        return cls(values, events, pivot, away, others - pivot, lowest, highest)
 
     @cached_property
     def best_rows(self) -> Ints:
@@ -82,19 +84,24 @@ class Moments:
         return cls(rewards.pivot, *sums, float(weights.max()))
 
     @classmethod
+    def of_production(cls, rewards: Rewards) -> Moments:
+        """With every w at 1."""
+        rows, x = len(rewards.values), rewards.distance
+        if rewards.events is not None:
+            return cls.of(np.ones(rows), rewards)
+        first = float(x.sum())
+        return cls(rewards.pivot, float(rows), float(rows), first, first, dot(x, x), 1.0)
+
+    @classmethod
     def empty(cls, pivot: float) -> Moments:
         return cls(pivot, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
     def about(self, pivot: float) -> Moments:
         """The same rows, measured from another pivot."""
         shift = self.pivot - pivot
-        return replace(
-            self,
-            pivot=pivot,
-            first=self.first + shift * self.total,
-            cross=self.cross + shift * self.square,
-            second=self.second + shift * (2 * self.cross + shift * self.square),
-        )
+        first, cross = self.first + shift * self.total, self.cross + shift * self.square
+        second = self.second + shift * (self.cross + cross)
+        return Moments(pivot, self.total, self.square, first, cross, second, self.largest)
 
     def __add__(self, other: Moments) -> Moments:
         other = other.about(self.pivot)

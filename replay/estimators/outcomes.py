@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import comb, sqrt
 
-import numpy as np
-
 from replay.estimators.moments import Moments, Rewards
 
 
@@ -24,7 +22,7 @@ class Outcomes:
     @classmethod
     def of(cls, rewards: Rewards) -> Outcomes:
         rows = len(rewards.values)
-        logged = Moments.of(np.ones(rows), rewards)
+        logged = Moments.of_production(rewards)
         term = rewards.distance if rewards.events is None else rewards.distance * rewards.events[rewards.away]
         powers = [logged.total, logged.first]
         for _ in range(3):

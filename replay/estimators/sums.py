@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -25,8 +25,7 @@ class Additive:
     """A record whose sum with another is the sum of each field."""
 
     def __add__(self, other: Self) -> Self:
-        names = (field.name for field in fields(self))
-        return replace(self, **{name: merge(getattr(self, name), getattr(other, name)) for name in names})
+        return type(self)(**merge(vars(self), vars(other)))
 
 
 def split(weights: Floats, rival: Floats | None) -> tuple[Floats, Floats]:
