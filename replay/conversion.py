@@ -39,16 +39,17 @@ def convert(log: Any, path: PathName, **options: Any) -> Tally:
     check_output(path, log.paths)
     log = replace(log, propensity_model=None)
     stored = _stored_types(log)
-    text = [name for name, dtype in stored.items() if dtype is None]
-    needs = Needs.of(text, Kind.CATEGORY) | Needs.of(stored.keys() - text)
-    guessed = [name for name in text if name not in log.categorical]
-    found = log.fold(partial(_TextTypes.of, guessed), Needs.of(guessed, Kind.CATEGORY))[0].types if guessed else {}
-    types = {name: dtype or found.get(name, pl.String()) for name, dtype in stored.items()}
-
+    # The context is read as every job reads it. Other text keeps its spelling unless all of it is numbers.
+    loose = {name for name, dtype in stored.items() if dtype is None} - {*log.roles.context, *log.categorical}
+    kinds = {name: Kind.CATEGORY if name in loose else Kind.CONTEXT for name in stored}
+    text = {name: kind for name, kind in kinds.items() if stored[name] is None}
+    found = log.fold(partial(_TextTypes.of, text), Needs(frozenset(text.items())))[0].types if text else {}
+    columns = {name: (kinds[name], dtype or found[name]) for name, dtype in stored.items()}
+    table = _Table(_role_columns(log), log.roles.higher_is_better, columns)
     tally = Tally()
 
     def frames() -> Iterator[pl.DataFrame]:
-        yield from log.map(_Table(_role_columns(log), log.roles.higher_is_better, types, text), needs, tally)
+        yield from log.map(table, Needs(frozenset(kinds.items())), tally)
         if not tally.rows:
             raise log.empty(tally)
 
@@ -96,8 +97,11 @@ class _TextTypes:
     types: dict[str, pl.DataType]
 
     @classmethod
-    def of(cls, names: list[str], batch: Batch) -> _TextTypes:
-        return cls({name: type_of_text(batch.column(name, Kind.CATEGORY).cast(pl.String)) for name in names})
+    def of(cls, kinds: Mapping[str, Kind], batch: Batch) -> _TextTypes:
+        def type_of(values: pl.Series, kind: Kind) -> pl.DataType:
+            return values.dtype if kind is Kind.CONTEXT else type_of_text(values.cast(pl.String), strays=0)
+
+        return cls({name: type_of(batch.column(name, kind), kind) for name, kind in kinds.items()})
 
     def __add__(self, other: _TextTypes) -> _TextTypes:
         return _TextTypes({name: _wider(dtype, other.types[name]) for name, dtype in self.types.items()})
@@ -116,12 +120,13 @@ class _Table:
 
     roles: Mapping[str, str]
     higher_is_better: bool
-    types: Mapping[str, pl.DataType]
-    text: list[str]
+    others: Mapping[str, tuple[Kind, pl.DataType]]
 
     def __call__(self, batch: Batch) -> pl.DataFrame:
         columns = {name: self._role(batch, role) for role, name in self.roles.items()}
-        return pl.DataFrame(columns | {name: self._other(batch, name, dtype) for name, dtype in self.types.items()})
+        return pl.DataFrame(
+            columns | {name: _typed(batch.column(name, kind), dtype) for name, (kind, dtype) in self.others.items()}
+        )
 
     def _role(self, batch: Batch, role: str) -> pl.Series:
         values = batch.frame[role]
@@ -131,13 +136,11 @@ class _Table:
             return 0.0 - values
         return values if values.dtype.is_float() else values.cast(pl.String)
 
-    def _other(self, batch: Batch, name: str, dtype: pl.DataType) -> pl.Series:
-        if name not in self.text:
-            return batch.column(name).cast(dtype)
-        values = batch.column(name, Kind.CATEGORY)
-        if dtype == pl.String:
-            return values.cast(dtype)
-        return as_numbers(values).fill_nan(None).cast(pl.Float64 if dtype == pl.Null else dtype)
+
+def _typed(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+    if values.dtype == pl.String and dtype != pl.String:
+        values = as_numbers(values).fill_nan(None)
+    return values.cast(pl.Float64 if dtype == pl.Null else dtype)
 
 
 def _options(log: Log) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from replay.arrays import Ints
 
 MISSING = ["", "na", "n/a", "nan", "null", "none", "#n/a"]
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0}
+STRAYS = 0.05
 _AMBIGUOUS = r"^[-+]?[1-9]\d{0,2},\d{3}$"  # 1,234 may be a thousand times larger than it looks.
 _THOUSANDS = {
     r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$": ",",
@@ -58,19 +59,26 @@ def is_missing(values: pl.Series) -> pl.Series:
     return values.cast(pl.String).str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True)
 
 
-def type_of_text(values: pl.Series) -> pl.DataType:
-    """The type that a column of text stands for. Leading zeros and very long digits mark ids, which stay text."""
-    distinct = values.unique()
-    text = distinct.filter(~is_missing(distinct)).str.strip_chars()
-    if text.is_empty():
+def type_of_text(values: pl.Series, strays: float = STRAYS) -> pl.DataType:
+    """The type that a column of text stands for. Leading zeros and very long digits mark ids, which stay text.
+
+    Measurements with a share of `strays` among them, such as #DIV/0!, still count as numbers: those cells are faults.
+    """
+    text = values.filter(~is_missing(values)).str.strip_chars()
+    distinct = text.unique()
+    if distinct.is_empty():
         return pl.Null()
-    if text.str.to_lowercase().is_in(["true", "false"]).all():
+    if distinct.str.to_lowercase().is_in(["true", "false"]).all():
         return pl.Boolean()
-    if any(_plain(some).cast(pl.Float64, strict=False).has_nulls() for some in (text.head(), text)):
+    if distinct.str.contains(r"^(0\d+|\d{16,})$").any():
         return pl.String()
-    if text.str.contains(r"^(0\d|\d{16,}$)").any():
+    unread = distinct.filter(distinct.cast(pl.Float64, strict=False).is_null())
+    words = unread.filter(as_numbers(unread).is_null() | unread.str.contains(r"^\pL"))
+    if strays:  # Then 1,234 is no word either, and will be refused for what it is.
+        words = words.filter(~words.str.contains(_AMBIGUOUS))
+    if len(words) > strays * len(distinct) or text.is_in(words.implode()).sum() > strays * len(text):
         return pl.String()
-    return pl.Float64() if text.cast(pl.Int64, strict=False).has_nulls() else pl.Int64()
+    return pl.Float64() if distinct.cast(pl.Int64, strict=False).has_nulls() else pl.Int64()
 
 
 def as_id_lists(values: pl.Series) -> pl.Series:

@@ -11,13 +11,14 @@ from replay.errors import ReplayError, listed
 from replay.logs.formats.source import FRAME_ROWS
 
 MAX_COLUMNS = 20_000
+UNNAMED = "__column_"
 _FRAME_CELLS = 1 << 22
 _CELLS_IN_A_LIST = 64
 
 
 def tidy_names(source: str, names: Iterable[str]) -> list[str]:
     """Names without padding. A column that has none is called after its place."""
-    tidy = [name.strip() or f"column_{place}" for place, name in enumerate(names, 1)]
+    tidy = [name.strip() or f"{UNNAMED}{place}" for place, name in enumerate(names, 1)]
     if len(tidy) > MAX_COLUMNS:
         raise ReplayError(f"{source} has {len(tidy):,} columns, and the limit is {MAX_COLUMNS:,}. Keep those in use.")
     if len(set(tidy)) < len(tidy):

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from replay.logs.formats import streams
+from replay.logs.formats.columns import UNNAMED
 from replay.logs.formats.dialect import SEPARATORS, Dialect, sniff
 from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import FAULT, ROW
@@ -35,7 +36,8 @@ class Csv(FileSource):
         return sniff(self.name, head.decode(), self.separators)
 
     def stored_schema(self) -> Mapping[str, pl.DataType]:
-        return dict.fromkeys(self.dialect.names, pl.String())
+        """Without the unnamed columns, which hold a row index or nothing."""
+        return {name: pl.String() for name in self.dialect.names if not name.startswith(UNNAMED)}
 
     def read(self, columns: Sequence[str], numeric: Collection[str]) -> Iterator[pl.DataFrame]:
         parse = partial(self._parse, columns=columns, numeric=[name for name in columns if name in numeric])
@@ -140,7 +142,8 @@ def _regular_lines(data: bytes, separator: int, width: int) -> np.ndarray | None
     ends = np.flatnonzero(kinds[outside] == _NEWLINE)
     if (np.diff(ends, prepend=-1) != width).any():
         return None
-    if (np.diff(marks[outside][ends], prepend=-1) <= width + 1).any():
+    last_marks = np.flatnonzero(outside)[ends]
+    if (np.diff(marks[last_marks] - last_marks, prepend=0) <= 1).any():  # Nothing but marks, and perhaps a return.
         return None
     last_lines = np.flatnonzero(outside[kinds == _NEWLINE])
     return np.concatenate([[0], last_lines[:-1] + 1])

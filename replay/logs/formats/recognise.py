@@ -44,7 +44,7 @@ _LINES = {
     "yahoo": rb"\d{9,} \S+ \d \|user\b",
     "cb_adf": rb" *(?:ccb |slates )?shared(?: [^|\n,;]*)? ?\|",
 }
-_VW_LABEL = re.compile(rb" *(?:\d+(?::[^\s:|]+)? +)*[\w.-]+(?::[-+.\deE]+){2}(?: [^|]*|\t)?\|")
+_VW_LABEL = re.compile(rb" *(?:\d+(?::[^\s:|]+)? +)*(?P<action>[\w.-]+)(?::[-+.\deE]+){2}(?: [^|]*|\t)?\|")
 _VW_LINE = re.compile(rb" *(?:ca )?(?:\d+(?::\S+)? +)*(?:'\S+ +)?\|")
 _FIRST_LINES = 200
 
@@ -79,22 +79,18 @@ def _text_format(path: str, lines: list[bytes]) -> str:
     for format, pattern in _LINES.items():
         if re.search(b"\n" + pattern, text):
             return format
-    if b"|" in text:
-        labelled = [bool(_VW_LABEL.match(line)) for line in lines]
-        if any(labelled) or all(_VW_LINE.match(line) for line in lines if line.strip()):
-            return "cb_adf" if _in_blocks(lines, labelled) else "cb"
+    if any(map(_VW_LABEL.match, lines)) or all(_VW_LINE.match(line) for line in lines if line.strip()):
+        return "cb_adf" if _in_blocks(lines) else "cb"
     return "obd" if open_bandit.HEADER.search(text) else "csv"
 
 
-def _in_blocks(lines: list[bytes], labelled: list[bool]) -> bool:
-    """Whether empty lines part the events, most of which then have several lines and at most one label."""
-    blocks: list[list[bool]] = [[]]
-    for line, has_label in zip(lines, labelled, strict=True):
-        if line.strip():
-            blocks[-1].append(has_label)
-        elif blocks[-1]:
-            blocks.append([])
-    blocks = [block for block in blocks if block]
-    if not any(labelled):
-        return len(blocks) > 1
-    return sum(len(block) > 1 and sum(block) == 1 for block in blocks) > sum(sum(block) > 1 for block in blocks)
+def _in_blocks(lines: list[bytes]) -> bool:
+    """Whether most events look like cb_adf's: parted by empty lines, with one label among several lines."""
+    text = b"\n".join(line.strip() for line in lines).strip()
+    blocks = [block.split(b"\n") for block in re.split(rb"\n\n+", text)]
+    votes = []
+    for block in blocks:
+        actions = [label["action"] for label in map(_VW_LABEL.match, block) if label]
+        if actions:
+            votes.append(len(actions) == 1 and (len(block) > 1 or actions == [b"0"]))
+    return sum(votes) > len(votes) / 2 if votes else len(blocks) > 1

@@ -18,7 +18,7 @@ def listing(url: str) -> list[str]:
     """The files under a remote folder or pattern."""
     from polars.io._expand_paths import _expand_paths  # Polars has no public way to list without reading.
 
-    return _expand_paths(url).collect().to_series().to_list()
+    return _expand_paths(f"{url}**/*" if url.endswith("/") else url).collect().to_series().to_list()
 
 
 def chunks(url: str, size: int) -> Iterator[bytes]:

@@ -55,7 +55,8 @@ def reading(name: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.strerror:
             raise ReplayError(f"{name} cannot be read: {error.strerror}.") from error
         cause = str(error).partition("\n")[0][:300]
-        raise ReplayError(f"{name} cannot be read, and may be cut off or damaged: {cause}") from error
+        guess = "absent or out of reach" if remote.is_remote(name) else "cut off or damaged"
+        raise ReplayError(f"{name} cannot be read, and may be {guess}: {cause}") from error
 
 
 def _open_zstd(path: str) -> Any:
