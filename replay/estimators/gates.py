@@ -56,7 +56,7 @@ def _scarcity(outcomes: Outcomes, evidence: Evidence, rival: str) -> Iterator[Do
 
 
 def _too_few(sentence: str, count: float, least: int) -> Doubt:
-    shown = f"{count:.1f}" if count < 9.9 else str(int(count))
+    shown = f"{count:.2g}" if count < 9.9 else str(int(count))
     return Doubt(f"{sentence.replace('{}', shown, 1)}; a verdict needs {least}.", least / count if count else inf)
 
 

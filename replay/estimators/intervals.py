@@ -12,8 +12,9 @@ from replay.estimators.outcomes import Outcomes
 
 # Effective clicks from which variances are known well enough to let a reward model narrow an interval.
 AMPLE = 100
-# Where the Beta law has the outcome's own skew, this much of a phantom row keeps a value's coverage. Half does not.
-LIGHT_PADDING = 0.75
+# Where the Beta law has the outcome's own skew, part of a phantom row keeps a value's coverage. With no click among
+# the heavy rows this still allows for 3.1 of them; under 0.81 it would break the rule of three.
+LIGHT_PADDING = 0.85
 _SNDR = {"direct": 1.0, "weights": 1.0, "predicted": -1.0}
 
 

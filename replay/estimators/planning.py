@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import ceil, floor, inf, log10
+from math import ceil, floor, inf, log10, sqrt
 
 from scipy.special import ndtri
 
 from replay.estimators.beta import Interval
+from replay.estimators.evidence import Evidence
+from replay.estimators.outcomes import Outcomes
 
 POWER = 0.8
 
@@ -21,22 +23,45 @@ class Outlook:
     rows_needed: int | None  # in all; None if more rows would not help
 
 
-def outlook(lift: Interval, error: float, rows: int, alpha: float, growth: float) -> Outlook:
-    """`error` is the lift's plain standard error, and `growth` what the gates ask of the log's size.
+def outlook(outcomes: Outcomes, evidence: Evidence, lift: Interval, alpha: float, growth: float) -> Outlook:
+    """`growth` is how many times larger the gates want the log.
 
-    The interval's reach has a part that falls as 1/sqrt(rows), and padding that falls as 1/rows.
+    A lift is detected once it passes noise, which falls as 1/sqrt(rows), plus padding, which falls as 1/rows.
     """
-    critical, margin = float(ndtri(1 - alpha / 2)), float(ndtri(POWER))
+    critical = float(ndtri(1 - alpha / 2))
+    z = critical + float(ndtri(POWER))
     reach = (lift.high - lift.low) / 2
-    error = min(error, reach / critical)
-    noise, padding = (critical + margin) * error, (reach - critical * error) * (1 + margin / critical)
-    detectable = noise + padding
+    variance, slope = _variance(outcomes, evidence, alpha)
+    if evidence.value_bets:  # the anytime interval is wider by a factor, not by padding that fades
+        variance = max(variance, (reach / critical) ** 2)
+    padding = max(reach - critical * sqrt(variance), 0.0)
+    # The root of lift = z sqrt(variance + slope lift).
+    noise = z * (z * slope + sqrt((z * slope) ** 2 + 4 * variance)) / 2
     # An estimate near 0 would ask for endless rows, so plan for no less than a tenth of today's noise.
     target = max(abs(lift.value), noise / 10)
     if growth == inf or not target:
-        return Outlook(detectable, target, None)
-    root = (noise + (noise**2 + 4 * target * padding) ** 0.5) / (2 * target)
-    return Outlook(detectable, target, _round_up(rows * max(root**2, growth, 1.0)))
+        return Outlook(noise + padding, target, None)
+    at_target = z * sqrt(variance + slope * target)
+    root = (at_target + sqrt(at_target**2 + 4 * target * padding)) / (2 * target)
+    rows = outcomes.rows * max(root * root, growth, 1.0)
+    return Outlook(noise + padding, target, _round_up(rows) if rows < 1e18 else None)
+
+
+def _variance(outcomes: Outcomes, evidence: Evidence, alpha: float) -> tuple[float, float]:
+    """The lift's variance if there is no lift, and its rise for each unit of lift, since more clicks vary more.
+
+    Heavy rows seldom hold a click, so their own variance is a poor guide: they are taken to vary as all rows do.
+    """
+    sums, logged = evidence.sums, outcomes.logged
+    scale = evidence.dependence(outcomes, alpha, favoured=1, avoided=-1) * logged.variance / logged.square
+    # By chance, weight is missing from half of all logs, and the interval then allows for it.
+    shortfall = (outcomes.usual_gap * evidence.shortfall(outcomes)[1] / outcomes.events) ** 2 / 2
+    variance = scale * (sums.favoured.square + sums.avoided.square) + shortfall
+    if not outcomes.variance or not sums.favoured.square:
+        return variance, 0.0
+    # Half the full rise: the lower limit lies between no lift and the true one.
+    skew = abs(sum(outcomes.extremes))
+    return variance, scale / outcomes.variance * skew * sums.favoured.square * outcomes.events / sums.favoured.total / 2
 
 
 def _round_up(count: float) -> int:

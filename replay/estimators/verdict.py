@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import sqrt
 from typing import Literal
 
 from replay.estimators.beta import Interval
@@ -71,13 +70,14 @@ class Judge:
         value, lift = modelled or (snips, limits.lift(evidence, lift_alpha, self.rival))
         against = [*map(Doubt, objections), *self._doubts(evidence)]
         verdict = _verdict(lift, against)
+        growth = max((doubt.growth for doubt in against), default=1.0)
         mean_weight = weights.total / outcomes.events
         return Judgement(
             **vars(value),
             lift=lift,
             verdict=verdict,
             reasons=[doubt.reason for doubt in against],
-            outlook=None if verdict in ("better", "worse") else self._outlook(evidence, lift, against),
+            outlook=None if verdict in ("better", "worse") else outlook(outcomes, evidence, lift, lift_alpha, growth),
             estimator="sndr" if modelled else "snips",
             estimates={"ips": weights.mean * mean_weight, "snips": snips.value} | {n: v for n, (v, _) in found.items()},
             thresholds={name: found[name][1] for name, each in self.request.estimators.items() if each.tuned},
@@ -91,15 +91,6 @@ class Judge:
         theirs = weight_doubts(self.outcomes, self.rival) if self.rival else ()
         blamed = [Doubt(f"The log cannot speak for {self.rival_name}. {doubt.reason}") for doubt in theirs]
         return doubts(self.outcomes, evidence, self.rival_name) + blamed
-
-    def _outlook(self, evidence: Evidence, lift: Interval, against: list[Doubt]) -> Outlook:
-        outcomes, sums, alpha = self.outcomes, evidence.sums, self.alpha / self.comparisons
-        # Heavy rows seldom hold a click, so their own variance is a poor guide: assume that they vary as all rows do.
-        variance = outcomes.logged.variance * (sums.favoured.square + sums.avoided.square) / outcomes.logged.square
-        error = sqrt(variance * evidence.dependence(self.outcomes, alpha, favoured=1, avoided=-1))
-        if self.request.bounds:  # the anytime interval is wider by a factor, not by a padding that fades
-            error = float("inf")
-        return outlook(lift, error, outcomes.rows, alpha, max((doubt.growth for doubt in against), default=1.0))
 
 
 def _verdict(lift: Interval, against: list[Doubt]) -> Verdict:

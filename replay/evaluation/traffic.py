@@ -11,6 +11,8 @@ from replay.arrays import Floats
 from replay.logs.batch import Batch
 from replay.logs.values import index_in
 
+MAX_IDS = 50_000
+
 
 def sent(batch: Batch, probabilities: Floats) -> Floats:
     """The events that a policy sends to each of the batch's ids."""
@@ -21,7 +23,7 @@ def sent(batch: Batch, probabilities: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Traffic:
-    """Events by action."""
+    """Events by action. Past `MAX_IDS` it gives up and holds no policy, so that it cannot grow with the log."""
 
     ids: pl.Series
     logged: Floats
@@ -34,6 +36,8 @@ class Traffic:
         return cls(choices.ids, np.bincount(codes, batch.weight, len(choices.ids)).astype(float), policies)
 
     def __add__(self, other: Traffic) -> Traffic:
+        if not (self.policies and other.policies) or max(len(self.ids), len(other.ids)) > MAX_IDS:
+            return Traffic(self.ids.clear(), np.zeros(0), {})
         ids = self.ids if self.ids.equals(other.ids) else pl.concat([self.ids, other.ids]).unique().sort()
         ours, theirs = (slice(None) if each.ids.equals(ids) else index_in(each.ids, ids) for each in (self, other))
 

@@ -143,3 +143,25 @@ def test_a_real_log_that_one_row_dominates():
     policy = replay.evaluate(replay.scan(path), "uniform").policies[0]
     assert (policy.verdict, round(policy.ess), round(policy.mean_weight, 2)) == ("not enough data", 2, 3.13)
     assert f"row {pl.read_csv(path)['propensity_score'].arg_min() + 1}" in policy.reasons[-1]
+
+
+def test_a_new_candidate_is_reported_across_files(tmp_path):
+    (tmp_path / "1.csv").write_text("ad,offered,propensity,click\n" + "a,a|b,0.5,1\nb,a|b,0.5,0\n" * 3)
+    (tmp_path / "2.csv").write_text("ad,offered,propensity,click\n" + "c,c|new,1,0\n" * 2)
+    policy = replay.evaluate(replay.scan(tmp_path, candidates="offered"), "uniform").policies[0]
+    assert policy.unsupported == 1 / 8
+    assert [(move.action, move.logged, move.policy) for move in policy.traffic][::3] == [
+        ("new", 0, 1 / 8),
+        ("c", 2 / 8, 1 / 8),
+    ]
+
+
+def test_rare_bad_events_are_judged_as_sharply_as_rare_good_ones():
+    rng = np.random.default_rng(3)
+    for _ in range(6):
+        ads = rng.integers(10, size=40_000)
+        events = rng.random(len(ads)) < np.where(ads == 0, 0.002, 0.01)
+        columns = {"ad": ads, "propensity": np.full(len(ads), 0.1), "y": events}
+        gain, loss = (evaluated(columns, "always:0", {role: "y"}).policies[0] for role in ("reward", "loss"))
+        assert (gain.verdict, loss.verdict) == ("worse", "better")
+        assert vars(gain.lift) == pytest.approx(vars(loss.lift))
