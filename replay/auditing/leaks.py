@@ -13,9 +13,11 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Flags, Floats, Ints, draws_at
+from replay.auditing.cells import common_levels, is_ordered, levels, ranges
+from replay.auditing.findings import needed
+from replay.auditing.menu import Menu
 from replay.logs.batch import Batch
 
-FALSE_ALARMS = 1e-3  # At most, for each test, over all columns together.
 ACTION_ROWS, ACTION_CELLS, OUTCOME_ROWS = 50_000, 200_000, 150_000
 BINS = 32
 SLACK = 1.25  # A mean weight up to this is put down to propensities that are a little off.
@@ -28,17 +30,27 @@ REMEDY = "If it was recorded after the action, take it out of --context"
 class Leak:
     column: str
     gives_away: str  # "action" or "outcome"
-    reason: str
+    message: str
+    advice: str
+
+    @property
+    def reason(self) -> str:
+        return f"{self.message} {self.advice}"
 
 
 def find_leaks(sample: Batch, columns: pl.DataFrame, slack: float = SLACK) -> list[Leak]:
     """The leaks among `columns`, which has a row for each row of a weighted sample of the log."""
     if not len(sample) or not columns.width:
         return []
-    needed = log(columns.width / FALSE_ALARMS)
-    tests = _OutcomeTest(sample, needed), _ActionTest(sample, needed, slack)
+    tests = _OutcomeTest(sample, needed(columns.width)), _ActionTest(sample, needed(columns.width), slack)
     found = (next(filter(None, (test.leak(column) for test in tests)), None) for column in columns)
     return list(filter(None, found))
+
+
+def guessable(sample: Batch, columns: pl.DataFrame, slack: float) -> bool:
+    """Whether any column helps to tell which actions had a chance, by that factor in mean weight."""
+    test = _ActionTest(sample, log(20 * max(columns.width, 1)), slack, floor=0.0)
+    return any(test.leak(column) for column in columns)
 
 
 class _ActionTest:
@@ -47,8 +59,8 @@ class _ActionTest:
     The policy tried here guesses the logged action from the column.
     """
 
-    def __init__(self, sample: Batch, needed: float, slack: float) -> None:
-        self.needed, self.slack = needed, slack
+    def __init__(self, sample: Batch, enough: float, slack: float, floor: float = 1.0) -> None:
+        self.enough, self.slack = enough, slack
         listed = "candidates" in sample.frame
         widest = int(sample.frame["candidates"].list.len().to_numpy().max()) if listed else 1
         self.rows, self.first_half = _thin(sample, min(ACTION_ROWS, ACTION_CELLS // widest))
@@ -57,33 +69,32 @@ class _ActionTest:
         self.offers = kept.choices.codes if listed else None
         self.action: Ints
         if listed:
-            self.action = kept.at_logged(kept.choices.codes).astype(np.int64)
-        elif kept.action.dtype.is_float():  # An amount: a range of them stands for an action.
-            edges = np.unique(np.quantile(kept.action.to_numpy(), np.linspace(0, 1, 9)))
-            self.action = np.searchsorted(edges[1:-1], kept.action.to_numpy())
-            self.propensity = self.propensity * np.diff(edges)[self.action] if len(edges) > 1 else self.events * np.inf
+            self.action = kept.choices.codes[np.arange(len(kept)), kept.chosen].astype(np.int64)
+        elif kept.action.dtype.is_float():
+            draws = Menu.of_amounts(kept.action.to_numpy()).draws(kept)
+            self.action, self.propensity = draws.shown, draws.chance
         else:
-            self.action = _levels(kept.action)
+            self.action = levels(kept.action)
         self.span = int((self.action if self.offers is None else self.offers).max()) + 2
         # Propensities that are all too low raise every guess's weight, which is no fault of a column.
-        self.blind = max(1.0, float(np.average(self._weights(np.zeros_like(self.action)), weights=self.events)))
+        self.blind = max(floor, 1e-9, float(np.average(self._weights(np.zeros_like(self.action)), weights=self.events)))
 
     def leak(self, column: pl.Series) -> Leak | None:
         values = column.gather(self.rows)
-        cells = _levels(values)
-        if _is_ordered(values) and 5 * cells.max() > len(cells):
-            cells = _bins(values)
+        cells = levels(values)
+        if is_ordered(values) and 5 * cells.max() > len(cells):
+            cells = ranges(values, BINS)
         weights, limit = self._weights(cells), self.slack * self.blind
         mean = float(np.average(weights, weights=self.events))
         halves = (self.first_half, ~self.first_half)
-        if mean <= limit or max(_evidence(weights[h], self.events[h], limit) for h in halves) < self.needed + log(2):
+        if mean <= limit or max(_evidence(weights[h], self.events[h], limit) for h in halves) < self.enough + log(2):
             return None
-        reason = (
+        message = (
             f"The context column {column.name!r} gives away the logged action: a guess made from it is right"
-            f" {mean:,.1f} times as often as the propensities allow. {REMEDY}; if the logger used it,"
-            " the propensities must be the chances given that column."
+            f" {mean:,.1f} times as often as the propensities allow."
         )
-        return Leak(column.name, "action", reason)
+        advice = f"{REMEDY}; if the logger used it, the propensities must be the chances given that column."
+        return Leak(column.name, "action", message, advice)
 
     def _weights(self, cells: Ints) -> Floats:
         guess = np.zeros(len(cells))
@@ -112,8 +123,8 @@ class _ActionTest:
 class _OutcomeTest:
     """An honest column shifts the odds. A leak has values that make the rarer outcome certain, whatever the action."""
 
-    def __init__(self, sample: Batch, needed: float) -> None:
-        self.needed = needed
+    def __init__(self, sample: Batch, enough: float) -> None:
+        self.enough = enough
         self.rows, self.first_half = _thin(sample, OUTCOME_ROWS)
         reward, self.events = sample.reward[self.rows], sample.events[self.rows]
         # Where the logger nearly always does one thing, honest context can settle the outcome through the action.
@@ -128,7 +139,8 @@ class _OutcomeTest:
         if not self.rare.any():
             return None
         values = column.gather(self.rows)
-        rate = self._rates(_bins(values, self.rare) if _is_ordered(values) else _common_levels(values))
+        # Rare values are pooled, so that an order number, filled in only after a sale, counts as one.
+        rate = self._rates(ranges(values, BINS, self.rare) if is_ordered(values) else common_levels(values, 5))
         sure = rate >= 0.95
         tested = sure & self.explored
         if not tested.any() or min(self._share(sure), self._share(tested)) < SURE:
@@ -136,14 +148,14 @@ class _OutcomeTest:
         # A strong honest predictor reaches certainty by degrees.
         if self.events[(rate > 0.5) & ~sure].sum() > 0.1 * self.events[sure].sum():
             return None
-        if _evidence(self.rare[tested], self.events[tested], 0.75, self.events.max()) < self.needed:
+        if _evidence(self.rare[tested], self.events[tested], 0.75, self.events.max()) < self.enough:
             return None
         reach = self.events[sure & self.rare].sum() / self.events[self.rare].sum()
-        reason = (
+        message = (
             f"The context column {column.name!r} gives away the outcome: it picks out {reach:.0%} of the rarer"
-            f" outcomes and is right {self._share(sure):.0%} of the time, whatever the action. {REMEDY}."
+            f" outcomes and is right {self._share(sure):.0%} of the time, whatever the action."
         )
-        return Leak(column.name, "outcome", reason)
+        return Leak(column.name, "outcome", message, f"{REMEDY}.")
 
     def _share(self, rows: Flags) -> float:
         return float(np.average(self.rare[rows], weights=self.events[rows]))
@@ -167,31 +179,3 @@ def _thin(sample: Batch, size: int) -> tuple[Ints, Flags]:
     share = min(max(size, 100) / len(sample), 1.0)
     rows = np.flatnonzero(draws < share)
     return rows, draws[rows] < share / 2
-
-
-def _is_ordered(values: pl.Series) -> bool:
-    return values.dtype.is_numeric() or values.dtype.is_temporal()
-
-
-def _levels(values: pl.Series) -> Ints:
-    """A number from 0 for each distinct value."""
-    hashes = values.hash()
-    distinct = hashes.unique(maintain_order=True)
-    return hashes.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
-
-
-def _common_levels(values: pl.Series) -> Ints:
-    """Rare values share a level, so that an order number, filled in only after a sale, is one thing."""
-    levels = _levels(values)
-    return np.where(np.bincount(levels)[levels] < 5, 0, levels + 1)
-
-
-def _bins(values: pl.Series, marked: Flags | None = None) -> Ints:
-    """Ranges that hold equal shares of the rows, cut again for those `marked`. Empty values have their own."""
-    numbers = values.to_physical().cast(pl.Float64).fill_nan(None).fill_null(-np.inf).to_numpy()
-    groups = [numbers] if marked is None else [numbers, numbers[marked]]
-    ordered = [np.sort(group[:: len(group) // 4096 + 1]) for group in groups]
-    cuts = np.concatenate([each[np.linspace(0, len(each) - 1, BINS + 1).astype(int)] for each in ordered])
-    edges, repeats = np.unique(cuts, return_counts=True)
-    # A value that fills a range alone, such as 0 for "no click", is cut off from those just above it.
-    return np.searchsorted(np.union1d(edges, np.nextafter(edges[repeats > 2], np.inf)), numbers, side="right")

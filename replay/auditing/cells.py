@@ -1,0 +1,37 @@
+"""A column of any type as small whole numbers, so that rows can be counted by value."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+
+from replay.arrays import Flags, Ints
+
+
+def is_ordered(values: pl.Series) -> bool:
+    return values.dtype.is_numeric() or values.dtype.is_temporal()
+
+
+def levels(values: pl.Series) -> Ints:
+    """A number from 0 for each distinct value."""
+    hashes = values.hash()
+    distinct = hashes.unique(maintain_order=True)
+    return hashes.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
+
+
+def common_levels(values: pl.Series, fewest: int) -> Ints:
+    """Values on fewer rows than that share a level."""
+    codes = levels(values)
+    common = np.bincount(codes) >= fewest
+    return (common.cumsum() * common)[codes]
+
+
+def ranges(values: pl.Series, count: int, marked: Flags | None = None) -> Ints:
+    """Ranges that hold equal shares of the rows, cut again for those `marked`. Empty values come first."""
+    numbers = values.to_physical().cast(pl.Float64).fill_nan(None).fill_null(-np.inf).to_numpy()
+    groups = [numbers] if marked is None else [numbers, numbers[marked]]
+    ordered = [np.sort(group[:: len(group) // 4096 + 1]) for group in groups]
+    cuts = np.concatenate([each[np.linspace(0, len(each) - 1, count + 1).astype(int)] for each in ordered])
+    edges, repeats = np.unique(cuts, return_counts=True)
+    # A value that fills a range alone, such as 0 for "no click", is cut off from those just above it.
+    return np.searchsorted(np.union1d(edges, np.nextafter(edges[repeats > 2], np.inf)), numbers, side="right")

@@ -1,0 +1,29 @@
+"""The single rows that estimates hinge on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from replay.auditing.findings import FALSE_ALARMS, Finding
+from replay.auditing.subject import Subject
+
+CHECK = "dominant rows"
+
+
+def check_dominance(subject: Subject) -> Iterator[Finding]:
+    log, weights = subject.log, subject.survey.weights
+    for row in subject.survey.suspects.dominant(weights):
+        message = (
+            f"One row holds {row.weight / weights.total:.1%} of a uniform policy's weight: {log.locate(row.position)},"
+            f" with propensity {row.propensity:.3g} and {log.roles.outcome} {subject.outcome(row.reward):g}."
+        )
+        # Weights add up to the events on average, so Markov's inequality bounds the chance of one so large.
+        if row.weight * FALSE_ALARMS > max(log.census.events, weights.total - row.weight) and not subject.estimated:
+            advice = "So unlikely a draw is not credible in a log of this size. Look for a fallback or an override."
+            yield Finding(CHECK, "alarm", message, advice)
+        else:
+            advice = (
+                "Check that its propensity is real. Policies that would show its action there get wide intervals;"
+                " a floor under the logger's probabilities prevents this."
+            )
+            yield Finding(CHECK, "note", message, advice)

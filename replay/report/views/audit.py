@@ -1,0 +1,141 @@
+"""An audit in words, tables and pictures."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from replay.estimators.dominance import OCTAVES
+from replay.report.document import Document, Notes, Plot, Table
+from replay.report.text import printable
+from replay.report.views.log import left_out
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+
+    from replay.auditing.result import Audit
+
+MOST_LINES, MOST_MARKS = 12, 40
+BLUE, GREY = "#0068a8", "#777777"
+RATIO = "shown / claimed"
+READING = f"{RATIO} is near 1 if the propensities are right, and noisy where the effective rows are few."
+
+
+def describe_audit(audit: Audit) -> Document:
+    findings = [
+        Notes(title, [f"{each.message} {each.advice}" for each in audit.findings if each.level == level])
+        for title, level in (("Alarms", "alarm"), ("What the log cannot answer", "note"))
+    ]
+    statuses = [[each.name, each.status + (f": {each.skipped}" if each.skipped else "")] for each in audit.checks]
+    blocks: list[Table | Notes] = [
+        *findings,
+        Table("Checks", ["", ""], statuses, align="ll"),
+        _contents(audit),
+        left_out(audit.tally),
+        _lines("Actions", "action", audit.actions, READING),
+        *(
+            _lines(f"By {column}", "segment", segments)
+            for (column,), segments in audit.segments.group_by("column", maintain_order=True)
+        ),
+    ]
+    return Document("Audit", _headline(audit), blocks, _plots(audit), "good" if audit.sound else "bad", audit.source)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _headline(audit: Audit) -> str:
+    if audit.alarms:
+        checks = " and ".join(dict.fromkeys(alarm.check for alarm in audit.alarms))
+        return f"Do not trust estimates from this log yet: {_counted(len(audit.alarms), 'alarm')}, on {checks}."
+    notes = f", with {_counted(len(audit.findings), 'note')} on what it can answer" if audit.findings else ""
+    estimated = " The propensities are estimated, so a cause of the action that is not in the context goes unseen."
+    caveat = estimated * dict(audit.source)["propensity"].startswith("estimated from")
+    return f"No alarm in {_counted(audit.rows, 'row')}{notes}.{caveat}"
+
+
+def _contents(audit: Audit) -> Table:
+    better = "higher" if audit.higher_is_better else "lower"
+    facts = {
+        "rows": f"{audit.rows:,}"
+        + (f", standing for {audit.events:,.0f} events" if audit.events != audit.rows else ""),
+        "actions": f"{audit.actions.height:,}",
+        f"mean {audit.outcome}": f"{audit.mean_outcome:.4g} ({better} is better)",
+        "smallest propensity": audit.smallest_propensity and f"{audit.smallest_propensity:.3g}",
+        "uniform policy": f"mean weight {audit.mean_weight:,.3f}, {audit.ess:,.0f} effective rows",
+    }
+    return Table("What was read", ["", ""], [[name, fact] for name, fact in facts.items() if fact], align="ll")
+
+
+def _lines(title: str, label: str, frame: pl.DataFrame, caption: str = "") -> Table:
+    shown = frame.sort("rows", descending=True, maintain_order=True) if frame.height > MOST_LINES else frame
+    rows = [
+        [name or "(empty)", f"{count:,}", "" if ratio is None else f"{ratio:,.2f}", f"{ess:,.0f}"]
+        for name, count, ratio, ess in shown.select(label, "rows", "mean_weight", "ess").head(MOST_LINES).iter_rows()
+    ]
+    cut = f"The {MOST_LINES} commonest of {frame.height:,}. " if frame.height > MOST_LINES else ""
+    return Table(title, [label, "rows", RATIO, "effective rows"], rows, caption=(cut + caption).strip())
+
+
+def _plots(audit: Audit) -> list[Plot]:
+    bars = "Bars reach about two standard errors each way; with heavy weights they are only a guide."
+    line = f"Right propensities put each mark near the dashed line. {bars}"
+    return [
+        Plot("actions", "Showings against the claim, by action", partial(_actions, audit), line),
+        Plot("along", "Showings against the claim, along the log", partial(_along, audit), line),
+        Plot("drift", "The outcome along the log", partial(_drift, audit), f"The dashed line is the mean. {bars}"),
+        Plot(
+            "weights",
+            "How much each row counts",
+            partial(_weights, audit),
+            "Rows by a uniform policy's importance weight. A few rows far to the right make estimates unsteady.",
+        ),
+    ]
+
+
+def _marks(ax: Axes, places: np.ndarray, values: np.ndarray, errors: np.ndarray, centre: float, label: str) -> None:
+    ax.errorbar(places, values, 2 * errors, fmt="o", color=BLUE, markersize=4)
+    ax.axhline(centre, color=GREY, linestyle="--")
+    ax.set_ylabel(label)
+
+
+def _ratios(ax: Axes, places: np.ndarray, frame: pl.DataFrame) -> None:
+    ratios = frame["mean_weight"].to_numpy()
+    _marks(ax, places, ratios, ratios / np.sqrt(frame["ess"].to_numpy().clip(1)), 1.0, RATIO)
+    ax.set_ylim(bottom=0)
+
+
+def _actions(audit: Audit, ax: Axes) -> None:
+    shown = audit.actions.head(MOST_MARKS)
+    _ratios(ax, np.arange(shown.height), shown)
+    ax.set_xticks(range(shown.height), [printable(name)[:20] for name in shown["action"]], rotation=90, fontsize=8)
+    ax.set_xlabel("action, the most shown first")
+
+
+def _middles(audit: Audit, ax: Axes) -> np.ndarray:
+    ax.set_xlabel("row")
+    return ((audit.stretches["first_row"] + audit.stretches["last_row"]) / 2).to_numpy()
+
+
+def _along(audit: Audit, ax: Axes) -> None:
+    _ratios(ax, _middles(audit, ax), audit.stretches)
+
+
+def _drift(audit: Audit, ax: Axes) -> None:
+    means, errors = audit.stretches.select("mean_outcome", "standard_error").to_numpy().T
+    _marks(ax, _middles(audit, ax), means, errors, audit.mean_outcome, f"mean {printable(audit.outcome)}")
+
+
+def _weights(audit: Audit, ax: Axes) -> None:
+    used = np.flatnonzero(audit.histogram.rows)
+    lefts = 2.0 ** np.array(OCTAVES)[used]
+    ax.bar(lefts, audit.histogram.rows[used], lefts, align="edge", color=BLUE, edgecolor="white")
+    ax.set(xscale="log", yscale="log", xlabel="importance weight", ylabel="rows", ylim=(0.5, None))
+    # The usual labels of a logarithmic axis are mathematical text, which is switched off.
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter("{x:,g}")
+        axis.set_minor_formatter("")
