@@ -16,10 +16,14 @@ STREAMS = ("sample", "fold", "rejection", "predict", "shuffle", "learner")
 def draws_at(positions: Ints, seed: int, stream: str) -> Floats:
     """A uniform draw in [0, 1) for each row position, the same however the log is cut up (SplitMix64)."""
     start = np.random.SeedSequence([seed, STREAMS.index(stream)]).generate_state(1, np.uint64)
-    state = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start
+    return (mixed(positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start) >> np.uint64(11)) * 2.0**-53
+
+
+def mixed(state: Ints) -> Ints:
+    """64-bit words scrambled, one to one. Stored fingerprints depend on it, so it must never change."""
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return ((state ^ (state >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+    return state ^ (state >> np.uint64(31))
 
 
 def pick(probabilities: Floats, draws: Floats) -> Ints:

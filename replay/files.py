@@ -17,9 +17,13 @@ def check_output(path: PathName, inputs: Iterable[PathName] = ()) -> Path:
         raise ReplayError(f"{target} is not a regular file. Give a file name to write to.")
     if not target.parent.is_dir():
         raise ReplayError(f"The folder {target.parent} does not exist. Make it, or write somewhere else.")
-    if target.exists() and any(Path(each).exists() and target.samefile(each) for each in inputs):
-        raise ReplayError(f"{target} is an input, and would be overwritten. Choose another name.")
+    if any(_is_same(target, Path(each)) for each in inputs):
+        raise ReplayError(f"This job uses {target} already, and would overwrite it. Choose another name.")
     return target.resolve()
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    return one.samefile(other) if one.exists() and os.path.lexists(other) else one.resolve() == other.resolve()
 
 
 @contextmanager

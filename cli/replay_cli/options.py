@@ -41,6 +41,7 @@ LOG_OPTIONS = [
     click.Option(["--skip-invalid"], is_flag=True, help="Drop bad rows and count them by cause."),
     SCHEDULER,
 ]
+trust_option = click.option("--trust", default="", metavar="NAMES", help="Types in a saved policy that may be loaded.")
 seed_option = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds every draw.")
 
 

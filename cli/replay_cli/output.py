@@ -14,9 +14,11 @@ from replay.files import check_output
 from replay_cli.options import Command
 
 if TYPE_CHECKING:
+    from replay.policies.learned import LearnedPolicy
     from replay.report.result import Result
 
 NONE_BETTER = 3
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 require_better_option = click.option(
     "--require-better", is_flag=True, help=f"Exit with status {NONE_BETTER} unless a policy is better."
 )
@@ -28,12 +30,13 @@ def output_options(function: Command) -> Command:
     With `require_better_option`, the result's `any_better` decides the exit status.
     """
 
-    @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+    @json_option
     @click.option("--report", metavar="FILE.html", help="Also write a page to share.")
     @wraps(function)
     def with_output(as_json: bool, report: str | None, require_better: bool = False, **options: Any) -> None:
         if report:
-            named = [value for value in options.values() if isinstance(value, str)]
+            values = [each for value in options.values() for each in (value if isinstance(value, tuple) else [value])]
+            named = [value.rpartition("=")[2] for value in values if isinstance(value, str)]
             check_output(report, [*named, *(options["log"].paths if "log" in options else ())])
         result = function(**options)
         show(result, as_json)
@@ -46,7 +49,7 @@ def output_options(function: Command) -> Command:
     return with_output
 
 
-def show(result: Result, as_json: bool) -> None:
+def show(result: Result | LearnedPolicy, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))
         return

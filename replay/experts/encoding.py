@@ -103,7 +103,8 @@ class Encoder:
     def logged_pairs(self, batch: Batch) -> Pairs:
         """Each context with its logged action alone."""
         actions = batch.remembered((self, "logged"), lambda: self.actions.features(self._logged_actions(batch)))
-        return Pairs(self.features(batch), actions, np.arange(len(batch), dtype=np.int32)[:, None])
+        age = (batch.position.max() - batch.position) / max(int(np.ptp(batch.position)), 1)
+        return Pairs(self.features(batch), actions, np.arange(len(batch), dtype=np.int32)[:, None], age=age)
 
     def _pairs(self, contexts: Contexts) -> Pairs:
         choices = contexts.choices

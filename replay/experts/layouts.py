@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -90,12 +92,15 @@ class Shared:
         rows = np.arange(len(sample))
         inputs = _joined(estimator, _sides(estimator, encoder, sample, pairs), pairs, rows, np.zeros_like(rows))
         if _takes_codes(estimator):
-            levels = np.array(pairs.contexts.levels + pairs.actions.levels + (0,) * (pairs.hint is not None))
+            levels = np.array(pairs.contexts.levels + pairs.actions.levels)
             estimator = clone(estimator).set_params(categorical_features=levels > 0)
             inputs[:, np.isnan(inputs).all(axis=0)] = 0  # It cannot bin a column with no values.
         return cls(fitted_to_shares(estimator, inputs, share, weight, seed))
 
     def log_odds(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> Floats:
+        return self.scores(encoder, contexts, pairs, partial(log_odds, self.model))
+
+    def scores(self, encoder: Encoder, contexts: Contexts, pairs: Pairs, predict: Callable[[Any], Floats]) -> Floats:
         sides = _sides(self.model, encoder, contexts, pairs)
         widths = [1 + (side.nnz // max(side.shape[0], 1) if sparse.issparse(side) else side.shape[1]) for side in sides]
         step = max(PAIR_CELLS // (widths[0] * widths[1] if is_linear(self.model) else sum(widths)), 1)
@@ -103,7 +108,7 @@ class Shared:
         scores = np.zeros(pairs.index.shape)
         for start in range(0, len(rows), step):
             some = rows[start : start + step], columns[start : start + step]
-            scores[some] = log_odds(self.model, _joined(self.model, sides, pairs, *some))
+            scores[some] = predict(_joined(self.model, sides, pairs, *some))
         return scores
 
 
@@ -126,8 +131,6 @@ def _joined(estimator: Any, sides: tuple[Any, Any], pairs: Pairs, rows: Ints, co
     parts = [sides[0][rows], sides[1][pairs.index[rows, columns]]]
     if is_linear(estimator):
         parts.append(_crossed(*map(sparse.csr_array, parts)))
-    if pairs.hint is not None:
-        parts.append(pairs.hint[rows, columns][:, None])
     if not any(map(sparse.issparse, parts)):
         return np.hstack(parts)
     return narrowed(sparse.hstack(list(map(sparse.csr_array, parts)), format="csr"))

@@ -27,9 +27,7 @@ class Direct:
     def fit(
         cls, estimator: Any, encoder: Encoder, sample: Contexts, pairs: Pairs, share: Floats, weight: Floats, seed: int
     ) -> Direct:
-        span = max(int(np.ptp(sample.position)), 1)
-        aged = replace(pairs, age=(sample.position.max() - sample.position) / span)
-        return cls(clone(estimator).fit(aged, share, weight))
+        return cls(clone(estimator).fit(pairs, share, weight))
 
     def log_odds(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> Floats:
         return self.model.decision_function(pairs)
@@ -42,7 +40,7 @@ class OutcomeModel(Policy):
     low: float  # The model predicts a share of the way from the lowest outcome to the highest.
     high: float
     offset: float = 0.0
-    hint: OutcomeModel | None = None  # Its scores are one more feature.
+    hint: OutcomeModel | None = None  # Its scores are one more feature, for an estimator that takes pairs.
 
     @classmethod
     def fit(
@@ -53,21 +51,20 @@ class OutcomeModel(Policy):
         seed: int = 0,
         *,
         target: Floats | None = None,
+        span: tuple[float, float] | None = None,
         hint: OutcomeModel | None = None,
     ) -> OutcomeModel:
         """Any scikit-learn classifier or regressor, fitted to the sample's reward unless given another target."""
         target = sample.reward if target is None else target
-        low, high = float(target.min()), float(target.max())
+        low, high = span or (float(target.min()), float(target.max()))
         if low == high:
             return cls(encoder, None, low, high)
         share, weight, offset = (target - low) / (high - low), sample.events, 0.0
         takes_pairs = getattr(estimator, "takes_pairs", False)
-        if ((share == 0) | (share == 1)).all() and (takes_pairs or not is_regressor(estimator)):
-            # Thinning one class only shifts the log-odds. Undoing that afterwards is less noisy than weighting.
-            failure, success = weight[share == 0].mean(), weight[share == 1].mean()
-            weight, offset = weight / np.where(share == 1, success, failure), float(np.log(success / failure))
+        if takes_pairs or not is_regressor(estimator):
+            weight, offset = balanced(share, weight)
         layout = Direct if takes_pairs else PerAction if PerAction.suits(estimator, encoder) else Shared
-        pairs = replace(encoder.logged_pairs(sample), hint=hint and hint.logged_log_odds(sample))
+        pairs = replace(encoder.logged_pairs(sample), hint=hint.logged_log_odds(sample, encoder) if hint else None)
         return cls(encoder, layout.fit(estimator, encoder, sample, pairs, share, weight, seed), low, high, offset, hint)
 
     @property
@@ -78,22 +75,23 @@ class OutcomeModel(Policy):
         """Rows × choices."""
 
         def score() -> Floats:
-            hint = self.hint and self.hint.log_odds(contexts)
+            hint = self.hint.log_odds(contexts) if self.hint else None
             return self._scored(contexts, replace(self.encoder.pairs(contexts), hint=hint))
 
         return contexts.remembered(self, score)
 
-    def logged_log_odds(self, batch: Batch) -> Floats:
-        """Rows × 1, for the logged action alone."""
-        hint = self.hint and self.hint.logged_log_odds(batch)
-        return self._scored(batch, replace(self.encoder.logged_pairs(batch), hint=hint))
+    def logged_log_odds(self, sample: Batch, fitting: Encoder) -> Floats:
+        """Rows × 1, for the logged action alone. To a model from an earlier log, no row of the sample is old."""
+        pairs = self.encoder.logged_pairs(sample)
+        hint = self.hint.logged_log_odds(sample, fitting) if self.hint else None
+        return self._scored(sample, replace(pairs, hint=hint, age=pairs.age if fitting is self.encoder else None))
 
     def rewards(self, contexts: Contexts) -> Floats:
         """The expected reward of each choice."""
         return self.low + (self.high - self.low) * expit(self.log_odds(contexts), dtype=float)
 
     def probabilities(self, contexts: Contexts) -> Floats:
-        return contexts.choices.best(self.log_odds(contexts))
+        return contexts.remembered((self, "best"), lambda: contexts.choices.best(self.log_odds(contexts)))
 
     def _scored(self, contexts: Contexts, pairs: Pairs) -> Floats:
         if self.layout is None:
@@ -101,17 +99,12 @@ class OutcomeModel(Policy):
         return self.layout.log_odds(self.encoder, contexts, pairs) + self.offset
 
 
-@dataclass(frozen=True, eq=False)
-class Blend(Policy):
-    """The best action by a weighted sum of several models' log-odds."""
+def balanced(share: Floats, weight: Floats) -> tuple[Floats, float]:
+    """Thinning one of two classes only shifts the log-odds, and undoing that afterwards is less noisy than weighting.
 
-    models: list[OutcomeModel]
-    shares: list[float]
-
-    @property
-    def needs(self) -> Needs:
-        return Needs.union(model.needs for model in self.models)
-
-    def probabilities(self, contexts: Contexts) -> Floats:
-        scores = [share * model.log_odds(contexts) for model, share in zip(self.models, self.shares, strict=True)]
-        return contexts.choices.best(np.sum(scores, axis=0))
+    Returns the weights to fit with, and the shift.
+    """
+    if not ((share == 0) | (share == 1)).all():
+        return weight, 0.0
+    failure, success = weight[share == 0].mean(), weight[share == 1].mean()
+    return weight / np.where(share == 1, success, failure), float(np.log(success / failure))

@@ -116,5 +116,5 @@ class Batch(Contexts):
         """`weight`, with the ones written out."""
         return np.ones(len(self)) if self.weight is None else self.weight
 
-    def at_logged(self, per_choice: Floats) -> Floats:
+    def at_logged(self, per_choice: np.ndarray) -> np.ndarray:
         return per_choice[np.arange(len(self)), self.chosen]

@@ -24,12 +24,16 @@ class Census:
     lowest_reward: float
     highest_reward: float
     smallest_propensity: float  # NaN unless the log has a column of them.
+    smallest_chance: float  # The same, over the event weight.
+    most_candidates: int  # In one row; 0 where rows list none.
     rewards: Counter[float]  # Rows at each of the commonest rewards.
     actions: pl.Series  # Those shown. Empty where actions are amounts, or rows list their own candidates.
 
     @classmethod
     def of(cls, batch: Batch) -> Census:
-        listed = "candidates" in batch.frame or batch.action.dtype.is_float()
+        offers = "candidates" in batch.frame
+        listed = offers or batch.action.dtype.is_float()
+        propensity = batch.propensity if "propensity" in batch.frame else np.full(1, np.nan)
         common = batch.frame["reward"].value_counts(name="rows").top_k(COMMON_REWARDS, by="rows")
         return cls(
             rows=len(batch),
@@ -37,7 +41,9 @@ class Census:
             total_reward=float((batch.events * batch.reward).sum()),
             lowest_reward=float(batch.reward.min()),
             highest_reward=float(batch.reward.max()),
-            smallest_propensity=float(batch.propensity.min()) if "propensity" in batch.frame else np.nan,
+            smallest_propensity=float(propensity.min()),
+            smallest_chance=float((propensity / batch.events).min()),
+            most_candidates=int(batch.frame["candidates"].list.len().to_numpy().max()) if offers else 0,
             rewards=Counter(dict(common.iter_rows())),
             actions=pl.Series(dtype=pl.String) if listed else batch.action.unique().cast(pl.String),
         )
@@ -50,6 +56,8 @@ class Census:
             min(self.lowest_reward, other.lowest_reward),
             max(self.highest_reward, other.highest_reward),
             min(self.smallest_propensity, other.smallest_propensity),
+            min(self.smallest_chance, other.smallest_chance),
+            max(self.most_candidates, other.most_candidates),
             Counter(dict((self.rewards + other.rewards).most_common(COMMON_REWARDS))),
             _within_limit(pl.concat([self.actions, other.actions]).unique()),
         )

@@ -76,14 +76,23 @@ class Log(Printable):
         """The rows at those positions. Its actions are still the whole log's."""
         return replace(self, window=(start, stop))
 
-    @cached_property
+    @property
     def census(self) -> Census:
+        return self._counted[0]
+
+    @property
+    def tally(self) -> Tally:
+        """What became of the log's records."""
+        return self._counted[1]
+
+    @cached_property
+    def _counted(self) -> tuple[Census, Tally]:
         # It is a pass before the actions or propensities can be known, so it must not ask for them.
         task = Task(self._reader(NOTHING), Census.of, self.window, fold=True)
         results, tally = merged(self._run(task), fold=True)
         if not results:
             raise self.empty(tally)
-        return results[0]
+        return results[0], tally
 
     @property
     def actions(self) -> pl.Series:

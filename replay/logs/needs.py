@@ -46,6 +46,16 @@ class Needs:
     def names(self) -> list[str]:
         return sorted({name for name, _ in self.columns})
 
+    @property
+    def keys(self) -> list[str]:
+        return sorted(key(*column) for column in self.columns)
+
+    @property
+    def inputs(self) -> list[tuple[str, Kind]]:
+        """The columns that serve as context, and not as a policy's ready-made answers."""
+        context = (Kind.CONTEXT, Kind.CATEGORY, Kind.MEASURE, Kind.MOMENT)
+        return sorted((column for column in self.columns if column[1] in context), key=lambda column: key(*column))
+
 
 NOTHING = Needs()
 CHOICES = Needs(choices=True)

@@ -17,23 +17,21 @@ MAX_SAMPLE_CELLS = 40_000_000  # Rows × columns, so that a wide context shrinks
 
 @dataclass(frozen=True)
 class Sampler:
-    """Keeps about `size` of the first rows of a log, half of them with an unusual outcome if there are enough.
-
-    A row's draw follows from its position, so a sample of more rows holds a thinner one of fewer.
-    """
+    """Keeps about `size` of the first rows of a log, half of them with an unusual outcome if there are enough."""
 
     size: int
     usual_reward: float
     unusual_share: float
     seed: int
+    start: int  # The log's first position.
 
     @classmethod
     def for_log(cls, log: Log, needs: Needs, size: int = SAMPLE_ROWS, seed: int = 0) -> Sampler:
         census = log.census
         size = min(size, MAX_SAMPLE_CELLS // max(len(needs.columns), 1))
-        return cls(size, census.usual_reward, census.unusual_rows / census.rows, seed)
+        return cls(size, census.usual_reward, census.unusual_rows / census.rows, seed, log.window[0])
 
-    def chance(self, batch: Batch, rows: int | Floats) -> Floats:
+    def chance(self, batch: Batch, rows: int) -> Floats:
         """Each row's chance of being in a sample of that many rows."""
         unusual = np.maximum(self.unusual_share * rows, 1)
         usual = np.maximum(rows - unusual, 1)
@@ -41,15 +39,19 @@ class Sampler:
         chances = (self.size - unusual_kept) / usual, unusual_kept / unusual
         return np.minimum(np.where(batch.reward == self.usual_reward, *chances), 1.0)
 
-    def thin(self, batch: Batch, rows: int | Floats) -> Batch:
-        return batch.take(draws_at(batch.position, self.seed, "sample") < self.chance(batch, rows))
+    def thin(self, batch: Batch, stop: int) -> Batch:
+        """Those of the batch that are in the sample of the rows before `stop`."""
+        if batch.position[0] >= stop:
+            return batch.take(np.zeros(0, int))
+        draws = batch.remembered(("sample", self.seed), lambda: draws_at(batch.position, self.seed, "sample"))
+        return batch.take((draws < self.chance(batch, stop - self.start)) & (batch.position < stop))
 
-    def weigh(self, kept: Batch, rows: int) -> Batch:
+    def weigh(self, kept: Batch, stop: int) -> Batch:
         """Make each kept row stand for those that were not."""
-        return kept.with_columns(weight=kept.events / self.chance(kept, rows))
+        return kept.with_columns(weight=kept.events / self.chance(kept, stop - self.start))
 
 
 def draw_sample(log: Log, needs: Needs, size: int = SAMPLE_ROWS, seed: int = 0) -> Batch:
     """One batch whose weighted sums estimate the log's. It is not cut to fit: use `pieces` for per-choice arrays."""
-    sampler, rows = Sampler.for_log(log, needs, size, seed), log.census.rows
-    return sampler.weigh(Batch.concat(list(log.map(lambda batch: sampler.thin(batch, rows), needs))), rows)
+    sampler, stop = Sampler.for_log(log, needs, size, seed), log.window[1] or log.window[0] + log.census.rows
+    return sampler.weigh(Batch.concat(list(log.map(lambda batch: sampler.thin(batch, stop), needs))), stop)

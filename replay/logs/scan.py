@@ -89,13 +89,40 @@ def scan(
         roles,
         declared_actions=declared,
         action_features=read_action_features(side_table, roles.action),
-        side_files=(str(side_table),) if isinstance(side_table, str | PathLike) else (),
+        side_files=_files(side_table),
         categorical=match_columns(options.get("categorical", ()), columns),
         selection=Selection.parse(where, since, until, roles, columns),
         skip_invalid=skip_invalid,
         scheduler=scheduler,
         progress=progress,
     )
+
+
+def scan_contexts(
+    data: Any,
+    known_actions: pl.Series | None,
+    known_candidates: str | None,
+    *,
+    candidates: str | None = None,
+    actions: str | Iterable[object] | None = None,
+    action_features: Any = None,
+    format: str | None = None,
+    scheduler: Any = None,
+) -> Log:
+    """Open rows that hold no action or outcome yet, for a policy that knows those actions or that column."""
+    sources = tuple(open_sources(data, format))
+    candidates = candidates or known_candidates
+    table = read_action_features(action_features, None)
+    offered = declared_actions(actions) if actions is not None else known_actions if table is None else table[:, 0]
+    if isinstance(offered, int):
+        raise ReplayError("To predict, --actions must list the ids on offer, as in --actions shoes,hats,bags.")
+    listed = candidates and find_column(candidates, sources[0].schema, sources[0].name)
+    roles = Roles(candidates=listed, continuous=not listed and offered is None)
+    return Log(sources, roles, None if candidates else offered, table, _files(action_features), scheduler=scheduler)
+
+
+def _files(data: Any) -> tuple[str, ...]:
+    return (str(data),) if isinstance(data, str | PathLike) else ()
 
 
 def _roles(options: Mapping[str, Any], columns: Collection[str]) -> Roles:
@@ -159,7 +186,9 @@ def read_action_features(data: Any, action: str | None) -> pl.DataFrame | None:
     try:
         key = own[0] if own else conventional(["action"], named)[0]
     except ReplayError as error:
-        raise ReplayError(f"{table.name} needs a column of action ids named {action or 'action'!r}.") from error
+        if action:
+            raise ReplayError(f"{table.name} needs a column of action ids named {action!r}.") from error
+        key = named[0]
     table = replace(table, categorical=(key,))
     names = [key, *(name for name in named if name != key)]
     frames = list(table.map(lambda batch: batch.table(names), Needs.of(names)))

@@ -43,6 +43,7 @@ class Function(Policy):
     function: Callable[[pl.DataFrame], Any]
     columns: tuple[str, ...]
     actions: pl.Series
+    spec: str | None = None  # Where it was imported from, by which it can be stored.
 
     @property
     def needs(self) -> Needs:

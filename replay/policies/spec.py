@@ -8,6 +8,7 @@ import runpy
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
@@ -55,9 +56,14 @@ def _name_of(given: Any) -> tuple[str, Any]:
     return "uniform" if isinstance(given, Uniform) else getattr(given, "__name__", type(given).__name__), given
 
 
-def as_policy(given: Any, log: Log, name: str = "The policy") -> Policy:
-    """A SPEC, a function, a Polars expression, a fitted classifier or a policy, checked against the log."""
+def as_policy(given: Any, log: Log, name: str = "The policy", spec: Any = None) -> Policy:
+    """A SPEC, a function, a Polars expression, a fitted classifier or a policy, checked against the log.
+
+    `spec` is where an object that is already loaded came from.
+    """
     policy = _resolved(loaded(given), log, name)
+    if isinstance(policy, Function) and isinstance(spec, str):
+        policy = replace(policy, spec=spec)
     for column in map(log.column, policy.needs.names):
         if column == log.roles.outcome:
             raise ReplayError(f"{name} reads {column!r}, the outcome, which no policy can know. Use other columns.")
@@ -65,19 +71,18 @@ def as_policy(given: Any, log: Log, name: str = "The policy") -> Policy:
     return policy
 
 
-def loaded(given: Any) -> Any:
+def loaded(given: Any, trust: str | Iterable[str] = ()) -> Any:
     """The object that a file or module SPEC names. Anything else comes back as it is."""
     if not isinstance(given, str | os.PathLike):
         return given
     spec = os.fspath(given)
     if spec == "uniform" or spec.partition(":")[0] in COLUMN_SPECS:
         return spec
-    where, colon, attribute = spec.rpartition(":")
     if spec.endswith(".replay") or (Path(spec).is_file() and not spec.endswith(".py")):
         from replay.policies.storage import load
 
-        return load(spec)
-    return _imported(where, attribute) if colon and where else spec
+        return load(spec, trust)
+    return imported(spec) if spec.rpartition(":")[0] else spec
 
 
 def _resolved(given: Any, log: Log, name: str) -> Policy:
@@ -131,7 +136,8 @@ def _score_columns(pattern: str, columns: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def _imported(where: str, attribute: str) -> Any:
+def imported(spec: str) -> Any:
+    where, _, attribute = spec.rpartition(":")
     is_file = where.endswith(".py")
     if is_file and not Path(where).is_file():
         raise ReplayError(f"There is no file {where}. Check the path in {where}:{attribute}.")

@@ -38,6 +38,7 @@ class Plot:
     title: str
     draw: Callable[[Axes], None]
     caption: str = ""  # How to read it; also the picture's alternative text.
+    inches: float = 3.2  # Its height on a page.
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,38 @@
 
 from __future__ import annotations
 
+import warnings
+from io import BytesIO
+from textwrap import fill
+
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from replay.report.document import Plot
+from replay.report.text import printable
+
+LETTERS_PER_INCH = 10
 
 
 def draw(plot: Plot, ax: Axes | None = None) -> Axes:
-    with matplotlib.rc_context({"text.parse_math": False}):
+    """Names from a log are drawn as they are, and never read as mathematics."""
+    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
         if ax is None:
             from matplotlib import pyplot
 
             ax = pyplot.subplots(layout="constrained")[1]
         plot.draw(ax)
-        ax.set_title(plot.title)
-        # The title and axis labels are older than this setting, and ticks would otherwise be made after it.
-        for text in (ax.title, ax.xaxis.label, ax.yaxis.label, *ax.get_xticklabels(), *ax.get_yticklabels()):
-            text.set_parse_math(False)
+        ax.set_title(fill(printable(plot.title), int(LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi) + 5))
     return ax
+
+
+def as_svg(plot: Plot, inches: float) -> bytes:
+    """Text stays text, so that the reader's own fonts draw every script."""
+    style = {"svg.fonttype": "none", "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure, picture = Figure(figsize=(inches, plot.inches), layout="constrained"), BytesIO()
+        draw(plot, figure.subplots())
+        figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
+    return picture.getvalue()

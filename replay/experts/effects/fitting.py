@@ -40,12 +40,12 @@ class Block:
 
 
 class Fit:
-    def __init__(self, target: Floats, weight: Floats) -> None:
+    def __init__(self, target: Floats, weight: Floats, offset: Floats) -> None:
         self.target, self.weight = target.astype(np.float32), (weight / weight.mean()).astype(np.float32)
         self.is_binary = bool(((target == 0) | (target == 1)).all())
         mean = np.clip(np.average(target, weights=weight), 1e-9, 1 - 1e-9)
-        self.intercept = float(np.log(mean / (1 - mean)))
-        self.scores = np.full(len(target), self.intercept, np.float32)
+        self.intercept = float(np.log(mean / (1 - mean)) - offset.mean())
+        self.scores = (self.intercept + offset).astype(np.float32)
         self.blocks: list[Block] = []
         self._own_row = np.arange(len(target), dtype=np.int32)[:, None]
         self._priors: dict[str, Floats] = {}

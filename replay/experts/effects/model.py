@@ -36,22 +36,26 @@ class CrossedEffects(RegressorMixin, BaseEstimator):
     """A logistic model shared by all actions, with shrunken terms for each action and for its features.
 
     It starts from straight lines and categories, then adds the curves, the pairs of columns and the drift over the
-    log for which it finds evidence. X is `Pairs`, and y lies in [0, 1].
+    log for which it finds evidence. X is `Pairs`, and y lies in [0, 1]. `hint_weight` is what the hint
+    is presumed to count for, before the data speak.
     """
 
     takes_pairs = True
 
-    def __init__(self, max_terms: int = 200, max_sweeps: int = 8) -> None:
+    def __init__(self, max_terms: int = 200, max_sweeps: int = 8, hint_weight: float = 0.0) -> None:
+        self.hint_weight = hint_weight
         self.max_terms = max_terms
         self.max_sweeps = max_sweeps
 
     def fit(self, X: Pairs, y: Floats, sample_weight: Floats | None = None) -> CrossedEffects:
-        fit = Fit(y, np.ones(len(y)) if sample_weight is None else sample_weight)
+        offset = np.zeros(len(y)) if X.hint is None else self.hint_weight * X.hint[:, 0]
+        fit = Fit(y, np.ones(len(y)) if sample_weight is None else sample_weight, offset)
         search = _Search(fit, X, self.max_terms, self.max_sweeps)
         search.run()
         self.intercept_ = fit.intercept
         self.hint_ = 0.0 if search.hint is None else float(search.hint.effects[0] / search.hint_spread)
         self.intercept_ -= self.hint_ * search.hint_centre
+        self.hint_ += self.hint_weight
         self.terms_ = [
             Term(*cross, block.effects.astype(np.float32))
             for cross, block in search.blocks.items()
@@ -101,7 +105,7 @@ class _Search:
     def run(self) -> None:
         plain = [(s,) for s in self.context_shapes if s.kind in PLAIN and not self._is_age(s)]
         curved = [(s,) for s in self.context_shapes if (s,) not in plain]
-        actions = [(s,) for s in self.action_shapes if s.kind in PLAIN]
+        actions: list[Shapes] = [(s,) for s in self.action_shapes if s.kind in PLAIN]
         curved_actions = [(s,) for s in self.action_shapes if s.kind not in PLAIN]
         self._grow([*product([()], actions), *product(plain, [()])], share=0.3)
         actions = self._strongest(actions, side=1, most=max(MAX_CROSSES // max(len(plain + curved), 1), 2))

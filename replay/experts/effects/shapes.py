@@ -99,6 +99,7 @@ class Bases:
             if shape.column not in self._angles:
                 self._angles[shape.column] = np.interp(values, knots, np.linspace(0, np.pi, len(knots))).astype("f4")
             return self.dense(np.where(missing, 0, np.cos(shape.order * self._angles[shape.column]) * 2**0.5))
+        codes: np.ndarray
         if shape.kind == "levels":
             width, codes = self.features.levels[shape.column], values
         else:

@@ -1,0 +1,100 @@
+"""Recognising a policy's own training rows, in whatever file they come back, without keeping any of them."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from zlib import crc32
+
+import numpy as np
+import polars as pl
+
+from replay.arrays import Ints, mixed
+from replay.logs.batch import Batch
+from replay.logs.log import Log
+from replay.logs.needs import Kind, Needs
+from replay.logs.values import as_ids
+
+MARKS = 512
+COLUMNS = 8
+STRETCHES, STRETCH_ROWS = 64, 800
+WINDOWS = (1, 4, 16, 64)
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Hashes of some windows of consecutive rows: of single rows, where those seldom repeat by chance."""
+
+    columns: dict[str, str]  # Names, and their kinds.
+    window: int
+    marks: Ints
+    chance: float  # That two unrelated windows match.
+
+    @staticmethod
+    def stretches(batch: Batch, rows: int) -> Batch:
+        """Runs of consecutive rows, spread over a log of that size."""
+        return batch.take(batch.position % max(rows // STRETCHES, STRETCH_ROWS) < STRETCH_ROWS)
+
+    @classmethod
+    def of(cls, stretches: Batch, needs: Needs) -> Fingerprint:
+        readable = sorted((name, kind.name) for name, kind in needs.columns)
+        plain = [pair for pair in readable if _is_plain(stretches.column(pair[0], Kind[pair[1]]))]
+        columns = dict(plain[:COLUMNS])
+        for window in WINDOWS:
+            hashes = _hashes(stretches, columns, window)
+            distinct, counts = np.unique(hashes, return_counts=True)
+            if len(distinct) >= 0.999 * len(hashes):
+                break
+        chance = ((counts * (counts - 1)).sum() + 2) / max(len(hashes) ** 2, 1)
+        return cls(columns, window, distinct[counts == 1][:MARKS], float(chance))
+
+
+def any_in(fingerprints: list[Fingerprint], log: Log) -> bool:
+    """One pass serves them all, however often a policy has been resumed."""
+    alike: dict[tuple[tuple[tuple[str, str], ...], int], list[Ints]] = defaultdict(list)
+    for each in fingerprints:
+        alike[tuple(each.columns.items()), each.window].append(each.marks)
+    marks = {way: np.concatenate(several) for way, several in alike.items()}
+
+    def matches(batch: Batch) -> Counter[int]:
+        found: Counter[int] = Counter()
+        for (columns, window), wanted in marks.items():
+            hashes = _hashes(batch, dict(columns), window)
+            found.update(np.intersect1d(hashes[hashes <= wanted.max(initial=0)], wanted).tolist())
+        return found
+
+    found, tally = log.fold(matches, Needs(frozenset((n, Kind[kind]) for columns, _ in marks for n, kind in columns)))
+    return any(
+        len(found.keys() & each.marks.tolist()) >= min(3 + 4 * by_chance, max(len(each.marks), 2))
+        for each in fingerprints
+        for by_chance in [len(each.marks) * tally.rows * each.chance]
+    )
+
+
+def _is_plain(values: pl.Series) -> bool:
+    return not values.dtype.is_nested() and not values.dtype.is_temporal()
+
+
+def _hashes(batch: Batch, columns: dict[str, str], window: int) -> Ints:
+    """The outcome is left out, since it may be coded in many ways."""
+    hashes: Ints = np.zeros(len(batch), np.uint64)
+    labels = [batch.column(name, Kind[kind]) for name, kind in columns.items()]
+    for values in (
+        batch.action if batch.action.dtype.is_float() else batch.action.cast(pl.String),
+        batch.frame["propensity"],
+        *labels,
+    ):
+        hashes = hashes * np.uint64(0x100000001B3) + _tokens(values)
+    hashes, width = mixed(hashes), 1
+    while width < window:
+        hashes, width = mixed(hashes[:-width] * np.uint64(3) + hashes[width:]), 2 * width
+    return hashes
+
+
+def _tokens(values: pl.Series) -> Ints:
+    """Polars' own hash changes between its versions, so it cannot be stored."""
+    if values.dtype.is_numeric() or values.dtype == pl.Boolean:
+        return values.cast(pl.Float32).fill_nan(None).fill_null(0).to_numpy().view(np.uint32).astype(np.uint64)
+    distinct = values.drop_nulls().unique()
+    checksums = pl.Series([crc32((text or "").encode()) for text in as_ids(distinct)], dtype=pl.UInt64)
+    return values.replace_strict(distinct, checksums, default=0, return_dtype=pl.UInt64).to_numpy()

@@ -1,0 +1,130 @@
+"""A trained policy: what `train` judges, what is saved, and what is put to work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from replay.arrays import Floats
+from replay.errors import ReplayError, listed
+from replay.files import PathName
+from replay.logs.batch import Batch, Contexts
+from replay.logs.log import Log
+from replay.logs.needs import Needs
+from replay.policies.base import Policy
+from replay.policies.fingerprint import Fingerprint, any_in
+from replay.report.document import Document, Printable
+
+OWN_ROWS = "It was trained on rows of this log, which flatter it. Evaluate it on later rows."
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How a policy came to be."""
+
+    learner: str
+    rows: int
+    outcome: str
+    higher_is_better: bool
+    context: list[str]
+    weights: dict[str, float] = field(default_factory=dict)  # By expert.
+    default_experts: bool = False
+    leaks: list[str] = field(default_factory=list)
+    fingerprints: list[Fingerprint] = field(default_factory=list)
+    holdout: dict[str, Any] | None = None  # As `evaluate --json` gives it.
+
+    @classmethod
+    def of(
+        cls, learner: str, log: Log, rows: int, needs: Needs, stretches: list[Batch], earlier: LearnedPolicy | None
+    ) -> Provenance:
+        roles, fingerprint = log.roles, Fingerprint.of(Batch.concat(stretches), needs)
+        context = [name for name in dict.fromkeys([*roles.context, *needs.names]) if name in needs.names]
+        history = cls(learner, rows, str(roles.outcome), roles.higher_is_better, context, fingerprints=[fingerprint])
+        if earlier is None:
+            return history
+        past = earlier.history
+        return replace(history, rows=past.rows + rows, leaks=past.leaks, fingerprints=[*past.fingerprints, fingerprint])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LearnedPolicy(Policy, Printable):
+    core: Policy
+    explore: float
+    actions: pl.Series | None  # None where each row lists its candidates, or the action is an amount.
+    candidates: str | None
+    history: Provenance
+    probe: pl.DataFrame  # Made-up rows, by which a saved policy is checked when it is loaded.
+
+    @property
+    def needs(self) -> Needs:
+        return self.core.needs
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        probabilities = self.core.probabilities(contexts)
+        if not self.explore:
+            return probabilities
+        return (1 - self.explore) * probabilities + self.explore * contexts.choices.uniform()
+
+    def logged_probability(self, batch: Batch) -> Floats:
+        floor = self.explore / batch.choices.counts if self.explore else 0.0
+        return (1 - self.explore) * self.core.logged_probability(batch) + floor
+
+    def check(self, log: Log) -> None:
+        """A log of other actions altogether would make every score a guess."""
+        self.core.check(log)
+        is_fixed = not log.roles.candidates and log.action_features is None
+        if is_fixed and self.actions is not None and not self.actions.is_in(log.actions.implode()).any():
+            raise ReplayError(
+                f"The policy's actions ({listed(self.actions, 5)}) are not the log's ({listed(log.actions, 5)})."
+                " Check --action."
+            )
+
+    def doubts(self, log: Log) -> list[str]:
+        return [*self.core.doubts(log), *self.history.leaks, *[OWN_ROWS] * any_in(self.history.fingerprints, log)]
+
+    def predict_proba(self, contexts: Any, **options: Any) -> Floats:
+        """Rows × actions, the columns following `actions`; with candidates, each row's own list, padded with 0.
+
+        `contexts` is anything that `replay.scan` reads, and `options` are those of `replay.predict`.
+        """
+        from replay.prediction import probabilities_of
+
+        return probabilities_of(self, contexts, **options)
+
+    def predict(self, contexts: Any, seed: int | None = None, **options: Any) -> pl.DataFrame:
+        """An `action` drawn for each context, and its `propensity`."""
+        from replay.prediction import predictions
+
+        return pl.concat(predictions(self, contexts, seed=seed, **options))
+
+    def decide(
+        self,
+        context: Mapping[str, Any],
+        candidates: Iterable[object] | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> tuple[Any, float]:
+        """One action and its propensity, for a context given as a dict."""
+        from replay.prediction import decide
+
+        return decide(self, context, candidates, rng)
+
+    def save(self, path: PathName) -> Path:
+        from replay.policies.storage import save
+
+        return save(self, path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `replay show --json` prints."""
+        facts = {name: value for name, value in vars(self.history).items() if name != "fingerprints"}
+        actions = None if self.actions is None else self.actions.to_list()
+        return facts | {"explore": self.explore, "actions": actions, "candidates": self.candidates}
+
+    def document(self) -> Document:
+        from replay.report.views.policy import describe_policy
+
+        return describe_policy(self)

@@ -1,0 +1,117 @@
+"""A training run: the verdict on the frozen policy, then how the learner got there."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from replay.report.document import Document, Notes, Plot, Table
+from replay.report.text import printable
+from replay.report.views.figures import Figures
+from replay.report.views.log import left_out
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from replay.training.result import Training
+
+QUESTIONS = {
+    "ips": "Replay in ips mode: what the learner could learn from this log.",
+    "rejection": "Replay in rejection mode: how the learner would have done live.",
+}
+SHOWN_EXPERTS, DRAWN_EXPERTS = 20, 6
+HELD_OUT_NOTES = ("Why there is no verdict", "How much more data", "Keep in mind")
+
+
+def describe_training(result: Training) -> Document:
+    figures = Figures.resolving(abs(result.replay.logged) / 10, result.is_rate)
+    if result.holdout:
+        judged = result.holdout.document()
+    else:
+        judged = Document("", "The policy was trained on every row, so it has no verdict. Evaluate it on a later log.")
+    notes = [block for block in judged.blocks if isinstance(block, Notes) and block.title in HELD_OUT_NOTES]
+    warnings = [f"{each.name}: {each.warning}" for each in result.learners if each.warning]
+    warnings += [] if result.holdout else result.policy.history.leaks
+    blocks: list[Table | Notes] = [_values(result, figures), *notes, Notes("Warnings", warnings), _experts(result, figures)]
+    source = [*result.source, ("rows", f"{result.rows:,}"), ("learner", result.replay.name)]
+    return replace(
+        judged,
+        title="Training",
+        headline=judged.headline[0].upper() + judged.headline[1:],
+        blocks=[*blocks, _learners(result, figures), left_out(result.read)],
+        plots=[*_plots(result, figures), *(plot for plot in judged.plots if plot.name != "weights")],
+        source=source + [("explore", f"{result.policy.explore:g}")] * bool(result.policy.explore),
+    )
+
+
+def _shown(value: float | None, figures: Figures) -> str:
+    return "none" if value is None else figures.value(value)
+
+
+def _values(result: Training, figures: Figures) -> Table:
+    replay, rows, caption = result.replay, [], QUESTIONS[result.replay.mode]
+    if held := result.holdout:
+        frozen, count = held.policies[0], f"{held.rows:,}"
+        for label, each in (("frozen policy, held-out rows", frozen), ("production, held-out rows", held.logged)):
+            rows.append([label, count, figures.value(each.value), figures.values(each.low, each.high)])
+        lift = f"{figures.lift(frozen.lift.value)} ({figures.lifts(frozen.lift.low, frozen.lift.high)})"
+        caption = f"Held-out lift: {lift}{' points' * result.is_rate}, verdict: {frozen.verdict}. {caption}"
+    rows.append(["learner while learning", f"{replay.rows:,}", _shown(replay.value, figures), ""])
+    rows.append(["production, replayed rows", f"{replay.offered:,}", figures.value(replay.logged), ""])
+    level = f"{held.settings.confidence * 100:.10g}% interval" if held else ""
+    return Table("", ["", "rows", result.policy.history.outcome, level], rows, caption=caption)
+
+
+def _experts(result: Training, figures: Figures) -> Table:
+    ranked = sorted(result.weights.items(), key=lambda item: -item[1])
+    rows = [[name, f"{weight:.3f}", figures.value(result.replay.experts[name])] for name, weight in ranked]
+    regret = result.replay.regret
+    caption = "" if regret is None else f"Regret against the best expert: {figures.lift(regret).removeprefix('+')}"
+    caption += " points a row." if result.is_rate else " a row."
+    caption += f" The {SHOWN_EXPERTS} heaviest of {len(rows):,} are shown." * (len(rows) > SHOWN_EXPERTS)
+    return Table("Experts", ["expert", "final weight", "value in the replay"], rows[:SHOWN_EXPERTS], caption=caption)
+
+
+def _learners(result: Training, figures: Figures) -> Table:
+    rows = [
+        [each.name, f"{each.rows:,}", _shown(each.value, figures), "chosen" * (each is result.replay)]
+        for each in result.learners
+    ]
+    caption = "The winner was chosen before the held-out rows were read."
+    return Table("Learners", ["learner", "rows", "value", ""], rows if len(rows) > 1 else [], "lrrl", caption)
+
+
+def _plots(result: Training, figures: Figures) -> list[Plot]:
+    learning = Plot(
+        "learning",
+        "The learner against production",
+        partial(_draw_learning, result, figures),
+        "The mean so far, with each row scored before it was learned from. It starts noisy and settles.",
+    )
+    caption = "The trust that the learner put in each expert as the log went by."
+    weights = Plot("experts", "Expert weights", partial(_draw_weights, result), caption)
+    return [] if result.curve.is_empty() else [learning, weights] if result.weights else [learning]
+
+
+def _draw_learning(result: Training, figures: Figures, ax: Axes) -> None:
+    curve = result.curve
+    ax.plot(curve["row"], curve["learner"].cast(float) * figures.scale, label=printable(result.replay.name))
+    ax.plot(curve["row"], curve["production"] * figures.scale, "--", color="0.35", label="production")
+    _finish(ax, f"{result.policy.history.outcome}{', %' * result.is_rate}")
+
+
+def _draw_weights(result: Training, ax: Axes) -> None:
+    curve = result.curve
+    heaviest = sorted(result.weights, key=lambda name: -curve[f"weight:{name}"].sum())[:DRAWN_EXPERTS]
+    for name, style in zip(heaviest, ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (1, 3))], strict=False):
+        ax.plot(curve["row"], curve[f"weight:{name}"], linestyle=style, label=printable(name)[:40])
+    ax.set_ylim(-0.02, 1.02)
+    _finish(ax, "weight")
+
+
+def _finish(ax: Axes, quantity: str) -> None:
+    ax.set(xlabel="row of the log", ylabel=printable(quantity))
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.locator_params(axis="x", nbins=5)
+    ax.legend(ax.lines, [str(line.get_label()) for line in ax.lines])

@@ -1,0 +1,68 @@
+"""The one pass that comes before learning: samples to fit experts on, and what a policy keeps of its rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from replay.logs.batch import Batch
+from replay.logs.log import Log
+from replay.logs.needs import Needs
+from replay.logs.sample import Sampler
+from replay.policies.fingerprint import Fingerprint
+
+SAMPLE_ROWS = 300_000
+EARLY_SAMPLE_ROWS = 60_000  # Experts that only the replay will use are fitted on less.
+PROBE_ROWS = 32
+
+
+@dataclass(frozen=True)
+class Survey:
+    samples: dict[int, Batch]  # By the row before which each was drawn.
+    stretches: Batch
+
+    @classmethod
+    def of(cls, log: Log, needs: Needs, stops: list[int], seed: int) -> Survey:
+        """`stops` ends with the number of training rows."""
+        sizes = [*[EARLY_SAMPLE_ROWS] * (len(stops) - 1), SAMPLE_ROWS]
+        samplers = {stop: Sampler.for_log(log, needs, size, seed) for stop, size in zip(stops, sizes, strict=True)}
+
+        def survey(batch: Batch) -> list[Batch]:
+            drawn = [sampler.thin(batch, stop) for stop, sampler in samplers.items()]
+            return [*drawn, Fingerprint.stretches(batch, stops[-1])]
+
+        *drawn, stretches = map(Batch.concat, zip(*log.between(0, stops[-1]).map(survey, needs), strict=True))
+        weighed = {stop: samplers[stop].weigh(rows, stop) for stop, rows in zip(stops, drawn, strict=True)}
+        return cls(weighed, stretches)
+
+    @property
+    def sample(self) -> Batch:
+        """Of all the training rows."""
+        return self.samples[max(self.samples)]
+
+    def usual_loss(self, stop: int) -> float:
+        """The baseline that the rows before `stop` fix: the loss that most of them have, or else their mean."""
+        sample = self.samples[stop]
+        middle = np.quantile(sample.reward, 0.5, weights=sample.events, method="inverted_cdf")
+        is_usual = np.average(sample.reward == middle, weights=sample.events) > 0.75
+        return 0.0 - float(middle if is_usual else np.average(sample.reward, weights=sample.events))
+
+    def probe(self, needs: Needs, listed: str | None) -> pl.DataFrame:
+        """Rows that belong to nobody: each column is drawn by itself, and text from its commonest values."""
+        frame, rng = self.stretches.frame, np.random.default_rng(0)
+        together = [name for name in frame.columns if name == "candidates" or name.partition(":")[2] == listed]
+        wanted = [name for name in needs.keys if name not in together]
+        columns = [_common(frame[name]) for name in wanted]
+        drawn = [values.gather(rng.integers(len(values), size=PROBE_ROWS)) for values in columns]
+        offers = frame.select(pl.col(together).gather(rng.integers(frame.height, size=PROBE_ROWS)))
+        return pl.DataFrame([pl.Series("position", np.arange(PROBE_ROWS)), *drawn, *offers])
+
+
+def _common(values: pl.Series) -> pl.Series:
+    if values.dtype != pl.String:
+        return values
+    counts = values.to_frame("value").group_by("value", maintain_order=True).len().filter(pl.col("len") > 1)
+    commonest = counts.sort("len", descending=True, maintain_order=True)["value"].head(PROBE_ROWS)
+    return commonest.extend_constant(None, 1).alias(values.name)
