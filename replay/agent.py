@@ -15,6 +15,7 @@ from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
 from replay.observer import AdviceObserver, Observer, observer_for
 from replay.policies.base import Policy
+from replay.policies.fixed import Uniform
 from replay.policies.spec import as_policy, loaded, named
 
 
@@ -32,6 +33,8 @@ class Agent(Policy):
             if not given:
                 raise ReplayError(f"{learner.name} needs experts: give it policies, classifiers or other learners.")
             panel = [_expert(each, name, log, problem) for name, each in named(given, "experts").items()]
+            if _needs_uniform(panel) and getattr(learner, "prior", None) is None:
+                panel.append(Uniform())
         observer = observer_for(learner, log, panel, problem.seed)
         return cls(observer, observer.start(learner, problem))
 
@@ -61,13 +64,21 @@ class Agent(Policy):
 
 
 class _Pupil(Agent):
-    """It learns from the rounds that its master plays, as from a log."""
+    """It learns from the rounds that its master plays, as from a log, and its advice explores."""
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        return self.state.probabilities(self.observer.observe(contexts), frozen=False)
+
+
+def _needs_uniform(panel: list[Policy]) -> bool:
+    """An expert that learns must be shown actions that no expert would advise yet."""
+    return any(isinstance(expert, _Pupil) for expert in panel) and Uniform() not in panel
 
 
 def _expert(given: Any, name: str, log: Log, problem: Problem) -> Policy:
     given = loaded(given)
     if hasattr(given, "fit") and not hasattr(given, "classes_"):
-        given = Monster(given, searches=0)  # Frozen, that is the classifier, refitted whenever the rounds double.
+        given = Monster(given, searches=0)  # That is the classifier, refitted whenever the rounds double.
     if isinstance(given, Learner | OwnLearner):
-        return _Pupil.start(as_learner(given), log, replace(problem, mode="ips"))
+        return _Pupil.start(as_learner(given), log, replace(problem, mode="live"))
     return as_policy(given, log, f"The expert {name}")

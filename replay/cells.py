@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ MOST_CELLS = 100_000
 FEW_VALUES = 24  # A numeric column with no more than this is not binned.
 
 
-@dataclass
+@dataclass(eq=False)
 class Cells:
     columns: tuple[str, ...]
     edges: dict[str, Floats]  # Of the columns that are binned.
@@ -42,7 +43,7 @@ class Cells:
         return self._keys_of(contexts).unique(maintain_order=True)
 
     def add(self, keys: pl.Series) -> None:
-        self.keys = pl.concat([self.keys, keys.filter(~keys.is_in(self.keys.implode()))], rechunk=True)
+        self.keys = extended(self.keys, keys)
         if len(self.keys) > MOST_CELLS:
             raise ReplayError(
                 f"The columns {listed(self.columns)} make more than {MOST_CELLS:,} different contexts, which is the"
@@ -55,14 +56,20 @@ class Cells:
         return np.where(found < 0, len(self.keys), found)
 
     def _keys_of(self, contexts: Contexts) -> pl.Series:
-        labels = pl.DataFrame({str(place): self._labels(contexts, name) for place, name in enumerate(self.columns)})
-        return labels.select(pl.concat_str(pl.all().fill_null(""), separator="\x1f")).to_series()
+        labels = (self._labels(contexts, name).fill_null("") for name in self.columns)
+        return contexts.remembered(self, lambda: reduce(lambda key, label: key + "\x1f" + label, labels))
 
     def _labels(self, contexts: Contexts, name: str) -> pl.Series:
         if name not in self.edges:
             return as_ids(contexts.column(name))
         values = _numbers(contexts.column(name))
         return pl.Series(np.where(np.isnan(values), -1, np.searchsorted(self.edges[name], values))).cast(pl.String)
+
+
+def extended(known: pl.Series, found: pl.Series) -> pl.Series:
+    """The known texts in their places, and after them those that are new."""
+    is_new = index_in(found, known) < 0
+    return pl.concat([known, found.filter(is_new)], rechunk=True) if is_new.any() else known
 
 
 def _numbers(column: pl.Series) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Flags, Floats, Ints
-from replay.cells import Cells
+from replay.cells import Cells, extended
 from replay.errors import ReplayError
 from replay.learners.exp3 import SExp3
 from replay.learners.protocol import Logged, Observations, Problem
@@ -114,7 +114,7 @@ class ActionObserver(Observer):
 
     def _add(self, ids: pl.Series) -> None:
         if not ids.equals(self.ids):
-            self.ids = pl.concat([self.ids, ids.filter(~ids.is_in(self.ids.implode()))])
+            self.ids = extended(self.ids, ids)
 
 
 @dataclass

@@ -20,6 +20,13 @@ def kernel(function: Function) -> Function:
     return function
 
 
+@kernel
+def fill(array: Any, value: float) -> None:
+    """`array[:] = value`, which would take far longer to compile."""
+    for index in range(len(array)):
+        array[index] = value
+
+
 @cache
 def build(make_loop: Callable[..., Function], *steps: Callable[..., Any]) -> Function:
     """The loop that `make_loop(*steps)` returns: compiled if every step is a kernel, else as it is."""
@@ -43,7 +50,7 @@ def build(make_loop: Callable[..., Function], *steps: Callable[..., Any]) -> Fun
 def _register(function: Callable[..., Any]) -> None:
     from numba.extending import register_jitable
 
-    register_jitable(forceinline=True, **_OPTIONS)(function)
+    register_jitable(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
 def _fingerprint(steps: tuple[Callable[..., Any], ...]) -> int:

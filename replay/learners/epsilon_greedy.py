@@ -12,7 +12,7 @@ import numpy as np
 
 from replay.arrays import Floats, Ints
 from replay.errors import ReplayError
-from replay.learners.compiling import kernel
+from replay.learners.compiling import fill, kernel
 from replay.learners.loop import Rounds
 from replay.learners.offers import gather, grown, offered, scatter
 from replay.learners.protocol import Observations, Problem
@@ -36,15 +36,18 @@ class Memory(NamedTuple):
 def weigh(m: Memory, row: int, t: int, p: Floats) -> None:
     n = offered(m.codes[row])
     if restarts(m.schedule, t, m.tuned_for, 0):
-        m.mass[:] = 1.0
+        fill(m.mass, 1.0)
     gather(m.mass, m.codes[row], m.x[:n])
-    m.total[0] = total = m.x[:n].sum()
+    total = 0.0
+    for i in range(n):
+        total += m.x[i]
+    m.total[0] = total
     for i in range(n):
         m.x[i] = m.x[i] / total if total > 0 else 1 / n
     rounds = horizon(m.schedule, t)
     epsilon = m.epsilon
     if epsilon < 0:
-        epsilon = min(1.0, np.cbrt(n / rounds) if m.schedule.kind == ADAPTIVE else math.sqrt(n / math.sqrt(rounds)))
+        epsilon = min(1.0, (n / rounds) ** (1 / 3) if m.schedule.kind == ADAPTIVE else math.sqrt(n / math.sqrt(rounds)))
     m.eta[0] = m.schedule.value if m.schedule.kind == FIXED else epsilon / (n * math.sqrt(rounds))
     scatter(m.x[:n], epsilon, p)
 

@@ -11,7 +11,7 @@ import numpy as np
 from replay.arrays import Floats, Ints
 from replay.errors import ReplayError
 from replay.learners import hedge
-from replay.learners.compiling import kernel
+from replay.learners.compiling import fill, kernel
 from replay.learners.loop import Rounds
 from replay.learners.offers import gather, grown, offered, scatter
 from replay.learners.protocol import Observations, Problem
@@ -42,7 +42,7 @@ def weigh(m: Memory, row: int, t: int, p: Floats) -> None:
     cell, n = m.cells[row], offered(m.codes[row])
     visit = m.visits[cell] + 1
     if restarts(m.schedule, visit, m.tuned_for, cell):
-        m.regret[cell, :] = 0.0
+        fill(m.regret[cell], 0.0)
     m.eta[0] = hedge.rate(m.schedule, visit, n, n, m.gap[cell])
     gather(m.regret[cell], m.codes[row], m.y[:n])
     hedge.weigh(m.y[:n], m.ones, m.eta[0], m.q[:n])
@@ -55,7 +55,7 @@ def update(m: Memory, row: int, column: int, loss: float, baseline: float, divis
     cell, n = m.cells[row], offered(m.codes[row])
     m.visits[cell] += 1
     estimate = (loss - baseline) / divisor
-    m.y[:n] = m.q[column] * estimate
+    fill(m.y, m.q[column] * estimate)
     m.y[column] -= estimate
     for i in range(n):
         m.regret[cell, m.codes[row, i]] += m.y[i]

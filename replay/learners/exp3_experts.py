@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from replay.learners.compiling import kernel
+from replay.learners.compiling import fill, kernel
 from replay.learners.exp4 import Exp4, Exp4State, Memory, charge, weigh
 from replay.learners.loop import Rounds, draw_from
 from replay.learners.protocol import Observations, Problem
@@ -21,7 +21,7 @@ def update(m: Memory, row: int, column: int, loss: float, baseline: float, divis
         m.y[j] = m.trust[j] * m.advice[row, column, j]
         p += m.y[j]
     followed = draw_from(m.y, m.luck[row] * p)
-    m.y[:] = 0.0
+    fill(m.y, 0.0)
     m.y[followed] = (loss - baseline) / m.trust[followed] * p / divisor
     charge(m)
 

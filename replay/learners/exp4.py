@@ -9,7 +9,7 @@ import numpy as np
 from replay.arrays import Floats
 from replay.errors import ReplayError
 from replay.learners import hedge
-from replay.learners.compiling import kernel
+from replay.learners.compiling import fill, kernel
 from replay.learners.loop import Rounds
 from replay.learners.protocol import Observations, Problem
 from replay.learners.rates import ADAPTIVE, Schedule, restarts
@@ -37,7 +37,7 @@ def weigh(m: Memory, row: int, t: int, p: Floats) -> None:
     """p(i) = Σ q(j) π_j(i)."""
     experts = len(m.q)
     if restarts(m.schedule, t, m.tuned_for, 0):
-        m.regret[:] = 0.0
+        fill(m.regret, 0.0)
     m.eta[0] = hedge.rate(m.schedule, t, experts, m.variance, m.gap[0])
     hedge.weigh(m.regret, m.prior, m.eta[0], m.q)
     spread = hedge.exploration(t, m.variance) if m.explores else 0.0

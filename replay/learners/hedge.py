@@ -12,7 +12,6 @@ from replay.arrays import Floats
 from replay.learners.compiling import kernel
 from replay.learners.rates import ADAPTIVE, ANYTIME, FIXED, THEORY, Schedule, horizon
 
-EXPLORATION = 0.5
 _TAYLOR = tuple(1 / math.factorial(power) for power in reversed(range(16)))
 
 
@@ -50,7 +49,7 @@ def rate(schedule: Schedule, t: float, choices: int, variance: float, gap: float
 @kernel
 def exploration(t: float, variance: float) -> float:
     """The share of play that is spread evenly when a loss may fall below the baseline and so starve a choice."""
-    return EXPLORATION * min(1.0, math.sqrt(variance / t))
+    return min(0.5, math.sqrt(variance / t))
 
 
 @kernel

@@ -28,8 +28,8 @@ class History:
 
     @property
     def gain(self) -> Floats:
-        """How much better than the median each outcome was, in standard units: the same however it is coded."""
-        gain = np.quantile(self.loss, 0.5, weights=self.weight, method="inverted_cdf") - self.loss
+        """By how much each outcome beat the median of random play, in standard units: the same however it is coded."""
+        gain = np.quantile(self.loss, 0.5, weights=self.weight / self.probability, method="inverted_cdf") - self.loss
         return gain / (np.sqrt(np.average(gain**2, weights=self.weight)) or 1.0)
 
     def thinned(self, size: int, rng: np.random.Generator) -> "History":

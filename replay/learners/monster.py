@@ -21,7 +21,6 @@ from replay.learners.protocol import Observations, Problem
 from replay.learners.state import Learner, State, plain
 
 PSI = 1.0  # The paper's 100 serves its proof.
-FLOOR = 0.5  # m = FLOOR / sqrt(N t), in place of the paper's sqrt(ln(16 t² |Π| / δ) / (N t))
 MOST_STEPS = 200
 MOST_ROWS, MOST_ENTRIES = 20_000, 500_000  # of the history after thinning
 STRETCH = 8192  # rows scored at once
@@ -149,7 +148,7 @@ class MonsterState(State):
         if not past.gain.any():
             return  # Until two outcomes differ, uniform play is as good as any.
         n = int((past.codes >= 0).sum(axis=1).max())
-        self.floor = min(1 / (2 * n), FLOOR / math.sqrt(n * self.rounds))
+        self.floor = min(1 / (2 * n), 1 / math.sqrt(n * self.rounds))  # Without the paper's ln(16 t² |Π| / δ).
         policies, q, leader = optimise(past, self.floor, self.oracle, self.policies, self.searches)
         q[leader] += 1 - q.sum()
         order = [leader, *(index for index, weight in enumerate(q) if weight and index != leader)]

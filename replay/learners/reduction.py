@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from replay.arrays import Floats
-from replay.learners.compiling import kernel
+from replay.learners.compiling import fill, kernel
 from replay.learners.domains import project
 from replay.learners.loop import Ledger, opening_baseline, tracked
 from replay.learners.rates import Schedule, horizon, restarts
@@ -94,7 +94,7 @@ def reduction_loop(probe: Callable[..., None], loss_of: Callable[..., float], st
             for i in range(len(walk.x)):
                 walk.average[i] += (walk.x[i] - walk.average[i]) * 2 / (t + 1)
             if restarts(walk.schedule, t + 1, walk.tuned_for, 0):
-                walk.x[:] = 0.0
+                fill(walk.x, 0.0)
             if tracks:
                 events, baseline = tracked(events, baseline, loss, probes.weight[row])
         return Ledger(t, events, baseline)

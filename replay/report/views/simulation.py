@@ -33,9 +33,8 @@ def describe_simulation(result: Simulation) -> Document:
         Plot("per-round", "Regret per round", partial(_draw, learners, True), f"{caption} The slope is the order."),
     ]
     source = [("environment", worlds), ("runs", runs), ("first seed", str(result.seed))]
-    broken = any(each.is_proved and each.regret > (each.bound or 0) for each in learners)
     blocks: list[Table | Notes] = [table, Notes("Notes", _notes(learners))]
-    return Document("Simulation", _headline(result), blocks, plots, "bad" if broken else "neutral", source)
+    return Document("Simulation", _headline(result), blocks, plots, source=source)
 
 
 def _headline(result: Simulation) -> str:
@@ -45,7 +44,7 @@ def _headline(result: Simulation) -> str:
     if len(result.learners) == 1:
         beside = f", {'over' if over else 'within'} its bound of {best.bound:,.0f}" if bounded else ""
         return (
-            f"After {result.rounds:,} rounds, {best.name} had lost {best.regret:,.0f} more than {best.rival}{beside}."
+            f"After {result.rounds:,} rounds, {best.name} has regret {best.regret:,.0f} against {best.rival}{beside}."
         )
     sentences = [f"{best.name} lost least."] if len({each.environment for each in result.learners}) == 1 else []
     if bounded:
@@ -67,6 +66,10 @@ def _notes(learners: list[Regret]) -> list[str]:
         notes.append("* The textbook's bound, as a yardstick. It is proved for --rate theory --baseline 0.")
     if unbounded := [each.name for each in learners if each.bound is None]:
         notes.append(f"No bound with a known constant holds here for {listed(unbounded)}.")
+    if any(each.is_proved and each.regret > (each.bound or 0) for each in learners):
+        notes.append("A bound holds for expected regret, which a few unlucky runs can pass. Try more --seeds.")
+    if any(each.regret < 0 for each in learners):
+        notes.append("Regret is negative where a learner followed changes that its fixed rival could not.")
     if len({each.rival for each in learners}) > 1:
         notes.append("The learners compete with different rivals, so compare their losses and not their regrets.")
     return notes
