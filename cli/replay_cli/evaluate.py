@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from replay_cli.options import log_options, seed_option
+from replay_cli.options import log_options, seed_option, trust_option
 from replay_cli.output import output_options, require_better_option
 
 
@@ -28,11 +28,12 @@ from replay_cli.output import output_options, require_better_option
     help="Also report ips_clipped, ips_baseline, dm, dr, sndr, switch_dr, shrunk_dr or all.",
 )
 @click.option("--reward-model", metavar="SPEC", help="For doubly robust estimates: logistic, boosting, scores:PATTERN.")
+@trust_option
 @seed_option
 @log_options
 @output_options
 @require_better_option
-def command(log: Any, policies: tuple[str, ...], **options: Any) -> Any:
+def command(log: Any, policies: tuple[str, ...], trust: str, **options: Any) -> Any:
     """Say whether policies would have beaten production.
 
     \b
@@ -52,5 +53,6 @@ def command(log: Any, policies: tuple[str, ...], **options: Any) -> Any:
       replay evaluate clicks.csv --policy policy.replay --require-better
     """
     from replay.evaluation import evaluate
+    from replay.policies.spec import loaded, named
 
-    return evaluate(log, policies, **options)
+    return evaluate(log, {name: loaded(spec, trust) for name, spec in named(policies).items()}, **options)

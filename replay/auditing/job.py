@@ -59,6 +59,7 @@ def audit(log: Log, by: str | Iterable[str] | None = None, *, seed: int = 0) -> 
         outcome=str(log.roles.outcome),
         higher_is_better=log.roles.higher_is_better,
         mean_outcome=subject.outcome(census.mean_reward),
+        estimated=subject.estimated,
         smallest_propensity=None if isnan(census.smallest_propensity) else census.smallest_propensity,
         mean_weight=weights.total / float(subject.survey.traffic.sum()),
         ess=weights.effective_rows,

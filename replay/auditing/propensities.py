@@ -13,7 +13,7 @@ from operator import add
 
 import numpy as np
 
-from replay.arrays import Floats
+from replay.arrays import Flags, Floats
 from replay.auditing.findings import Finding, needed
 from replay.auditing.leaks import guessable
 from replay.auditing.showings import Showings
@@ -123,12 +123,13 @@ class _Judge:
         """All actions fall short alike, as they do when the propensities are too high."""
         if part.total.pooled().shortfall(1 / self.tolerance)[0] <= needed(tests):
             return False
-        others = [] if part.where else [e for each in self.subject.survey.segments.values() for e in each.values()]
-        tables = [part.total, *part.pieces, *others]
-        evidence = np.concatenate([table.excess(UNEVEN * table.mean) for table in tables])
-        if not part.where and any(table.pooled().excess(UNEVEN * part.total.mean)[0] > 5 for table in tables):
-            return False  # It is a fault of some rows only.
-        return bool(evidence.max() < np.log(20 * len(evidence))) and not self._follows_context
+        tables = [part.total, *part.pieces]
+        if not part.where:
+            survey = self.subject.survey
+            tables += [survey.actions, *(each for parts in survey.segments.values() for each in parts.values())]
+            if any(table.pooled().excess(UNEVEN * part.total.mean)[0] > 5 for table in tables):
+                return False  # It is a fault of some rows only.
+        return _are_even(tables) and not self._follows_context
 
     @cached_property
     def _follows_context(self) -> bool:
@@ -136,12 +137,12 @@ class _Judge:
         return guessable(subject.sample, subject.context, UNEVEN)
 
     @cached_property
-    def _short_actions(self) -> np.ndarray:
+    def _short_actions(self) -> Flags:
         actions = self.subject.survey.actions
         return actions.shortfall(1 / self.tolerance) > needed(len(actions.due))
 
     @property
-    def _forced(self) -> np.ndarray:
+    def _forced(self) -> Flags:
         """The actions that must have had a chance on every row, since the others' never add up to 1."""
         highest: Floats = self.subject.survey.likeliest.chance
         applies = self._unseen == 0 and highest.any() and not self.subject.log.roles.candidates
@@ -178,7 +179,7 @@ class _Judge:
             return "They look like percentages: divide them by 100."
         return f"{RECORD} {ELIGIBLE if mean < 1 else 'If rows were sampled by action, give --weight.'}"
 
-    def _actions(self, marked: np.ndarray) -> str:
+    def _actions(self, marked: Flags) -> str:
         ratio, ids = self.subject.survey.actions.ratio, self.subject.menu.ids
         worst = sorted(np.flatnonzero(marked).tolist(), key=lambda index: -abs(np.log(ratio[index] + 1e-9)))
         named = ", ".join(f"{ids[index]} was shown {ratio[index]:,.2f} times as often" for index in worst[:3])
@@ -186,6 +187,13 @@ class _Judge:
 
     def _alarm(self, message: str, advice: str) -> Finding:
         return Finding(CHECK, "alarm", message, REFIT if self.subject.estimated else advice)
+
+
+def _are_even(tables: list[Showings]) -> bool:
+    """No action stands out, nor do all of them scatter. The bar is low, since doubt here withholds an alarm."""
+    departures = [table.departures(UNEVEN - 1) for table in tables]
+    bar = 2 * np.log(20 * sum(map(len, departures)))
+    return all(each.max() < bar and each.sum() < len(each) + 4 * np.sqrt(2 * len(each)) for each in departures)
 
 
 def _times(ratio: float) -> str:

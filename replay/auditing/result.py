@@ -27,6 +27,7 @@ class Audit(Result):
     outcome: str
     higher_is_better: bool
     mean_outcome: float
+    estimated: bool  # The propensities come from a model.
     smallest_propensity: float | None  # None unless the log has a column of them.
     mean_weight: float  # This and the next two are a uniform policy's.
     ess: float
@@ -59,6 +60,7 @@ class Audit(Result):
             "rows": self.rows,
             "skipped": self.tally.skipped.total(),
             "sound": self.sound,
+            "estimated_propensities": self.estimated,
             "findings": [asdict(finding) for finding in self.findings],
             "checks": [{"name": each.name, "status": each.status, "reason": each.skipped} for each in self.checks],
             "source": dict(self.source),

@@ -90,6 +90,13 @@ class Showings:
         gap = (self.capped - limit * self.due - share * missing).clip(0)
         return gap**2 / (2 * (self.capped_square + share**2 * (self.events_square + missing**2))).clip(1e-300)
 
+    def departures(self, slack: float) -> Floats:
+        """How far each ratio lies from their mean, beyond that share of it, in squared standard errors."""
+        share = self.due / max(self.due.sum(), 1e-300)
+        even = share * self.weight.sum()
+        variance = np.maximum(self.square, share * self.square.sum())
+        return (np.abs(self.weight - even) - slack * even).clip(0) ** 2 / variance.clip(1e-300)
+
     def shortfall(self, limit: float) -> Floats:
         """The evidence that each ratio is below `limit`, unless there are weights beyond `heaviest` (Chernoff)."""
         due = limit * self.due

@@ -18,7 +18,7 @@ POWER = 0.8
 class Outlook:
     """Both figures are for a four-in-five chance of a verdict."""
 
-    detectable_lift: float  # the smallest true lift that this log would show
+    detectable_lift: float | None  # the smallest true lift that this log would show; None if even the largest would not
     target_lift: float  # the size of lift that `rows_needed` is for
     rows_needed: int | None  # in all; None if more rows would not help
 
@@ -37,14 +37,15 @@ def outlook(outcomes: Outcomes, evidence: Evidence, lift: Interval, alpha: float
     padding = max(reach - critical * sqrt(variance), 0.0)
     # The root of lift = z sqrt(variance + slope lift).
     noise = z * (z * slope + sqrt((z * slope) ** 2 + 4 * variance)) / 2
-    # An estimate near 0 would ask for endless rows, so plan for no less than a tenth of today's noise.
-    target = max(abs(lift.value), noise / 10)
+    # An estimate near 0 would ask for endless rows, so plan for at least a tenth of the noise or the click rate.
+    target = max(abs(lift.value), min(noise, outcomes.usual_gap) / 10)
+    detectable = noise + padding if noise + padding < outcomes.highest - outcomes.lowest else None
     if growth == inf or not target:
-        return Outlook(noise + padding, target, None)
+        return Outlook(detectable, target, None)
     at_target = z * sqrt(variance + slope * target)
     root = (at_target + sqrt(at_target**2 + 4 * target * padding)) / (2 * target)
     rows = outcomes.rows * max(root * root, growth, 1.0)
-    return Outlook(noise + padding, target, _round_up(rows) if rows < 1e18 else None)
+    return Outlook(detectable, target, _round_up(rows) if rows < 1e18 else None)
 
 
 def _variance(outcomes: Outcomes, evidence: Evidence, alpha: float) -> tuple[float, float]:

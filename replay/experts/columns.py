@@ -116,10 +116,10 @@ def _entries(values: pl.Series) -> pl.DataFrame:
     return named.filter(pl.col("name").is_not_null() & pl.col("value").is_finite())
 
 
-def commonest(values: pl.Series) -> pl.Series:
+def commonest(values: pl.Series, fewest: int = 1) -> pl.Series:
     """Distinct ids by falling count. Ties keep the order of the log, so that spelling cannot matter."""
     counts = as_ids(values).drop_nulls().to_frame("id").group_by("id", maintain_order=True).len()
-    return counts.sort("len", descending=True, maintain_order=True)["id"].head(MAX_LEVELS)
+    return counts.filter(pl.col("len") >= fewest).sort("len", descending=True, maintain_order=True)["id"].head(MAX_LEVELS)
 
 
 Column = Number | Category | Clock | Bag
@@ -130,7 +130,7 @@ def _column(values: pl.Series) -> Column:
         return Number(values.name)
     if isinstance(values.dtype, pl.Datetime):
         return Clock(values.name)
-    return Bag.fit(values) if values.dtype.is_nested() else Category(values.name, commonest(values))
+    return Bag.fit(values) if values.dtype.is_nested() else Category(values.name, commonest(values, fewest=2))
 
 
 @dataclass(frozen=True)

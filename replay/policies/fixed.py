@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -40,7 +41,7 @@ class Always(Policy):
 
     action: object
 
-    @property
+    @cached_property
     def _id(self) -> str:
         return as_ids(pl.Series([self.action]))[0]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from replay.experts.columns import commonest
 from replay.logs.batch import Batch
 from replay.logs.log import Log
 from replay.logs.needs import Needs
@@ -63,6 +64,4 @@ class Survey:
 def _common(values: pl.Series) -> pl.Series:
     if values.dtype != pl.String:
         return values
-    counts = values.to_frame("value").group_by("value", maintain_order=True).len().filter(pl.col("len") > 1)
-    commonest = counts.sort("len", descending=True, maintain_order=True)["value"].head(PROBE_ROWS)
-    return commonest.extend_constant(None, 1).alias(values.name)
+    return commonest(values, fewest=2).head(PROBE_ROWS).extend_constant(None, 1).alias(values.name)

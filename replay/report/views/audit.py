@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from replay.auditing.result import Audit
 
 MOST_LINES, MOST_MARKS = 12, 40
+FEW_ROWS = 1000
 BLUE, GREY = "#0068a8", "#777777"
 RATIO = "shown / claimed"
 READING = f"{RATIO} is near 1 if the propensities are right, and noisy where the effective rows are few."
@@ -53,9 +54,14 @@ def _headline(audit: Audit) -> str:
         checks = " and ".join(dict.fromkeys(alarm.check for alarm in audit.alarms))
         return f"Do not trust estimates from this log yet: {_counted(len(audit.alarms), 'alarm')}, on {checks}."
     notes = f", with {_counted(len(audit.findings), 'note')} on what it can answer" if audit.findings else ""
-    estimated = " The propensities are estimated, so a cause of the action that is not in the context goes unseen."
-    caveat = estimated * dict(audit.source)["propensity"].startswith("estimated from")
-    return f"No alarm in {_counted(audit.rows, 'row')}{notes}.{caveat}"
+    sentences = [f"No alarm in {_counted(audit.rows, 'row')}{notes}."]
+    if audit.rows < FEW_ROWS:
+        sentences.append("So few rows show only gross faults.")
+    if audit.estimated:
+        sentences.append("The propensities are estimated: a cause of the action outside the context goes unseen.")
+    if any(check.name == "leaks" and check.skipped for check in audit.checks):
+        sentences.append("Give --context to have it checked for leaks.")
+    return " ".join(sentences)
 
 
 def _contents(audit: Audit) -> Table:

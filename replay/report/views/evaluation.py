@@ -114,8 +114,9 @@ class _View:
         size, items = self.figures.size, []
         for policy in self.contenders:
             if (outlook := policy.outlook) and outlook.rows_needed:
+                now = f"a lift of {size(outlook.detectable_lift)}" if outlook.detectable_lift else "no lift"
                 items.append(
-                    f"{policy.name}: this log could detect a lift of {size(outlook.detectable_lift)}. One of"
+                    f"{policy.name}: this log could detect {now}. One of"
                     f" {size(outlook.target_lift)} would take about {outlook.rows_needed:,} rows."
                 )
         return Notes("How much more data", items)

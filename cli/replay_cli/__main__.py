@@ -1,0 +1,3 @@
+from replay_cli.main import main
+
+main(prog_name="replay")

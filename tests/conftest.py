@@ -1,0 +1,57 @@
+import json
+import os
+from pathlib import Path
+
+# The suite runs on several processes, which would fight over threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "agg")
+
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+import replay
+from replay_cli.main import main
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs the command in an empty folder. An exception that it does not turn into a message fails the test."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return json.loads(result.stdout) if "--json" in arguments and status != 2 else result.output
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def world():
+    return replay.AdClicks(ads=5, click_rate=0.05)
+
+
+@pytest.fixture(scope="session")
+def clicks(world):
+    return pl.concat(world.frames(20_000))
+
+
+@pytest.fixture(scope="session")
+def context(clicks):
+    return clicks.drop("ad", "propensity", "click").columns
+
+
+@pytest.fixture(scope="session")
+def trained(clicks, context):
+    return replay.train(replay.scan(clicks, context=context), explore=0.1)
+
+
+@pytest.fixture
+def open_bandit():
+    folder = ROOT.parent / "shared" / "data" / "obd"
+    if not folder.is_dir():
+        pytest.skip("the Open Bandit samples are not beside the checkout")
+    return folder

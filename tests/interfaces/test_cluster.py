@@ -1,0 +1,84 @@
+"""Jobs on a real scheduler with two worker processes, all on the loopback address."""
+
+import os
+import signal
+
+import numpy as np
+import polars as pl
+import pytest
+
+import replay
+
+distributed = pytest.importorskip("distributed", reason="Dask is not installed")
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options, silence_logs=50) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture
+def folder(clicks, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "logs").mkdir()
+    for number, part in enumerate(clicks.iter_slices(2500)):
+        part.write_parquet(f"logs/part{number}.parquet")
+    return "logs"
+
+
+def assert_same(one, other):
+    if isinstance(one, dict):
+        assert one.keys() == other.keys()
+        one, other = list(one.values()), list(other.values())
+    if isinstance(one, list):
+        for pair in zip(one, other, strict=True):
+            assert_same(*pair)
+    else:
+        assert one == (pytest.approx(other) if isinstance(other, float) else other)
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        ["evaluate", "--policy", "uniform", "--policy", "always:ad1", "--by", "device", "--estimator", "dr"],
+        ["evaluate", "--policy", "uniform", "--cluster", "interest"],
+        ["audit"],
+        ["train", "--learner", "exp4", "--learner", "s-exp3"],
+    ],
+    ids=lambda job: job[0],
+)
+def test_results_equal_a_local_run(cli, client, folder, job):
+    arguments = [*job, folder, "--context", "device,hour", "--json"]
+    assert_same(cli(*arguments, "--scheduler", client.scheduler.address), cli(*arguments))
+
+
+def test_files_equal_a_local_run(cli, client, folder, trained):
+    trained.policy.save("p.replay")
+    for job in (["convert", folder], ["predict", "p.replay", folder, "--seed", 3]):
+        cli(*job, "-o", "here.parquet")
+        cli(*job, "-o", "there.parquet", "--scheduler", client.scheduler.address)
+        assert pl.read_parquet("there.parquet").equals(pl.read_parquet("here.parquet"))
+
+
+def test_a_bad_row_gives_the_same_message(cli, client, folder, clicks):
+    clicks[:9].with_columns(propensity=pl.Series([0.5] * 8 + [7])).write_parquet("logs/part5.parquet")
+    arguments = ["evaluate", folder, "--policy", "prob:propensity"]
+    message = cli(*arguments, "--scheduler", client.scheduler.address, status=2)
+    assert message == cli(*arguments, status=2)
+    assert "logs/part5.parquet, row 9" in message
+
+
+def test_a_killed_worker_loses_no_row_and_repeats_none(client, folder, clicks, tmp_path):
+    def positions(batch, marker=str(tmp_path / "killed")):
+        if batch.position[0] == 10_000 and not os.access(marker, os.F_OK):
+            os.mknod(marker)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return [batch.position]
+
+    seen, tally = replay.scan(folder, scheduler=client).fold(positions)
+    assert (tmp_path / "killed").exists()
+    np.testing.assert_array_equal(np.concatenate(seen), np.arange(len(clicks)))
+    assert tally.rows == len(clicks)

@@ -1,0 +1,129 @@
+import json
+import pickle
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import replay
+from replay import ReplayError
+from replay.policies import storage
+
+FIXTURES = Path(__file__).parent / "format1"
+
+
+@pytest.fixture
+def saved(trained, tmp_path):
+    return trained.policy.save(tmp_path / "policy.replay")
+
+
+def rewritten(path, change):
+    with ZipFile(path) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    manifest = json.loads(files["policy.json"])
+    change(manifest)
+    with ZipFile(path, "w") as archive:
+        for name, content in (files | {"policy.json": json.dumps(manifest)}).items():
+            archive.writestr(name, content)
+    return path
+
+
+@pytest.mark.parametrize("name", ["exp4", "s-exp3"])
+def test_format_1_still_opens_and_gives_its_answers(name):
+    expected = pl.read_csv(FIXTURES / "answers.csv").filter(policy=name)
+    policy = replay.load(FIXTURES / f"{name}.replay")
+    np.testing.assert_allclose(policy.predict_proba(expected), expected.select("^p:.*$"), atol=1e-6)
+    assert policy.history.holdout["rows"] == 2000
+    assert replay.train(replay.AdClicks(5, 0.05).log(500, seed=9), resume=policy, holdout=0).policy.history.rows == 8500
+
+
+def test_changed_answers_are_caught_on_load(saved):
+    def change(manifest):
+        manifest["libraries"]["scikit-learn"] = "0.1"
+        manifest["objects"][-1]["fields"]["explore"] = 0.2
+
+    with pytest.raises(ReplayError, match=r"no longer gives the answers.*scikit-learn==0.1"):
+        replay.load(rewritten(saved, change))
+
+
+def test_a_later_format_is_named(saved):
+    with pytest.raises(ReplayError, match="format 2"):
+        replay.load(rewritten(saved, lambda manifest: manifest.update(format=2)))
+
+
+def test_only_known_types_are_built(saved, tmp_path):
+    with pytest.raises(ReplayError, match="damaged"):
+        replay.load(rewritten(saved, lambda manifest: manifest["objects"][0].update(type="Popen")))
+    (tmp_path / "pickled.replay").write_bytes(pickle.dumps({}))
+    with pytest.raises(ReplayError, match="no policy file"):
+        replay.load(tmp_path / "pickled.replay")
+
+
+@settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.floats(0, 0.999), st.booleans())
+def test_a_damaged_file_is_refused_or_unharmed(saved, trained, clicks, place, cut):
+    content = bytearray(saved.read_bytes())
+    content[int(place * len(content))] ^= 0xFF
+    damaged = saved.with_name("damaged.replay")
+    damaged.write_bytes(content[: int(place * len(content))] if cut else content)
+    try:
+        policy = replay.load(damaged)
+    except ReplayError as error:
+        assert "damaged" in str(error)
+    else:
+        assert not cut
+        np.testing.assert_array_equal(policy.predict_proba(clicks[:50]), trained.policy.predict_proba(clicks[:50]))
+
+
+@pytest.mark.parametrize(("failure", "raised"), [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(28, "Full"), ReplayError)])
+def test_an_interrupted_save_leaves_the_earlier_file_whole(saved, trained, monkeypatch, failure, raised):
+    def fail(policy):
+        raise failure
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(storage, "_answers", fail)
+    with pytest.raises(raised):
+        trained.policy.save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_function_is_stored_by_name_and_runs_only_with_trust(cli, clicks, context):
+    Path("rule.py").write_text("open('ran', 'w').close()\ndef pick(frame):\n    return ['ad1'] * len(frame)\n")
+    clicks.write_parquet("log.parquet")
+    cli("train", "log.parquet", "--context", "hour", "--expert", "rule.py:pick", "-o", "p.replay")
+    Path("ran").unlink()
+    assert "--trust rule.py:pick" in cli("show", "p.replay", status=2)
+    assert not Path("ran").exists()
+    assert cli("show", "p.replay", "--trust", "rule.py:pick", "--json")["weights"] == {"rule.py:pick": 1}
+    assert cli("evaluate", "log.parquet", "--policy", "p.replay", "--trust", "rule.py:pick", "--json")["rows"] == 20_000
+
+
+def test_code_without_a_name_is_not_stored(clicks, tmp_path):
+    run = replay.train(replay.scan(clicks, context="hour"), experts=[lambda frame: ["ad1"] * len(frame)])
+    with pytest.raises(ReplayError, match="file.py:function"):
+        run.policy.save(tmp_path / "p.replay")
+
+
+def test_another_library_needs_trust(clicks, context, tmp_path):
+    lightgbm = pytest.importorskip("lightgbm", reason="LightGBM is not installed")
+    expert = lightgbm.LGBMClassifier(n_estimators=10, verbose=-1)
+    policy = replay.train(replay.scan(clicks, context=context), replay.Exp4([expert])).policy
+    path = policy.save(tmp_path / "p.replay")
+    with pytest.raises(ReplayError, match="--trust") as refusal:
+        replay.load(path)
+    trusted = replay.load(path, trust=str(refusal.value).split("--trust ")[1].split()[0])
+    np.testing.assert_array_equal(trusted.predict_proba(clicks[:100]), policy.predict_proba(clicks[:100]))
+
+
+def test_a_label_seen_once_is_not_kept(clicks, tmp_path):
+    frame = clicks.with_columns(email=pl.format("user{}@example.com", pl.int_range(pl.len())))
+    policy = replay.train(replay.scan(frame, context="hour,email")).policy
+    with ZipFile(policy.save(tmp_path / "p.replay")) as archive:
+        tables = [pl.read_parquet(archive.read(name)) for name in archive.namelist() if name.endswith(".parquet")]
+    assert tables
+    assert not any("@" in table.write_csv() for table in tables)
