@@ -3,11 +3,11 @@ BIN := .venv/bin
 
 .PHONY: demo test lint bench
 
-demo: .venv/with-dask
+demo: .venv/installed
 	$(BIN)/replay demo
 
 test: .venv/with-test .venv/with-peers
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/with-test
 	$(BIN)/ruff check .
@@ -19,6 +19,10 @@ bench: .venv/with-test .venv/with-peers
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
 
 .venv/with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e ".[$*]"

@@ -1,6 +1,6 @@
 """How often `replay.audit` raises an alarm: on sound logs, where it should not, and on damaged ones.
 
-    python benchmarks/alarms.py [--logs 100] [--rows 300 3000 30000] [--only WORD]
+python benchmarks/alarms.py [--logs 100] [--rows 300 3000 30000] [--only WORD]
 """
 
 from __future__ import annotations

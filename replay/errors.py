@@ -1,7 +1,10 @@
-"""The one error that users are meant to see."""
+"""The one error that users are meant to see, and help with its messages."""
 
+import math
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Real
+from typing import Any
 
 
 class ReplayError(ValueError):
@@ -20,3 +23,17 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
     names = list(known)
     close = get_close_matches(wrong, names, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {listed(names, 30)}."
+
+
+def number_or_word(name: str, given: Any, words: tuple[str, ...], positive: bool = False) -> float | str:
+    """Check a setting that is a finite number, which may come as text, or one of a few words."""
+    if isinstance(given, str) and given in words:
+        return given
+    wanted = f"{name} must be a {'positive' if positive else 'finite'} number{' or a word' if words else ''}"
+    try:
+        number = float(given) if isinstance(given, str | Real) else math.nan
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number) or (positive and number <= 0):
+        raise ReplayError(f"{wanted}, not {given!r}. {suggestion(str(given), words) if words else ''}".strip())
+    return number

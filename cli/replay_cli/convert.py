@@ -21,9 +21,9 @@ def command(log: Log, output: str) -> None:
       replay convert decisions.json.gz -o decisions.parquet
       replay convert exports/ --action ad --context device,hour -o clicks.parquet
     """
-    from replay.conversion import convert
     from replay.report.text import printable
     from replay.report.views.log import left_out
+    from replay.writing.conversion import convert
 
     tally = convert(log, output)
     for line in (f"Wrote {tally.rows:,} rows to {output}.", *left_out(tally).items):

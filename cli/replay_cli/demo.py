@@ -17,6 +17,6 @@ def command(rows: int, seed: int) -> Any:
     Example:
       replay demo --report demo.html
     """
-    from replay.demonstration import demo
+    from replay.simulation.demonstration import demo
 
     return demo(rows, seed)

@@ -43,6 +43,7 @@ def command(log: Any, policies: tuple[str, ...], trust: str, **options: Any) -> 
       choice:COLUMN    the action that it would pick
       prob:COLUMN      its probability of the logged action
       scores:PATTERN   a column for each action (score_*); the best one wins
+      around:X:WIDTH   with --continuous, an amount near X (a number or column)
       FILE.replay      a policy saved by `replay train`
       file.py:object   a fitted classifier, or a function of the context
 

@@ -23,8 +23,8 @@ def command(
       replay generate clicks.csv
       replay generate big.parquet --rows 5000000 --ads 20 --logger skewed
     """
-    from replay.generation import generate
     from replay.simulation.ads import CONTEXT
+    from replay.simulation.generation import generate
 
     path = file or output
     if not path or (file and output):

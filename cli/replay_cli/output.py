@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from replay.files import check_output
+from replay.writing.files import check_output
 from replay_cli.options import Command
 
 if TYPE_CHECKING:

@@ -67,11 +67,13 @@ class _Judge:
     def overall(self) -> list[Finding]:
         actions = self.subject.survey.actions
         whole = Part("", list(self.subject.survey.along.values()))
-        pooled = actions.pooled()
+        pooled, tests = actions.pooled(), len(actions.due)
+        apart = actions.excess(self._limit * max(pooled.mean, 1)) > needed(tests)
         mistaken = self._is_click_rate and pooled.shortfall(1 / self.tolerance)[0] > needed(1)
-        if pooled.excess(self._limit)[0] > needed(1) or mistaken or self._is_short(whole, 1):
+        alike = pooled.excess(self._limit)[0] > needed(1) or mistaken or self._is_short(whole, 1.0, 1)
+        if alike and not apart.any():
             return [self._alarm(f"Actions were shown {_times(pooled.mean)} their propensities claim.", self._cause)]
-        wrong = (actions.excess(self.tolerance) > needed(len(actions.due))) | (self._short_actions & self._forced)
+        wrong = (actions.excess(self.tolerance) > needed(tests)) | (self._short_actions & self._forced)
         if not wrong.any():
             return []
         return [self._alarm(f"Against what their propensities claim, {self._actions(wrong)}.", self._cause)]
@@ -84,7 +86,7 @@ class _Judge:
         pooled_limit = self._limit * (max(whole.mean, 1) if known else 1)
         limits = self._limit * (whole.ratio.clip(1) if known else 1.0)
         over = max(parts, key=lambda part: part.total.pooled().excess(pooled_limit)[0])
-        short = [part for part in parts if not known and self._is_short(part, len(parts))]
+        short = [part for part in parts if self._is_short(part, min(whole.mean, 1), len(parts))]
         if over.total.pooled().excess(pooled_limit)[0] > needed(len(parts)):
             what = f"Actions were shown {_times(over.total.mean)} their propensities claim{over.where}."
             return self._alarm(what, f"{advice} {RECORD}")
@@ -119,9 +121,9 @@ class _Judge:
                 " propensities, and keep a floor under them.",
             )
 
-    def _is_short(self, part: Part, tests: int) -> bool:
-        """All actions fall short alike, as they do when the propensities are too high."""
-        if part.total.pooled().shortfall(1 / self.tolerance)[0] <= needed(tests):
+    def _is_short(self, part: Part, usual: float, tests: int) -> bool:
+        """All actions fall alike below the usual ratio, as they do when the propensities are too high."""
+        if part.total.pooled().shortfall(usual / self.tolerance)[0] <= needed(tests):
             return False
         tables = [part.total, *part.pieces]
         if not part.where:

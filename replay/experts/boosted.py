@@ -16,7 +16,8 @@ from replay.logs.needs import Needs
 from replay.policies.base import Policy
 
 FEWEST_ROWS = 2_000
-PATIENCE = 4
+UNSEEN_SHARE = 0.2
+LEAST_GAIN = 2.0  # In log-likelihood on the unseen rows. Less is as likely to be luck.
 SHORTLIST = 4  # Trees are slow to score and their corrections small, so only the best few actions get them.
 
 
@@ -40,12 +41,14 @@ class Boosted(Policy):
             min_samples_leaf=60,
             l2_regularization=200,
             early_stopping=True,
-            n_iter_no_change=PATIENCE,
-            validation_fraction=0.2,
+            n_iter_no_change=4,
+            validation_fraction=UNSEEN_SHARE,
         )
         pairs, step = base.encoder.logged_pairs(sample), (share - mean) / curvature
         trees = Shared.fit(regressor, base.encoder, sample, pairs, step, weight * curvature, seed)
-        return cls(base, trees if trees.model.n_iter_ > PATIENCE + 1 else None)
+        scores = trees.model.validation_score_
+        gain = (scores[-1] - scores[0]) * UNSEEN_SHARE * (weight @ curvature)
+        return cls(base, trees if gain > LEAST_GAIN else None)
 
     @property
     def needs(self) -> Needs:

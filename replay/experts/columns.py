@@ -119,7 +119,9 @@ def _entries(values: pl.Series) -> pl.DataFrame:
 def commonest(values: pl.Series, fewest: int = 1) -> pl.Series:
     """Distinct ids by falling count. Ties keep the order of the log, so that spelling cannot matter."""
     counts = as_ids(values).drop_nulls().to_frame("id").group_by("id", maintain_order=True).len()
-    return counts.filter(pl.col("len") >= fewest).sort("len", descending=True, maintain_order=True)["id"].head(MAX_LEVELS)
+    return (
+        counts.filter(pl.col("len") >= fewest).sort("len", descending=True, maintain_order=True)["id"].head(MAX_LEVELS)
+    )
 
 
 Column = Number | Category | Clock | Bag

@@ -21,6 +21,7 @@ from replay.experts.fitting import fitted_to_shares, last_step, log_odds
 from replay.logs.batch import Contexts
 
 MAX_SEPARATE_MODELS = 200
+ADDITIVE_MODULES = ("sklearn.naive_bayes", "sklearn.discriminant_analysis")
 TREE_LEVELS = 250
 CROSSED_WIDTH = 1 << 18
 PAIR_CELLS = 1 << 22  # Pairs × features in one call to the model.
@@ -41,9 +42,10 @@ class PerAction:
 
     @staticmethod
     def suits(estimator: Any, encoder: Encoder) -> bool:
-        """A shared linear model could not tell actions apart by context without crossing every feature."""
+        """A shared additive model could not tell actions apart by context without crossing every feature."""
         bare = len(encoder.actions.columns) == 1 and len(encoder.ids) <= MAX_SEPARATE_MODELS
-        return _picks_columns(estimator) or (bare and is_linear(estimator))
+        additive = is_linear(estimator) or type(last_step(estimator)).__module__ in ADDITIVE_MODULES
+        return _picks_columns(estimator) or (bare and additive)
 
     @classmethod
     def fit(

@@ -41,6 +41,7 @@ class OutcomeModel(Policy):
     high: float
     offset: float = 0.0
     hint: OutcomeModel | None = None  # Its scores are one more feature, for an estimator that takes pairs.
+    rows: int = 0  # That it learned from, through its hint too where it carries on from that.
 
     @classmethod
     def fit(
@@ -65,7 +66,8 @@ class OutcomeModel(Policy):
             weight, offset = balanced(share, weight)
         layout = Direct if takes_pairs else PerAction if PerAction.suits(estimator, encoder) else Shared
         pairs = replace(encoder.logged_pairs(sample), hint=hint.logged_log_odds(sample, encoder) if hint else None)
-        return cls(encoder, layout.fit(estimator, encoder, sample, pairs, share, weight, seed), low, high, offset, hint)
+        fitted = layout.fit(estimator, encoder, sample, pairs, share, weight, seed)
+        return cls(encoder, fitted, low, high, offset, hint, len(sample))
 
     @property
     def needs(self) -> Needs:

@@ -11,12 +11,12 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from replay.arrays import Floats, Ints
-from replay.errors import ReplayError
+from replay.errors import ReplayError, number_or_word
 from replay.learners.compiling import fill, kernel
 from replay.learners.loop import Rounds
 from replay.learners.offers import gather, grown, offered, scatter
 from replay.learners.protocol import Observations, Problem
-from replay.learners.rates import ADAPTIVE, FIXED, THEORY, Schedule, horizon, number_or_word, restarts
+from replay.learners.rates import ADAPTIVE, FIXED, THEORY, Schedule, horizon, restarts
 from replay.learners.state import Learner, State, plain
 
 

@@ -9,13 +9,13 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from replay.arrays import Floats, Ints
-from replay.errors import ReplayError
+from replay.errors import ReplayError, number_or_word
 from replay.learners import hedge
 from replay.learners.compiling import fill, kernel
 from replay.learners.loop import Rounds
 from replay.learners.offers import gather, grown, offered, scatter
 from replay.learners.protocol import Observations, Problem
-from replay.learners.rates import ADAPTIVE, THEORY, Schedule, number_or_word, restarts
+from replay.learners.rates import ADAPTIVE, THEORY, Schedule, restarts
 from replay.learners.state import Learner, State, plain
 
 MOST_WEIGHTS = 50_000_000

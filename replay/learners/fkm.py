@@ -15,11 +15,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from replay.arrays import Floats, draws_at
-from replay.errors import ReplayError
+from replay.errors import ReplayError, number_or_word
 from replay.learners.compiling import build, kernel
 from replay.learners.domains import Ball, Box, squared_norm
 from replay.learners.protocol import Problem, Tally
-from replay.learners.rates import ADAPTIVE, FIXED, THEORY, Schedule, horizon, number_or_word
+from replay.learners.rates import ADAPTIVE, FIXED, THEORY, Schedule, horizon
 from replay.learners.reduction import Probes, Walk, on_log, on_sphere, radius, recorded, reduction_loop
 from replay.learners.state import Learner, Progress, plain
 

@@ -1,10 +1,9 @@
 """Learning rates: a number, or a way to choose one."""
 
 import math
-from numbers import Real
 from typing import Any, NamedTuple
 
-from replay.errors import ReplayError, suggestion
+from replay.errors import ReplayError
 from replay.learners.compiling import kernel
 
 RATES = ("adaptive", "theory", "doubling", "anytime")
@@ -49,17 +48,3 @@ def restarts(schedule: Schedule, t: float, tuned_for: Any, index: int) -> bool:
         return False
     tuned_for[index] = horizon(schedule, t)
     return True
-
-
-def number_or_word(name: str, given: Any, words: tuple[str, ...], positive: bool = False) -> float | str:
-    """Check a setting that is a finite number, which may come as text, or one of a few words."""
-    if isinstance(given, str) and given in words:
-        return given
-    wanted = f"{name} must be a {'positive' if positive else 'finite'} number{' or a word' if words else ''}"
-    try:
-        number = float(given) if isinstance(given, str | Real) else math.nan
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number) or (positive and number <= 0):
-        raise ReplayError(f"{wanted}, not {given!r}. {suggestion(str(given), words) if words else ''}".strip())
-    return number

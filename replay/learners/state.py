@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from replay.arrays import Flags, Floats, Ints, draws_at
-from replay.errors import ReplayError
+from replay.errors import ReplayError, number_or_word
 from replay.learners.compiling import build
 from replay.learners.loop import IPS, LIVE, PREDICT, REJECTION, Ledger, Rounds, learning_loop
 from replay.learners.protocol import Logged, Observations, Played, Problem, Tally
-from replay.learners.rates import RATES, Schedule, number_or_word
+from replay.learners.rates import RATES, Schedule
 
 
 @dataclass

@@ -98,7 +98,8 @@ class Reader:
         rows.drop_non_events()
         columns, faults = self._converted(rows, self._role_columns)
         job_columns, job_faults = self._converted(rows, self._job_columns)
-        batch = Batch(pl.DataFrame(columns | job_columns), self.actions, self.action_features)
+        frame = pl.DataFrame(columns | job_columns, height=rows.frame.height)
+        batch = Batch(frame, self.actions, self.action_features)
         selected = self.selection.rows(batch)
         valid = rows.admit(faults + self._choice_faults(batch), selected)
         position = np.arange(start, start + len(batch)) if valid is None else start + valid.cumsum() - 1

@@ -11,6 +11,8 @@ from replay.logs.needs import CHOICES, Needs
 
 
 class Policy(ABC):
+    """Gives each action on offer a probability, from the context alone."""
+
     @property
     def needs(self) -> Needs:
         """What must be read for it. Without `choices`, it knows only its probability of the logged action."""

@@ -12,13 +12,13 @@ import polars as pl
 
 from replay.arrays import Floats
 from replay.errors import ReplayError, listed
-from replay.files import PathName
 from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.policies.base import Policy
 from replay.policies.fingerprint import Fingerprint, any_in
 from replay.report.document import Document, Printable
+from replay.writing.files import PathName
 
 OWN_ROWS = "It was trained on rows of this log, which flatter it. Evaluate it on later rows."
 
@@ -92,13 +92,13 @@ class LearnedPolicy(Policy, Printable):
 
         `contexts` is anything that `replay.scan` reads, and `options` are those of `replay.predict`.
         """
-        from replay.prediction import probabilities_of
+        from replay.policies.prediction import probabilities_of
 
         return probabilities_of(self, contexts, **options)
 
     def predict(self, contexts: Any, seed: int | None = None, **options: Any) -> pl.DataFrame:
         """An `action` drawn for each context, and its `propensity`."""
-        from replay.prediction import predictions
+        from replay.policies.prediction import predictions
 
         return pl.concat(predictions(self, contexts, seed=seed, **options))
 
@@ -109,7 +109,7 @@ class LearnedPolicy(Policy, Printable):
         rng: np.random.Generator | None = None,
     ) -> tuple[Any, float]:
         """One action and its propensity, for a context given as a dict."""
-        from replay.prediction import decide
+        from replay.policies.prediction import decide
 
         return decide(self, context, candidates, rng)
 

@@ -19,8 +19,8 @@ from replay.policies.adapters import Expression, Function
 TYPES = {
     tag: f"replay.{module}"
     for module, tags in {
-        "agent": "Agent",
-        "cells": "Cells",
+        "agents.agent": "Agent",
+        "agents.cells": "Cells",
         "experts.actions": "ActionModel",
         "experts.boosted": "Boosted",
         "experts.columns": "Bag Category Clock Columns Number",
@@ -37,10 +37,10 @@ TYPES = {
         "learners.fkm": "FkmState",
         "learners.history": "History",
         "learners.monster": "MonsterState",
-        "oracle": "BestClass ClassifierOracle",
+        "agents.oracle": "BestClass ClassifierOracle",
         "training.amounts": "Tuned",
         "learners.protocol": "Problem",
-        "observer": "ActionObserver AdviceObserver CellObserver FeatureObserver",
+        "agents.observer": "ActionObserver AdviceObserver CellObserver FeatureObserver",
         "policies.adapters": "Classifier",
         "policies.fingerprint": "Fingerprint",
         "policies.fixed": "Always Choice LoggedProbability Scores Uniform",
@@ -50,9 +50,11 @@ TYPES = {
 }
 # What scikit-learn's own trees and boosters hold, beyond the types that skops trusts by itself.
 KNOWN_PARTS = (
+    "functools.partial",  # The function that it wraps needs trust of its own.
     "numpy.dtype",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.tree._tree.Tree",
+    "sklearn.utils.validation.check_array",
 )
 
 

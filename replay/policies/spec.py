@@ -20,10 +20,14 @@ from replay.errors import ReplayError, listed
 from replay.logs.log import Log
 from replay.policies.adapters import Classifier, Expression, Function, Greedy, users_code
 from replay.policies.base import Policy
+from replay.policies.continuous import around
 from replay.policies.fixed import Always, Choice, LoggedProbability, Scores, Uniform
 
-SPECS = "uniform, always:ACTION, choice:COLUMN, prob:COLUMN, scores:PATTERN, a .replay file or file.py:object"
-COLUMN_SPECS = ("always", "choice", "prob", "scores")
+SPECS = (
+    "uniform, always:ACTION, choice:COLUMN, prob:COLUMN, scores:PATTERN, around:AMOUNT:BANDWIDTH, a .replay file"
+    " or file.py:object"
+)
+COLUMN_SPECS = ("always", "choice", "prob", "scores", "around")
 
 
 def named(given: Any, argument: str = "policies") -> dict[str, Any]:
@@ -121,6 +125,8 @@ def _from_spec(spec: str, log: Log) -> Policy:
             return LoggedProbability(log.column(column))
         case ("scores", _, pattern) if pattern:
             return Scores(_score_columns(pattern, log.columns), may_be_empty=bool(log.roles.candidates))
+        case ("around", _, band):
+            return around(band, log)
     raise ReplayError(f"{spec!r} is no policy. Give one of {SPECS}.")
 
 

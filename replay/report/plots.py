@@ -18,13 +18,17 @@ LETTERS_PER_INCH = 10
 
 def draw(plot: Plot, ax: Axes | None = None) -> Axes:
     """Names from a log are drawn as they are, and never read as mathematics."""
-    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
-        if ax is None:
-            from matplotlib import pyplot
+    if ax is None:
+        from matplotlib import pyplot
 
-            ax = pyplot.subplots(layout="constrained")[1]
-        plot.draw(ax)
-        ax.set_title(fill(printable(plot.title), int(LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi) + 5))
+        ax = pyplot.subplots(layout="constrained")[1]
+    plot.draw(ax)
+    ax.set_title(fill(printable(plot.title), int(LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi) + 5))
+    legend = ax.get_legend()
+    texts = [ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts, *(legend.get_texts() if legend else ())]
+    ticks = [tick for axis in (ax.xaxis, ax.yaxis) if axis.get_scale() == "linear" for tick in axis.get_ticklabels()]
+    for text in texts + ticks:
+        text.set(parse_math=False, usetex=False)
     return ax
 
 

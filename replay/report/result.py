@@ -7,8 +7,8 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from replay.errors import ReplayError, suggestion
-from replay.files import written_whole
 from replay.report.document import Printable
+from replay.writing.files import written_whole
 
 if TYPE_CHECKING:
     import polars as pl

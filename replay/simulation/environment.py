@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
+from replay.agents.observer import Observer
 from replay.arrays import Floats, Ints
 from replay.errors import ReplayError
 from replay.learners.domains import Ball, Box
@@ -18,7 +19,6 @@ from replay.learners.protocol import Observations, Problem
 from replay.learners.state import Learner, State
 from replay.logs.batch import Contexts
 from replay.logs.needs import Needs
-from replay.observer import Observer
 
 
 class Draw(NamedTuple):

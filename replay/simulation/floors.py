@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Floats
+from replay.errors import number_or_word
 from replay.learners.compiling import kernel
 from replay.learners.domains import Box
-from replay.learners.rates import number_or_word
 from replay.logs.log import Log
 from replay.logs.scan import scan
 from replay.simulation.environment import ContinuousEnvironment

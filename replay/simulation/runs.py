@@ -9,13 +9,13 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from replay.agent import Agent
+from replay.agents.agent import Agent
+from replay.agents.live import contexts_log, played
 from replay.arrays import Floats, Ints
 from replay.errors import ReplayError
 from replay.learners import Fkm
 from replay.learners.protocol import Observations, Problem
 from replay.learners.state import Learner
-from replay.live import contexts_log, played
 from replay.logs.batch import MAX_CELLS, Contexts
 from replay.logs.needs import key
 from replay.logs.validation import convert

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from replay.errors import ReplayError, suggestion
-from replay.files import PathName, check_output
 from replay.learners import Fkm, as_learner
 from replay.learners.protocol import Problem
 from replay.learners.state import Learner
@@ -26,7 +25,8 @@ from replay.simulation.result import Regret, Simulation
 from replay.simulation.runs import ContinuousRun, DiscreteRun, Run, checkpoints
 from replay.simulation.sequences import Adversarial, Drifting, Stochastic
 from replay.simulation.tables import Classification, Digits
-from replay.writing import write_frames
+from replay.writing.files import PathName, check_output
+from replay.writing.frames import write_frames
 
 World = Environment | ContinuousEnvironment
 ENVIRONMENTS: dict[str, Any] = {

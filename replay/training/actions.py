@@ -8,13 +8,13 @@ from typing import Any
 
 import polars as pl
 
+from replay.agents.observer import AdviceObserver
 from replay.auditing.leaks import find_leaks
 from replay.errors import ReplayError
 from replay.experts.pool import Pool
 from replay.learners.protocol import Problem, Tally
 from replay.logs.log import Log
 from replay.logs.needs import NOTHING, Needs
-from replay.observer import AdviceObserver
 from replay.policies.learned import LearnedPolicy, Provenance
 from replay.training import entry
 from replay.training.replaying import Run, replay

@@ -7,7 +7,8 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from replay.agent import Agent
+from replay.agents.agent import Agent
+from replay.agents.observer import AdviceObserver, Observer, observer_for
 from replay.errors import ReplayError, listed
 from replay.experts.encoding import Inputs
 from replay.experts.pool import Pool
@@ -15,7 +16,6 @@ from replay.learners import as_learner
 from replay.learners.protocol import Problem
 from replay.learners.state import Learner
 from replay.logs.log import Log
-from replay.observer import AdviceObserver, Observer, observer_for
 from replay.policies.learned import LearnedPolicy
 from replay.policies.spec import as_policy, loaded
 from replay.training.replaying import Entrant

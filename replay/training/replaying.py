@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from replay.agents.observer import AdviceObserver
 from replay.arrays import Flags
 from replay.learners.protocol import Logged, Observations, Tally
 from replay.logs.batch import Batch
 from replay.logs.log import Log
 from replay.logs.needs import Needs
-from replay.observer import AdviceObserver
 from replay.policies.learned import LearnedPolicy
 
 CURVE_POINTS = 100
@@ -93,15 +93,14 @@ def replay(log: Log, entrants: list[Entrant], keep: float | None, rows: int) -> 
         for entrant in entrants:
             start = 0
             for stop in sorted({*ends, len(position)}):
-                _learn(entrant, *seen[id(entrant.agent.observer)], slice(start, stop), keep)
+                _learn(entrant, seen[id(entrant.agent.observer)], slice(start, stop), keep)
                 if stop in ends:
                     entrant.curve.append(Point(ends[stop], entrant.tally, entrant.logged_loss, entrant.weights))
                 start = stop
 
 
-def _learn(
-    entrant: Entrant, seen: Observations, logged: Logged, observed: np.ndarray, rows: slice, keep: float | None
-) -> None:
+def _learn(entrant: Entrant, rounds: tuple[Observations, Logged, np.ndarray], rows: slice, keep: float | None) -> None:
+    seen, logged, observed = rounds
     state, part = entrant.agent.state, Logged._make(column[rows] for column in logged)
     wanted = rows.start + np.flatnonzero(state.needs(part.loss))
     first, last = np.searchsorted(observed, [rows.start, rows.stop])

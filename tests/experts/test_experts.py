@@ -25,7 +25,11 @@ RNG = np.random.default_rng(0)
 BEST = RNG.integers(2, size=ROWS)
 SHOWN = (RNG.random(ROWS) < 0.25).astype(int)
 TWO_ARMS = pl.DataFrame(
-    {"action": SHOWN, "propensity": np.where(SHOWN, 0.25, 0.75), "click": RNG.random(ROWS) < 0.1 + 0.5 * (SHOWN == BEST)}
+    {
+        "action": SHOWN,
+        "propensity": np.where(SHOWN, 0.25, 0.75),
+        "click": RNG.random(ROWS) < 0.1 + 0.5 * (SHOWN == BEST),
+    }
 )
 
 

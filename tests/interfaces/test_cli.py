@@ -9,7 +9,9 @@ from replay_cli.main import COMMANDS
 
 
 def imported_by(*arguments):
-    script = "import sys\nfrom replay_cli.main import main\nmain(sys.argv[1:], standalone_mode=False)\nprint(*sys.modules)"
+    script = (
+        "import sys\nfrom replay_cli.main import main\nmain(sys.argv[1:], standalone_mode=False)\nprint(*sys.modules)"
+    )
     done = subprocess.run([sys.executable, "-c", script, *arguments], check=True, capture_output=True, text=True)
     return set(done.stdout.splitlines()[-1].split())
 
@@ -38,7 +40,9 @@ def test_the_demo_finds_a_truly_better_policy(cli):
     assert truth["policy"] <= truth["best"]
 
 
-@pytest.mark.parametrize(("logger", "suffix"), [("softmax", "csv"), ("epsilon-greedy", "tsv"), ("skewed", "jsonl"), ("uniform", "parquet")])
+@pytest.mark.parametrize(
+    ("logger", "suffix"), [("softmax", "csv"), ("epsilon-greedy", "tsv"), ("skewed", "jsonl"), ("uniform", "parquet")]
+)
 def test_a_generated_log_agrees_with_its_truth(cli, logger, suffix):
     cli("generate", f"log.{suffix}", "--rows", 30_000, "--ads", 4, "--click-rate", 0.1, "--logger", logger)
     result = cli("evaluate", f"log.{suffix}", "--policy", "uniform", "--confidence", 0.999, "--json")

@@ -8,7 +8,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 import replay
-from replay.agent import Agent
+from replay.agents.agent import Agent
 from replay.learners import as_learner
 from replay.learners.protocol import Problem, Tally
 from replay.logs.batch import Batch

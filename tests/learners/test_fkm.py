@@ -6,8 +6,9 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import replay
-from replay.continuous import around, train_fkm
 from replay.learners.protocol import Problem
+from replay.policies.continuous import around
+from replay.training.amounts import train_fkm
 
 LIVE = Problem(mode="live")
 

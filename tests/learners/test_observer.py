@@ -3,10 +3,10 @@ import polars as pl
 import pytest
 
 import replay
-from replay import cells
-from replay.agent import Agent
+from replay.agents import cells
+from replay.agents.agent import Agent
+from replay.agents.observer import observer_for
 from replay.learners.protocol import Problem
-from replay.observer import observer_for
 
 
 def log_of(rows, **context):

@@ -25,7 +25,12 @@ def rewards(log):
 
 def test_usual_names_are_found_in_any_case(tmp_path):
     roles = replay.scan(written(tmp_path, "Item_ID,PScore,COST\na,0.5,1\n")).roles
-    assert (roles.action, roles.propensity, roles.outcome, roles.higher_is_better) == ("Item_ID", "PScore", "COST", False)
+    assert (roles.action, roles.propensity, roles.outcome, roles.higher_is_better) == (
+        "Item_ID",
+        "PScore",
+        "COST",
+        False,
+    )
 
 
 @pytest.mark.parametrize(
@@ -59,7 +64,9 @@ def test_a_pattern_passes_over_the_action_and_outcome(clicks, context):
     assert list(replay.scan(clicks, context="*").roles.context) == context
 
 
-@pytest.mark.parametrize(("cell", "shown"), [("0", "0"), ("", "empty"), ("NaN", "nan"), ("-0.2", "-0.2"), ("1.5", "1.5")])
+@pytest.mark.parametrize(
+    ("cell", "shown"), [("0", "0"), ("", "empty"), ("NaN", "nan"), ("-0.2", "-0.2"), ("1.5", "1.5")]
+)
 def test_a_bad_propensity_is_named(tmp_path, cell, shown):
     path = written(tmp_path, f"{HEADER}a,0.5,1\nb,0.5,0\na,{cell},1\n")
     with pytest.raises(ReplayError, match=f"(?i)log.csv, row 3.*'propensity'.*{shown}"):
@@ -93,7 +100,8 @@ def test_text_late_in_a_numeric_context_is_refused_with_its_fix(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("shown", "expected"), [([0, 2], ["0", "1", "2"]), ([1, 3], ["1", "2", "3"]), (["a", "b"], ["a", "b", "(never shown 1)"])]
+    ("shown", "expected"),
+    [([0, 2], ["0", "1", "2"]), ([1, 3], ["1", "2", "3"]), (["a", "b"], ["a", "b", "(never shown 1)"])],
 )
 def test_a_count_of_actions_includes_those_never_shown(shown, expected):
     frame = pl.DataFrame({"action": shown, "propensity": 0.4, "click": 1})
@@ -135,7 +143,7 @@ def test_since_until_and_where(days, tmp_path):
         assert rewards(log) == [5, 7, 9, 11]
         assert log.locate(1).split(", ")[1].startswith("row 8")
     with pytest.raises(ReplayError, match="No row"):
-        rewards(replay.scan(days, where="x = 5"))
+        replay.evaluate(replay.scan(days, where="x = 5"), "uniform")
 
 
 def test_training_refuses_rows_out_of_time_order(days):

@@ -24,14 +24,18 @@ def test_draws_follow_the_propensities_that_are_reported(trained, clicks):
 def test_the_order_and_types_of_columns_and_categories_do_not_matter(trained, clicks, tmp_path):
     rows = clicks[:500]
     rows.select(rows.columns[::-1]).rename(str.upper).write_csv(tmp_path / "rows.csv")
-    recoded = rows.cast({"device": pl.Enum(["tablet", "mobile", "desktop"]), "country": pl.Categorical, "hour": pl.Float32})
+    recoded = rows.cast(
+        {"device": pl.Enum(["tablet", "mobile", "desktop"]), "country": pl.Categorical, "hour": pl.Float32}
+    )
     for data in (tmp_path / "rows.csv", recoded, rows.to_pandas()):
         np.testing.assert_array_equal(trained.policy.predict_proba(data), trained.policy.predict_proba(rows))
 
 
 def test_a_single_decision_is_the_same_policy(trained, clicks):
     policy, rng = trained.policy, np.random.default_rng(0)
-    rows = pl.concat([clicks[:30], clicks[:1].with_columns(country=pl.lit("Atlantis"), age=None)], how="vertical_relaxed")
+    rows = pl.concat(
+        [clicks[:30], clicks[:1].with_columns(country=pl.lit("Atlantis"), age=None)], how="vertical_relaxed"
+    )
     for row, expected in zip(rows.iter_rows(named=True), policy.predict_proba(rows), strict=True):
         action, propensity = policy.decide(row, rng=rng)
         assert propensity == pytest.approx(expected[policy.actions.index_of(action)])

@@ -60,9 +60,11 @@ def test_pencil_and_paper(policy, expected):
 
 def test_an_object_in_a_file_or_module(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "my_rules.py").write_text("def rule(frame):\n    return (frame['device'] == 'desk') * 8 + 2\n")
+    (tmp_path / "my_rules.py").write_text(
+        "def rule(frame):\n    return (frame['device'] == 'desk').cast(int) * 8 + 2\n"
+    )
     assert ips("my_rules.py:rule") == ips("my_rules:rule") == pytest.approx(BY_DEVICE)
-    with pytest.raises(ReplayError, match="has no 'rules'. It has rule"):
+    with pytest.raises(ReplayError, match=r"has no 'rules'\. It has rule"):
         ips("my_rules.py:rules")
 
 

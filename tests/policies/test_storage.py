@@ -79,7 +79,9 @@ def test_a_damaged_file_is_refused_or_unharmed(saved, trained, clicks, place, cu
         np.testing.assert_array_equal(policy.predict_proba(clicks[:50]), trained.policy.predict_proba(clicks[:50]))
 
 
-@pytest.mark.parametrize(("failure", "raised"), [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(28, "Full"), ReplayError)])
+@pytest.mark.parametrize(
+    ("failure", "raised"), [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(28, "Full"), ReplayError)]
+)
 def test_an_interrupted_save_leaves_the_earlier_file_whole(saved, trained, monkeypatch, failure, raised):
     def fail(policy):
         raise failure
@@ -105,7 +107,7 @@ def test_a_function_is_stored_by_name_and_runs_only_with_trust(cli, clicks, cont
 
 def test_code_without_a_name_is_not_stored(clicks, tmp_path):
     run = replay.train(replay.scan(clicks, context="hour"), experts=[lambda frame: ["ad1"] * len(frame)])
-    with pytest.raises(ReplayError, match="file.py:function"):
+    with pytest.raises(ReplayError, match=r"file\.py:function"):
         run.policy.save(tmp_path / "p.replay")
 
 

@@ -35,7 +35,7 @@ def test_a_failure_leaves_the_old_file_and_an_input_is_never_overwritten(tmp_pat
     assert old.read_text() == "old"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["log", "old.parquet"]
     replay.convert(tmp_path / "log", old, **FLAGS)
-    with pytest.raises(ReplayError, match="is an input"):
+    with pytest.raises(ReplayError, match="would overwrite"):
         replay.convert(old, old)
 
 

@@ -47,7 +47,9 @@ def test_the_defaults_learn_from_rare_clicks_where_the_textbook_does_not():
     world = replay.AdClicks(ads=10, click_rate=0.005)
     frame = pl.concat(world.frames(300_000)).with_columns(loss=1 - pl.col("click")).drop("click")
     log, pool = replay.scan(frame, context="device,country,hour,age,interest,returning"), list(world.ids)
-    experts = {ad: f"always:{ad}" for ad in pool} | {"oracle": lambda x: world.ids.gather(world.click_rates(x).argmax(1))}
+    experts = {ad: f"always:{ad}" for ad in pool} | {
+        "oracle": lambda x: world.ids.gather(world.click_rates(x).argmax(1))
+    }
     assert replay.train(log, replay.Exp4(experts), holdout=0).weights["oracle"] > 0.9
     assert replay.train(log, replay.Exp4(experts, rate="theory", baseline=0), holdout=0).weights["oracle"] < 0.5
 
@@ -71,7 +73,9 @@ def test_coding_spelling_and_splits_change_nothing(clicks, context, learner):
 
 
 def test_held_out_rows_teach_nothing(clicks, context, trained):
-    flipped = clicks.with_columns(click=pl.when(pl.int_range(pl.len()) < 16_000).then("click").otherwise(pl.col("click").reverse()))
+    flipped = clicks.with_columns(
+        click=pl.when(pl.int_range(pl.len()) < 16_000).then("click").otherwise(pl.col("click").reverse())
+    )
     other = replay.train(replay.scan(flipped, context=context), explore=0.1)
     np.testing.assert_array_equal(other.policy.predict_proba(clicks), trained.policy.predict_proba(clicks))
     assert other.holdout.policies[0].value != trained.holdout.policies[0].value
@@ -116,7 +120,9 @@ def test_a_log_with_nothing_more_to_teach_does_no_harm(world):
     rates = world.click_rates(visitors)
     logger = 0.9 * (rates == rates.max(axis=1, keepdims=True)) + 0.02
     shown = np.arange(20_000), (logger.cumsum(axis=1) < rng.random((20_000, 1))).sum(axis=1)
-    frame = visitors.with_columns(ad=world.ids.gather(shown[1]), propensity=logger[shown], click=rng.random(20_000) < rates[shown])
+    frame = visitors.with_columns(
+        ad=world.ids.gather(shown[1]), propensity=logger[shown], click=rng.random(20_000) < rates[shown]
+    )
     policy = replay.train(replay.scan(frame, context=visitors.columns), holdout=0).policy
     assert world.true_value(policy) > 0.97 * (logger * rates).sum(axis=1).mean()
 
@@ -171,7 +177,9 @@ def test_the_loop_that_a_user_runs(cli, world, context):
     assert held_out["verdict"] == "better"
     assert held_out["low"] < rates.mean() < held_out["high"]
 
-    itself, uniform = cli("evaluate", "tuesday.parquet", "--policy", "p.replay", "--policy", "uniform", "--json")["policies"]
+    itself, uniform = cli("evaluate", "tuesday.parquet", "--policy", "p.replay", "--policy", "uniform", "--json")[
+        "policies"
+    ]
     assert itself["ess"] == pytest.approx(100_000)
     assert uniform["verdict"] == "worse"
     assert uniform["low"] < world.true_value("uniform") < uniform["high"]
@@ -195,7 +203,10 @@ def test_a_floor_price_is_trained_saved_and_resumed(cli):
     frame = pl.DataFrame({"action": floor, "propensity": 0.5, "reward": floor * (rng.uniform(0, 1.5, 60_000) > floor)})
     frame[:40_000].write_parquet("a.parquet")
     frame[40_000:].write_parquet("b.parquet")
-    assert cli("train", "a.parquet", "--learner", "fkm", "-o", "p.replay", "--json")["holdout"]["policies"][0]["verdict"] == "better"
+    assert (
+        cli("train", "a.parquet", "--learner", "fkm", "-o", "p.replay", "--json")["holdout"]["policies"][0]["verdict"]
+        == "better"
+    )
     cli("train", "b.parquet", "--continuous", "--resume", "p.replay", "-o", "p.replay")
     assert replay.load("p.replay").predict(frame, seed=0)["action"].mean() == pytest.approx(0.75, abs=0.1)
 

@@ -40,7 +40,8 @@ class Block:
 
 
 class Fit:
-    def __init__(self, target: Floats, weight: Floats, offset: Floats) -> None:
+    def __init__(self, target: Floats, weight: Floats, offset: Floats, scale: float) -> None:
+        self._variances = scale**2 * VARIANCES[:, None]
         self.target, self.weight = target.astype(np.float32), (weight / weight.mean()).astype(np.float32)
         self.is_binary = bool(((target == 0) | (target == 1)).all())
         mean = np.clip(np.average(target, weights=weight), 1e-9, 1 - 1e-9)
@@ -90,8 +91,8 @@ class Fit:
         seen = np.flatnonzero(sums[1])
         slope, curvature = sums[:, seen] / self._dispersion
         pull = slope + curvature * block.effects[seen]
-        shrunk = pull * VARIANCES[:, None] / (1 + curvature * VARIANCES[:, None])
-        block.likelihood = 0.5 * (shrunk @ pull - np.log1p(curvature * VARIANCES[:, None]).sum(axis=1))
+        shrunk = pull * self._variances / (1 + curvature * self._variances)
+        block.likelihood = 0.5 * (shrunk @ pull - np.log1p(curvature * self._variances).sum(axis=1))
         return seen, curvature, shrunk
 
     def _update(self, block: Block) -> float:

@@ -37,19 +37,20 @@ class CrossedEffects(RegressorMixin, BaseEstimator):
 
     It starts from straight lines and categories, then adds the curves, the pairs of columns and the drift over the
     log for which it finds evidence. X is `Pairs`, and y lies in [0, 1]. `hint_weight` is what the hint
-    is presumed to count for, before the data speak.
+    is presumed to count for, before the data speak. A `scale` under 1 presumes smaller effects than usual.
     """
 
     takes_pairs = True
 
-    def __init__(self, max_terms: int = 200, max_sweeps: int = 8, hint_weight: float = 0.0) -> None:
+    def __init__(self, max_terms: int = 200, max_sweeps: int = 8, hint_weight: float = 0.0, scale: float = 1.0) -> None:
+        self.scale = scale
         self.hint_weight = hint_weight
         self.max_terms = max_terms
         self.max_sweeps = max_sweeps
 
     def fit(self, X: Pairs, y: Floats, sample_weight: Floats | None = None) -> CrossedEffects:
         offset = np.zeros(len(y)) if X.hint is None else self.hint_weight * X.hint[:, 0]
-        fit = Fit(y, np.ones(len(y)) if sample_weight is None else sample_weight, offset)
+        fit = Fit(y, np.ones(len(y)) if sample_weight is None else sample_weight, offset, self.scale)
         search = _Search(fit, X, self.max_terms, self.max_sweeps)
         search.run()
         self.intercept_ = fit.intercept

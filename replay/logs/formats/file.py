@@ -5,17 +5,20 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 
 import polars as pl
 
 from replay.logs.formats.paths import Partition
+from replay.logs.formats.remote import is_remote
 from replay.logs.formats.source import Source
 from replay.logs.formats.streams import Block, ahead, blocks, reading
 
 
 class FileSource(Source):
     def __init__(self, path: str, partition: Partition | None = None) -> None:
-        self.name = self.path = path
+        self.name = path
+        self.path = path if is_remote(path) else str(Path(path).absolute())  # A worker has its own working folder.
         self.partition = partition or {}
 
     @abstractmethod

@@ -33,7 +33,12 @@ def describe_training(result: Training) -> Document:
     notes = [block for block in judged.blocks if isinstance(block, Notes) and block.title in HELD_OUT_NOTES]
     warnings = [f"{each.name}: {each.warning}" for each in result.learners if each.warning]
     warnings += [] if result.holdout else result.policy.history.leaks
-    blocks: list[Table | Notes] = [_values(result, figures), *notes, Notes("Warnings", warnings), _experts(result, figures)]
+    blocks: list[Table | Notes] = [
+        _values(result, figures),
+        *notes,
+        Notes("Warnings", warnings),
+        _experts(result, figures),
+    ]
     source = [*result.source, ("rows", f"{result.rows:,}"), ("learner", result.replay.name)]
     return replace(
         judged,

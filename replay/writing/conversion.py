@@ -12,7 +12,6 @@ from typing import Any
 import polars as pl
 
 from replay.errors import ReplayError
-from replay.files import PathName, check_output
 from replay.logs.batch import Batch
 from replay.logs.formats import stored_options
 from replay.logs.log import Log
@@ -21,7 +20,8 @@ from replay.logs.reader import Tally
 from replay.logs.roles import find_column
 from replay.logs.scan import scan
 from replay.logs.values import as_numbers, type_of_text
-from replay.writing import write_frames
+from replay.writing.files import PathName, check_output
+from replay.writing.frames import write_frames
 
 
 def convert(log: Any, path: PathName, **options: Any) -> Tally:

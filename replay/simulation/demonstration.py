@@ -42,6 +42,7 @@ class Demo(Result):
 
 
 def demo(rows: int = 300_000, seed: int = 0) -> Demo:
+    """Train on a generated ad-click log, and set the held-out estimate beside the truth."""
     world = AdClicks()
     training = train(world.log(rows, seed=seed), seed=seed)
     truth = {"policy": world.true_value(training.policy), "logged": world.logger_value(), "best": world.best_value()}

@@ -11,7 +11,8 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from replay.agent import Agent
+from replay.agents.agent import Agent
+from replay.agents.observer import CellObserver, FeatureObserver
 from replay.arrays import draws_at, pick
 from replay.errors import ReplayError, listed
 from replay.learners import Fkm, as_learner
@@ -24,7 +25,6 @@ from replay.logs.needs import Needs, key
 from replay.logs.roles import Roles
 from replay.logs.scan import declared_actions
 from replay.logs.validation import convert
-from replay.observer import CellObserver, FeatureObserver
 
 
 @dataclass(eq=False)
@@ -151,7 +151,8 @@ class Live:
 def contexts_log(contexts: Any, ids: pl.Series) -> Log:
     """A table of contexts alone, against which experts are checked and observers fitted."""
     blank = isinstance(contexts, pl.DataFrame) and not contexts.width
-    sources = tuple(open_sources(pl.DataFrame({"round": [0]}) if blank else contexts, None))
+    # Twice over, because a label that is seen only once is taken for an id and forgotten.
+    sources = 2 * tuple(open_sources(pl.DataFrame({"round": [0]}) if blank else contexts, None))
     return Log(sources, Roles(context=() if blank else tuple(sources[0].schema)), ids, progress=False)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from replay.agents.observer import AdviceObserver, Observer, observer_for
 from replay.arrays import Floats
 from replay.errors import ReplayError
 from replay.learners import Monster, OwnLearner, as_learner
@@ -13,7 +14,6 @@ from replay.learners.state import Learner, State
 from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
-from replay.observer import AdviceObserver, Observer, observer_for
 from replay.policies.base import Policy
 from replay.policies.fixed import Uniform
 from replay.policies.spec import as_policy, loaded, named

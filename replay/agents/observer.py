@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from replay.agents.cells import Cells, extended
 from replay.arrays import Flags, Floats, Ints
-from replay.cells import Cells, extended
 from replay.errors import ReplayError
 from replay.learners.exp3 import SExp3
 from replay.learners.protocol import Logged, Observations, Problem
@@ -160,7 +160,7 @@ class FeatureObserver(ActionObserver):
         return self.inputs.needs
 
     def start(self, learner: Any, problem: Problem) -> State:
-        from replay.oracle import as_oracle
+        from replay.agents.oracle import as_oracle
 
         return replace(learner, oracle=as_oracle(learner.oracle, problem.seed)).start(problem)
 

@@ -7,7 +7,7 @@ density then takes the place of a probability, and the ordinary estimators and i
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -15,11 +15,7 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Floats
-from replay.errors import ReplayError, suggestion
-from replay.learners.domains import Box
-from replay.learners.fkm import Fkm, FkmState
-from replay.learners.protocol import Problem, Tally
-from replay.learners.rates import number_or_word
+from replay.errors import ReplayError, number_or_word, suggestion
 from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
@@ -130,32 +126,3 @@ def logged_span(log: Log) -> tuple[float, float]:
     for least, most in log.map(lambda batch: (batch.action.to_numpy().min(), batch.action.to_numpy().max())):
         low, high = min(low, float(least)), max(high, float(most))
     return low, high
-
-
-def train_fkm(
-    learner: Fkm, log: Log, problem: Problem, state: FkmState | None = None
-) -> tuple[Smoothed, FkmState, Tally]:
-    """Replay a log in order, from the start or from `state`. Without a domain, the learner takes the logged span."""
-    if not log.roles.continuous:
-        raise ReplayError("fkm learns an amount, so it needs a log whose action is one: say --continuous.")
-    if state is None:
-        low, high = logged_span(log)
-        if learner.domain is None and not low < high:
-            raise ReplayError(f"{log.name} needs two different amounts before fkm can learn from it.")
-        # A slope is the steadier the nearer the baseline is to the mean loss, so that is tracked.
-        state = replace(learner, domain=learner.domain or Box(low, high)).start(replace(problem, usual_loss=None))
-        _check_domain(state, low, high)
-    tally = Tally()
-    for action, reward, density, weight in log.map(lambda b: (b.action.to_numpy(), b.reward, b.propensity, b.events)):
-        tally += state.replay(action[:, None], 0.0 - reward, density, weight)
-    return Smoothed(state.action.item(), state.bandwidth.item()), state, tally
-
-
-def _check_domain(state: FkmState, low: float, high: float) -> None:
-    if len(state.x) != 1:
-        raise ReplayError("A log holds one amount a row, so the domain of fkm must be an interval: Box(low, high).")
-    if abs(state.domain.center.item() - (low + high) / 2) + state.domain.scale.item() > 1.1 * (high - low) / 2:
-        raise ReplayError(
-            f"The domain of fkm goes beyond the logged amounts, which run from {low:.4g} to {high:.4g}."
-            " The log cannot speak for the rest: narrow the domain, or leave it out."
-        )

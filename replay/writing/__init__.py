@@ -1,0 +1,1 @@
+"""What is written to disk, other than policies and reports."""
