@@ -98,7 +98,7 @@ class Reader:
         rows.drop_non_events()
         columns, faults = self._converted(rows, self._role_columns)
         job_columns, job_faults = self._converted(rows, self._job_columns)
-        frame = pl.DataFrame(columns | job_columns, height=rows.frame.height)
+        frame = pl.DataFrame(columns | job_columns or None, height=rows.frame.height)
         batch = Batch(frame, self.actions, self.action_features)
         selected = self.selection.rows(batch)
         valid = rows.admit(faults + self._choice_faults(batch), selected)
