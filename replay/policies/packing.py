@@ -24,6 +24,7 @@ TYPES = {
         "experts.actions": "ActionModel",
         "experts.boosted": "Boosted",
         "experts.columns": "Bag Category Clock Columns Number",
+        "experts.effects.components": "Components",
         "experts.effects.model": "CrossedEffects Term",
         "experts.effects.shapes": "Shape",
         "experts.encoding": "Encoder Inputs",

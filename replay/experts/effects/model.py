@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 from replay.arrays import Floats
 from replay.experts.columns import Features
+from replay.experts.effects.components import Components
 from replay.experts.effects.fitting import Block, Fit
 from replay.experts.effects.kernels import Basis, add_effects
 from replay.experts.effects.shapes import PLAIN, Bases, Shape, shapes_of
@@ -51,7 +52,8 @@ class CrossedEffects(RegressorMixin, BaseEstimator):
     def fit(self, X: Pairs, y: Floats, sample_weight: Floats | None = None) -> CrossedEffects:
         offset = np.zeros(len(y)) if X.hint is None else self.hint_weight * X.hint[:, 0]
         fit = Fit(y, np.ones(len(y)) if sample_weight is None else sample_weight, offset, self.scale)
-        search = _Search(fit, X, self.max_terms, self.max_sweeps)
+        self.components_ = Components.fit(X.contexts)
+        search = _Search(fit, replace(X, contexts=self._extended(X)), self.max_terms, self.max_sweeps)
         search.run()
         self.intercept_ = fit.intercept
         self.hint_ = 0.0 if search.hint is None else float(search.hint.effects[0] / search.hint_spread)
@@ -66,7 +68,7 @@ class CrossedEffects(RegressorMixin, BaseEstimator):
 
     def decision_function(self, X: Pairs) -> Floats:
         """Log-odds, rows × choices."""
-        contexts, actions = Bases(_with_age(X)), lru_cache(None)(Bases(X.actions).of)
+        contexts, actions = Bases(self._extended(X)), lru_cache(None)(Bases(X.actions).of)
         shared = np.full((len(X.index), 1), self.intercept_, np.float32)
         scores = np.zeros(X.index.shape, np.float32) if X.hint is None else np.float32(self.hint_) * X.hint
         for term in self.terms_:
@@ -77,19 +79,19 @@ class CrossedEffects(RegressorMixin, BaseEstimator):
     def predict(self, X: Pairs) -> Floats:
         return 1 / (1 + np.exp(-self.decision_function(X)))
 
-
-def _with_age(pairs: Pairs) -> Features:
-    """The contexts, with age as a last column. New rows have none, so drift is followed up to the log's end."""
-    contexts = pairs.contexts
-    age = np.zeros(len(contexts)) if pairs.age is None else pairs.age
-    table = np.vstack([contexts.table.T, age.astype(np.float32)]).T
-    return replace(contexts, table=table, levels=(*contexts.levels, 0))
+    def _extended(self, pairs: Pairs) -> Features:
+        """The contexts, their components, and age. New rows have no age, so drift is followed up to the log's end."""
+        contexts = pairs.contexts
+        age = np.zeros(len(contexts)) if pairs.age is None else pairs.age
+        added = np.vstack([self.components_.of(contexts).T, age.astype(np.float32)])
+        table = np.vstack([contexts.table.T, added]).T
+        return replace(contexts, table=table, levels=(*contexts.levels, *[0] * len(added)))
 
 
 class _Search:
     def __init__(self, fit: Fit, pairs: Pairs, max_terms: int, max_sweeps: int) -> None:
         self.fit, self.max_terms, self.max_sweeps = fit, max_terms, max_sweeps
-        contexts = _with_age(pairs)
+        contexts = pairs.contexts
         self.age = len(contexts.levels) - 1
         self.context_shapes, self.action_shapes = shapes_of(contexts), shapes_of(pairs.actions)
         self.context_basis = lru_cache(2 * PAIRED_COLUMNS)(Bases(contexts).of)
