@@ -1,6 +1,6 @@
 """How often `replay.audit` raises an alarm: on sound logs, where it should not, and on damaged ones.
 
-python benchmarks/alarms.py [--logs 100] [--rows 300 3000 30000] [--only WORD]
+python -m benchmarks.alarms [--logs 100] [--rows 300 3000 30000] [--only WORD]
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import polars as pl
 from scipy.special import expit, softmax
 
 import replay
+from benchmarks.timing import print_table
 
 SEGMENTS = 6
 Rng = np.random.Generator
@@ -203,12 +204,12 @@ def main() -> None:
     asked = parser.parse_args()
     sound: dict[str, tuple[str | None, Maker]] = {name: (None, make) for name, make in SOUND.items()}
     for title, cases in (("Sound log", sound), ("Damage", DAMAGED)):
-        print(f"\n| {title} | " + " | ".join(f"{rows:,} rows" for rows in asked.rows) + " |")
-        print("|---|" + "--:|" * len(asked.rows))
-        for name, (check, make) in cases.items():
-            if asked.only in f"{title} {name}":
-                rates = (f"{alarm_rate(make, rows, asked.logs, check):.0%}" for rows in asked.rows)
-                print(f"| {name} | {' | '.join(rates)} |", flush=True)
+        lines = (
+            [name, *(f"{alarm_rate(make, rows, asked.logs, check):.0%}" for rows in asked.rows)]
+            for name, (check, make) in cases.items()
+            if asked.only in f"{title} {name}"
+        )
+        print_table([title, *(f"{rows:,} rows" for rows in asked.rows)], lines)
 
 
 if __name__ == "__main__":

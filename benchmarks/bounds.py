@@ -1,6 +1,6 @@
 """The learners against their regret bounds, played live. It prints the tables of docs/algorithms.md.
 
-    python benchmarks/bounds.py [--seeds 20] [--only bounds|experts|orders|defaults]
+    python -m benchmarks.bounds [--seeds 20] [--only bounds|experts|orders|defaults]
 
 Every run is seeded, so the figures do not depend on the machine's speed.
 """
@@ -10,6 +10,7 @@ import argparse
 import numpy as np
 
 import replay
+from benchmarks.timing import print_table
 
 ROUNDS = 50_000
 THEORY = {"rate": "theory", "baseline": 0}
@@ -24,13 +25,6 @@ def figure(result):
     return f"{result.regret:,.0f}" + (f" ± {result.standard_error:,.0f}" if result.standard_error else "")
 
 
-def table(header, rows):
-    print(f"| {' | '.join(header)} |\n" + "|---" * len(header) + "|")
-    for row in rows:
-        print(f"| {' | '.join(row)} |", flush=True)
-    print()
-
-
 def bounds(seeds):
     def row(learner, environment):
         world = {"segments": 1 if learner == "exp3" else 4}
@@ -43,7 +37,9 @@ def bounds(seeds):
         return learner, environment, figure(uniform), f"{theory.bound:,.0f}", *map(figure, [theory, *others, default])
 
     header = "Learner", "Losses", "Even play", "Bound", "`theory`", "`anytime`", "`doubling`", "Defaults"
-    table(header, (row(name, world) for name in ("exp3", "s-exp3", "exp3-experts", "exp4") for world in SEQUENCES))
+    print_table(
+        header, (row(name, world) for name in ("exp3", "s-exp3", "exp3-experts", "exp4") for world in SEQUENCES)
+    )
 
 
 def experts(seeds):
@@ -52,7 +48,7 @@ def experts(seeds):
         both = [played(name, "stochastic", max(seeds // 4, 2), **THEORY, **world) for name in ("exp4", "exp3-experts")]
         return f"{count:,}", *(cell for each in both for cell in (figure(each), f"{each.bound:,.0f}"))
 
-    table(("Experts", "exp4", "Its bound", "exp3-experts", "Its bound"), map(row, (10, 100, 1000)))
+    print_table(("Experts", "exp4", "Its bound", "exp3-experts", "Its bound"), map(row, (10, 100, 1000)))
 
 
 def orders(seeds):
@@ -68,7 +64,7 @@ def orders(seeds):
         ("fkm", "0.75", 16_000, {}),
         ("monster", "0.5", 2000, {}),
     ]
-    table(
+    print_table(
         ("Learner", "T, in steps of 4x", "Regret per round", "Power of T", "Stated"), (row(*each) for each in learners)
     )
 
@@ -87,7 +83,7 @@ def defaults(seeds):
         "`--baseline 1`": {"baseline": 1},
         "the defaults": {},
     }
-    table(("exp4 with", "stochastic", "Worst run", "ads", "Worst run"), (row(*each) for each in settings.items()))
+    print_table(("exp4 with", "stochastic", "Worst run", "ads", "Worst run"), (row(*each) for each in settings.items()))
 
 
 def main():

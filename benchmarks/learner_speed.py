@@ -1,6 +1,6 @@
 """Each compiled learner against a loop that does the same a row at a time in NumPy.
 
-    python benchmarks/learner_speed.py [--rows 2000000]
+    python -m benchmarks.learner_speed [--rows 2000000]
 
 The discrete learners replay a log of 32 actions or experts, in batches, on their default settings. The loops have a
 fixed rate, which is less work. Monster's figure leaves out the time spent in its oracle and the oracle's policies.
@@ -12,6 +12,7 @@ import time
 import numpy as np
 
 import replay
+from benchmarks.timing import print_table
 from replay.learners.protocol import Logged, Observations, Problem
 
 CHOICES, CELLS, RATE = 32, 8, 1e-3
@@ -134,15 +135,11 @@ def compare(learner, loop, clicks, rows):
     return rows_a_second(ours, rows), rows_a_second(lambda: loop(*few), LOOP_ROWS)
 
 
-def show(name, losses, ours, loop):
-    print(f"| {name} | {losses} | {ours:,.0f} | {loop:,.0f} | {ours / loop:,.0f}x |", flush=True)
+def line(name, losses, ours, loop):
+    return name, losses, f"{ours:,.0f}", f"{loop:,.0f}", f"{ours / loop:,.0f}x"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rows", type=int, default=2_000_000)
-    rows = max(parser.parse_args().rows // BATCH, 1) * BATCH
-    print("| Learner | Losses | Rows a second | NumPy loop | Ratio |\n" + "|---" * 5 + "|")
+def lines(rows):
     for learner, loop in [
         (replay.Exp4(), exp4_loop),
         (replay.Exp3Experts(), exp3_experts_loop),
@@ -152,10 +149,13 @@ def main():
         (replay.Monster(Oracle()), monster_loop),
     ]:
         for losses in ("2% clicks", "dense"):
-            show(learner.name, losses, *compare(learner, loop, losses != "dense", rows))
+            yield line(learner.name, losses, *compare(learner, loop, losses != "dense", rows))
     ours, loop = rows_a_second(lambda: fkm_ours(rows), rows), rows_a_second(lambda: fkm_loop(LOOP_ROWS), LOOP_ROWS)
-    show("fkm", "dense, live", ours, loop)
+    yield line("fkm", "dense, live", ours, loop)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rows", type=int, default=2_000_000)
+    rows = max(parser.parse_args().rows // BATCH, 1) * BATCH
+    print_table(["Learner", "Losses", "Rows a second", "NumPy loop", "Ratio"], lines(rows))

@@ -1,6 +1,6 @@
 """Our readers against `vw --noop`, which parses a log and learns nothing. Each figure is for a whole process.
 
-    python benchmarks/readers.py [--megabytes 1000] [--repeats 3] [--folder DIR]
+    python -m benchmarks.readers [--megabytes 1000] [--repeats 3]
 
 "labels" reads what an estimate needs: action, propensity, cost and candidates. "features" also parses every feature,
 as Vowpal Wabbit always does. It hashes the names, where we keep them as text.
@@ -8,14 +8,12 @@ as Vowpal Wabbit always does. It hashes the names, where we keep them as text.
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+
+from benchmarks.timing import print_table, python
 
 ACTIONS = 10
 CANDIDATES = 5
@@ -73,42 +71,27 @@ def write_log(path: Path, format: str, megabytes: int) -> int:
     return copies * DISTINCT_EVENTS
 
 
-def run(program: str, *arguments: object) -> tuple[float, float, float, str]:
-    """Seconds, CPU seconds, peak megabytes and output."""
-    start = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-c", program, *map(str, arguments)], stdout=subprocess.PIPE) as process:
-        output = process.stdout.read().decode()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"This run failed: {arguments}")
-    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak, output
-
-
-def compare(folder: Path, format: str, megabytes: int, repeats: int) -> None:
-    path = folder / format
-    write_log(path, format, 0)
-    run(OURS, path, "features")  # Numba compiles once for each installation.
-    events = write_log(path, format, megabytes)
-    contenders = {"vw --noop": (THEIRS, VW_FLAGS[format]), "labels": (OURS, "labels"), "features": (OURS, "features")}
-    best = {name: min(run(code, path, mode) for _ in range(repeats)) for name, (code, mode) in contenders.items()}
-    for name, (seconds, cpu, peak, output) in best.items():
-        if name != "vw --noop" and int(output) != events:
-            raise SystemExit(f"{format}: read {output} events of {events}.")
-        speed = best["vw --noop"][0] / seconds
-        print(f"| {format} | {events:,} | {name} | {seconds:.2f} | {cpu:.2f} | {peak:.0f} | {speed:.1f}x |", flush=True)
+def compare(format: str, megabytes: int, repeats: int) -> list[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, format)
+        write_log(path, format, 0)
+        python("-c", OURS, path, "features")  # Numba compiles once for each installation.
+        events = write_log(path, format, megabytes)
+        theirs = python("-c", THEIRS, path, VW_FLAGS[format], repeats=repeats)
+        ours = [python("-c", OURS, path, mode, repeats=repeats) for mode in ("labels", "features")]
+    if any(int(each.output) != events for each in ours):
+        raise SystemExit(f"{format}: not all of the {events} events were read.")
+    cells = [f"{each.seconds:.2f} s, {each.peak_mb:.0f} MB, {theirs.seconds / each.seconds:.1f}x" for each in ours]
+    return [format, f"{events:,}", f"{theirs.seconds:.2f} s", *cells]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--megabytes", type=int, default=1000, help="the size of each log")
     parser.add_argument("--repeats", type=int, default=3, help="the quickest run counts")
-    parser.add_argument("--folder", help="where to keep each log while it is read")
-    options = parser.parse_args()
-    print("| Format | Events | Reader | Seconds | CPU seconds | Peak MB | Speed against VW |\n" + "|---" * 7 + "|")
-    for format in VW_FLAGS:
-        with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-            compare(Path(folder), format, options.megabytes, options.repeats)
+    asked = parser.parse_args()
+    rows = (compare(format, asked.megabytes, asked.repeats) for format in VW_FLAGS)
+    print_table(["Format", "Events", "vw --noop", "Ours, labels", "Ours, features"], rows)
 
 
 if __name__ == "__main__":

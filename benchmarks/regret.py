@@ -12,10 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import polars as pl
 
 import replay
 from benchmarks import vowpal
+from benchmarks.timing import print_table
 from benchmarks.worlds import ASIDE, TUNING, Trial, World
 
 RATES = (0.002, 0.01, 0.05, 0.5)
@@ -59,17 +59,15 @@ def best_vw(world: World, trial: Trial) -> tuple[str, float]:
 
 
 def compare(title: str, worlds: dict[str, World]) -> None:
-    rows = []
+    rows, ratios = [], []
     for name, world in worlds.items():
         trial = world.trial()
         (settings, theirs), ours = best_vw(world, trial), our_regret(trial)
-        shape = trial.log.height, trial.truth.shape[1], f"{trial.log['click'].mean():.1%}"
-        rows.append((name, *shape, round(100 * ours, 3), round(100 * theirs, 3), settings, round(ours / theirs, 2)))
-    header = ["log", "rows", "ads", "clicks", "ours, %", "VW, %", "VW's best", "ratio"]
-    table = pl.DataFrame(rows, header, orient="row")
-    with pl.Config(tbl_formatting="MARKDOWN", tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, fmt_str_lengths=40):
-        pl.Config.set_tbl_hide_column_data_types().set_tbl_hide_dataframe_shape()
-        print(f"{title}\n\n{table}\n\nGeometric mean of the ratios: {np.exp(np.log(table['ratio']).mean()):.2f}\n")
+        ratios.append(ours / theirs)
+        shape = f"{trial.log.height:,}", trial.truth.shape[1], f"{trial.log['click'].mean():.1%}"
+        rows.append((name, *shape, f"{ours:.3%}", f"{theirs:.3%}", settings, f"{ratios[-1]:.2f}"))
+    rows.append(("**geometric mean**", *[""] * 6, f"**{np.exp(np.log(ratios).mean()):.2f}**"))
+    print_table([title, "Rows", "Ads", "Clicks", "Our regret", "VW's", "VW's best setting", "Ratio"], rows)
 
 
 if __name__ == "__main__":

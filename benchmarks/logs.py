@@ -1,0 +1,72 @@
+"""The logs that the speed benchmark reads. Each is written once, and kept in benchmarks/data."""
+
+import multiprocessing
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import replay
+from benchmarks import vowpal
+
+FOLDER = Path(__file__).parent / "data"
+CONTEXT = "device,country,hour,age,interest,returning"
+DISTINCT_ROWS = 10_000_000  # A longer log repeats these.
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A log from the ad simulator, with a `user` column and policies' probabilities in `p0`, `p1` and so on."""
+
+    rows: int
+    ads: int = 20
+    policies: int = 1
+    noise: int = 0  # Further context columns, `x0` and on, that bear on nothing.
+    dense: bool = False  # Every row has an outcome of its own, as revenue would.
+    files: int = 1
+    suffix: str = "parquet"
+
+    @property
+    def path(self) -> Path:
+        return _kept("-".join(map(str, vars(self).values())) + f".{self.suffix}", self._write)
+
+    def _write(self, path: Path) -> None:
+        world, rng = replay.AdClicks(self.ads), np.random.default_rng(0)
+        frame = pl.concat(self._widened(each, rng) for each in world.frames(min(self.rows, DISTINCT_ROWS)))
+        if self.suffix == "vw":
+            numbered = frame.with_columns(action=pl.col("ad").str.slice(2).cast(int) + 1)
+            vowpal.write_text(numbered.select(*CONTEXT.split(","), *vowpal.LABELS), path)
+        elif self.files > 1:
+            path.mkdir()
+            for number, part in enumerate(frame.iter_slices(self.rows // self.files)):
+                part.write_parquet(path / f"{number}.parquet")
+        else:
+            getattr(pl.concat([frame.lazy()] * (self.rows // frame.height)), f"sink_{self.suffix}")(path)
+
+    def _widened(self, frame: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
+        rows = frame.height
+        columns = {f"p{n}": (rng.random(rows) * 2 / self.ads).round(6) for n in range(self.policies)}
+        columns |= {f"x{n}": rng.normal(size=rows).round(3) for n in range(self.noise)}
+        columns |= {"click": frame["click"] + rng.random(rows)} if self.dense else {}
+        return frame.with_columns(pl.col("propensity").round(6), user=rng.integers(1_000_000, size=rows), **columns)
+
+
+def trained_policy() -> Path:
+    return _kept("policy.replay", _train)
+
+
+def _train(path: Path) -> None:
+    replay.train(replay.AdClicks(20).log(1_000_000), explore=0.05).policy.save(path)
+
+
+def _kept(name: str, write: Callable[[Path], None]) -> Path:
+    """Written by another process, since a child's peak memory is reported as at least its parent's."""
+    path, partial = FOLDER / name, FOLDER / f"partial-{name}"
+    if not path.exists():
+        FOLDER.mkdir(exist_ok=True)
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            pool.apply(write, [partial])
+        partial.rename(path)
+    return path

@@ -1,0 +1,203 @@
+"""Every job through the command line and the library, beside its peer: `python -m benchmarks.speed [PART ...]`.
+
+The parts are targets, jobs, shapes, scaling and starts. A command's time is that of the whole process. The library's
+is that of one call, in a process that has made it once before on a small log. All run on two threads.
+"""
+
+import compileall
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import peers
+from benchmarks.logs import CONTEXT, FOLDER, Shape, trained_policy
+from benchmarks.timing import Timing, print_table, python
+
+K, M = 1_000, 1_000_000
+OUT = FOLDER / "out.parquet"
+LIBRARY = """
+import time, replay
+from functools import partial
+scan, policy = partial(replay.scan, context={context!r}), {policy!r}
+for path in {small!r}, {path!r}:
+    start = time.perf_counter()
+    {call}
+print(time.perf_counter() - start)
+"""
+DECISION = """
+import sys, timeit, replay
+policy = replay.load(sys.argv[1])
+visitor = dict(device="mobile", country="DE", hour=21, age=34, interest=0.4, returning=True)
+print(min(timeit.repeat(lambda: policy.decide(visitor), number=200)) / 200)
+"""
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    call: str = ""
+
+    def through_command(self, log: Shape, repeats: int = 0, **environment: str) -> Timing:
+        context = f"--context {CONTEXT}{',x*' * bool(log.noise)}"
+        names = {"log": log.path, "context": context, "policy": trained_policy(), "out": OUT}
+        words = self.command.format(**names).split()
+        return python("-m", "replay_cli", *words, repeats=repeats or _repeats(log), **environment)
+
+    def through_library(self, log: Shape) -> float:
+        paths = {"small": Shape(10 * K).path, "path": log.path, "policy": trained_policy()}
+        program = LIBRARY.format(context=CONTEXT, call=self.call, **{name: str(each) for name, each in paths.items()})
+        return float(python("-c", program).output)
+
+
+EVALUATE = Job("evaluate {log} --policy prob:p0", "replay.evaluate(scan(path), 'prob:p0')")
+TRAIN = Job("train {log} {context} --holdout 0", "replay.train(scan(path), holdout=0)")
+ROBUST = Job(
+    "evaluate {log} {context} --policy uniform --estimator dr --reward-model logistic",
+    "replay.evaluate(scan(path), 'uniform', estimators='dr', reward_model='logistic')",
+)
+JOBS = {
+    "evaluate": EVALUATE,
+    "evaluate --by": Job(f"{EVALUATE.command} --by country", "replay.evaluate(scan(path), 'prob:p0', by='country')"),
+    "evaluate --cluster": Job(
+        f"{EVALUATE.command} --cluster user", "replay.evaluate(scan(path), 'prob:p0', cluster='user')"
+    ),
+    "evaluate, doubly robust": ROBUST,
+    "evaluate a saved policy": Job("evaluate {log} --policy {policy}", "replay.evaluate(scan(path), policy)"),
+    "train": TRAIN,
+    "train s-exp3, by rejection": Job(
+        "train {log} --context device,hour --learner s-exp3 --mode rejection",
+        "replay.train(scan(path, context='device,hour'), 's-exp3', mode='rejection')",
+    ),
+    "predict": Job("predict {policy} {log} -o {out}", f"replay.predict(policy, path, {str(OUT)!r})"),
+    "audit": Job("audit {log} {context}", "replay.audit(scan(path))"),
+    "convert": Job("convert {log} -o {out}", f"replay.convert(scan(path), {str(OUT)!r})"),
+}
+
+
+def _repeats(log: Shape) -> int:
+    return 3 if log.rows < M else 1
+
+
+def _many(count: int) -> Job:
+    return Job("evaluate {log} " + " ".join(f"--policy prob:p{number}" for number in range(count)))
+
+
+def _experts(count: int) -> Job:
+    return Job("train {log} --holdout 0 " + " ".join(f"--expert prob:p{number}" for number in range(count)))
+
+
+def _shown(timing: Timing) -> str:
+    return f"{timing.seconds:.2f} s, {timing.peak_mb:,.0f} MB"
+
+
+def _faster(job: str, ours: float, peer: str, theirs: float, target: float) -> list[str]:
+    ratio = theirs / ours
+    return [job, f"{ours:.2f} s", peer, f"{theirs:.2f} s", f"{ratio:.1f}x faster", f"{target}x", _met(ratio >= target)]
+
+
+def _within(job: str, ours: float, peer: str, theirs: float, target: float) -> list[str]:
+    ratio = ours / theirs
+    return [
+        job,
+        f"{ours:.2f} s",
+        peer,
+        f"{theirs:.2f} s",
+        f"{ratio:.2f}x its time",
+        f"{target}x",
+        _met(ratio <= target),
+    ]
+
+
+def _met(met: bool) -> str:
+    return "met" if met else "**missed**"
+
+
+def targets() -> Iterator[list[str]]:
+    @cache
+    def evaluate(log: Shape, repeats: int = 3) -> float:
+        return EVALUATE.through_command(log, repeats).seconds
+
+    def program(code: str, log: Shape, *more: str, repeats: int = 3) -> Timing:
+        return python("-c", code, log.path, *more, repeats=repeats)
+
+    log = Shape(10 * M)
+    theirs = program(peers.VW_ESTIMATORS, log, repeats=1).seconds
+    yield _faster("Evaluate, 10M Parquet rows", evaluate(log), "vw-estimators", theirs, 10)
+    for name, log, target in ("100M Parquet", Shape(100 * M), 2), ("10M CSV", Shape(10 * M, suffix="csv"), 1.5):
+        bare = program(peers.BARE_POLARS, log).seconds
+        yield _within(f"Evaluate, {name} rows", evaluate(log), "bare Polars", bare, target)
+    log = Shape(10 * M, policies=20)
+    yield _within(
+        "Twenty policies, 10M rows", _many(20).through_command(log, 3).seconds, "one policy", evaluate(log), 6
+    )
+    vw = python("-m", "vowpalwabbit", "--quiet", "--cb", 20, "-d", Shape(5 * M, suffix="vw").path).seconds
+    for name, job in ("Train", TRAIN), ("Doubly robust", ROBUST):
+        yield _faster(f"{name}, 5M rows", job.through_command(Shape(5 * M), 2).seconds, "vw --cb 20", vw, 2)
+    for model in "logistic", "boosting":
+        log = Shape(2 * M, noise=8)
+        ours, own = (float(program(code, log, model).output) for code in (peers.OUR_SCORING, peers.OWN_SCORING))
+        yield _within(f"Evaluate a fitted {model} model, 2M rows", ours, "its own scoring", own, 1.3)
+    imports = python("-c", peers.IMPORTS, repeats=9).seconds
+    yield _within("Evaluate, 10,000 rows", evaluate(Shape(10 * K), 9), "imports alone", imports, 1.4)
+
+
+def jobs() -> Iterator[list[str]]:
+    for name, job in JOBS.items():
+        logs = map(Shape, (10 * K, M, 10 * M))
+        yield [name, *(f"{_shown(job.through_command(log))}; {job.through_library(log):.2f} s" for log in logs)]
+
+
+def shapes() -> Iterator[list[str]]:
+    for name, log in {
+        "usual": Shape(M),
+        "100 more columns": Shape(M, noise=100),
+        "1,000 ads": Shape(M, ads=1000),
+        "1,000 files": Shape(M, files=1000),
+        "dense outcomes": Shape(M, dense=True),
+    }.items():
+        yield [name, *(_shown(job.through_command(log)) for job in (EVALUATE, ROBUST, TRAIN, JOBS["audit"]))]
+
+
+def scaling() -> Iterator[list[str]]:
+    for name, job, small, more in (
+        ("evaluate, 10M to 100M rows", EVALUATE, Shape(10 * M), {"rows": 100 * M}),
+        ("train, 10M to 100M rows", TRAIN, Shape(10 * M), {"rows": 100 * M}),
+        ("train, 100 to 1,000 ads", TRAIN, Shape(M, ads=100), {"ads": 1000}),
+        ("evaluate, 100 to 1,000 files", EVALUATE, Shape(M, files=100), {"files": 1000}),
+    ):
+        yield _growth(name, job.through_command(small), job.through_command(replace(small, **more)))
+    log = Shape(M, policies=200)
+    yield _growth("train, 20 to 200 experts", _experts(20).through_command(log), _experts(200).through_command(log))
+
+
+def _growth(name: str, small: Timing, large: Timing) -> list[str]:
+    ratios = large.seconds / small.seconds, large.peak_mb / small.peak_mb
+    return [name, _shown(small), _shown(large), *(f"{ratio:.2f}x" for ratio in ratios)]
+
+
+def starts() -> Iterator[list[str]]:
+    yield ["--help", f"{python('-m', 'replay_cli', '--help', repeats=3).seconds:.2f} s"]
+    with TemporaryDirectory() as folder:
+        for cache_state in "cold", "warm":
+            seconds = python("-m", "replay_cli", "demo", NUMBA_CACHE_DIR=folder).seconds
+            yield [f"demo, {cache_state} compile cache", f"{seconds:.1f} s"]
+    yield ["one decision from a dict", f"{1000 * float(python('-c', DECISION, trained_policy()).output):.2f} ms"]
+
+
+PARTS = {
+    targets: ["Job", "Ours", "Against", "Theirs", "Ratio", "Target", ""],
+    jobs: ["Job: command; library", "10,000 rows", "1M rows", "10M rows"],
+    shapes: ["1M rows", "evaluate", "doubly robust", "train", "audit"],
+    scaling: ["Ten times as many", "Before", "After", "Time", "Memory"],
+    starts: ["Start", "Time"],
+}
+
+if __name__ == "__main__":
+    for package in "replay", "cli":
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
+    for part, header in PARTS.items():
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            print_table(header, part())
