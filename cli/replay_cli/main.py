@@ -1,5 +1,7 @@
 """The `replay` command, and the one place where errors become messages and exit statuses."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -29,6 +31,8 @@ class Commands(click.Group):
         return import_module(f"replay_cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(100_000)  # Imports make many objects and no garbage, and the process ends soon.
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -8,11 +8,14 @@ from functools import reduce
 from operator import add
 from typing import Any
 
+import numpy as np
+
 from replay.logs.batch import Batch
 from replay.logs.formats.source import Source
 from replay.logs.reader import Reader, Tally
 
 Window = tuple[int, int | None]  # Positions from, and up to.
+HEAP_BYTES = 30 << 20
 Step = tuple[list[Any], Tally]  # Some of a job's results, and what was read to get them.
 
 
@@ -26,6 +29,8 @@ class Task:
     fold: bool
 
     def steps(self, part: Source, start: int) -> Iterator[Step]:
+        # Once it has freed a block this large, glibc keeps each batch's memory for the next, which saves a third.
+        np.empty(HEAP_BYTES, np.uint8)
         tally = Tally()
         first, stop = self.window
         for batch in self.reader.batches(part, tally, start):

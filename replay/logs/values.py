@@ -8,6 +8,7 @@ from replay.arrays import Ints
 MISSING = ["", "na", "n/a", "nan", "null", "none", "#n/a"]
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0}
 STRAYS = 0.05
+_FEW_CELLS = 1024
 _AMBIGUOUS = r"^[-+]?[1-9]\d{0,2},\d{3}$"  # 1,234 may be a thousand times larger than it looks.
 _THOUSANDS = {
     r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$": ",",
@@ -20,6 +21,14 @@ def as_ids(values: pl.Series) -> pl.Series:
     """Ids as text, null where empty. 7, 7.0 and "7" are one id; "007" is another."""
     if values.dtype.is_integer():
         return values.cast(pl.String)
+    if values.dtype == pl.String and len(values) > _FEW_CELLS > values.head(_FEW_CELLS).n_unique() * 4:
+        distinct = values.unique()  # Clean ids are quicker to check once each than to clean once a row.
+        if _cleaned(distinct).equals(distinct):
+            return values
+    return _cleaned(values)
+
+
+def _cleaned(values: pl.Series) -> pl.Series:
     text = (values.fill_nan(None) if values.dtype.is_float() else values).cast(pl.String).str.strip_chars()
     if text.str.ends_with(".0").any():
         text = text.str.replace(r"^(-?\d+)\.0$", "$1")

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from replay.logs.formats import stored_options
@@ -17,7 +18,7 @@ from replay.logs.formats.source import Source
 from replay.logs.formats.streams import ahead, reading
 
 PART_ROWS = 1 << 22
-_FRAMES_IN_A_WINDOW = 4
+_FRAMES_IN_A_WINDOW = 8
 
 
 class Columnar(FileSource):
@@ -46,7 +47,7 @@ class Columnar(FileSource):
             return self.columns.take(table.slice(start, min(step, self.rows.stop - start)).collect(), columns)
 
         for frame in ahead(window, self.rows[::step]):
-            yield from frame.iter_slices(frame_rows)
+            yield from _cut(frame, frame_rows)
 
     def split(self) -> Sequence[Source]:
         parts = []
@@ -57,6 +58,16 @@ class Columnar(FileSource):
 
     def locate(self, row: int) -> str:
         return super().locate(self.rows.start + row)
+
+
+def _cut(frame: pl.DataFrame, rows: int) -> Iterator[pl.DataFrame]:
+    """Frames of about that many rows, cut between row groups where that is near, so that no column is copied."""
+    start, ends = 0, np.cumsum(frame.to_series().chunk_lengths())
+    while start < frame.height:
+        near = ends[(ends > start + rows // 4) & (ends <= start + rows)]
+        stop = int(near[0]) if len(near) else start + rows
+        yield frame[start:stop]
+        start = stop
 
 
 class Parquet(Columnar):
