@@ -28,7 +28,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 columns, table = ["hour", "interest", *(f"x{n}" for n in range(8))], pl.scan_parquet(sys.argv[1])
 first = table.head(20_000).collect()
-model = LogisticRegression() if sys.argv[2] == "logistic" else HistGradientBoostingClassifier(max_iter=10)
+model = LogisticRegression(solver="newton-cg") if sys.argv[2] == "logistic" else HistGradientBoostingClassifier(max_iter=10)
 model.fit(first.select(columns), first["ad"])
 replay.evaluate(replay.scan(first), model)
 start = time.perf_counter()

@@ -13,6 +13,7 @@ import polars as pl
 from replay.arrays import Flags, Floats, Ints
 from replay.logs.choices import Choices
 from replay.logs.needs import Kind, key
+from replay.logs.values import as_ids
 
 T = TypeVar("T")
 MAX_CELLS = 1 << 21  # Rows × choices in one batch.
@@ -87,10 +88,11 @@ class Contexts:
 class Batch(Contexts):
     """Contexts, and what the logger did and earned."""
 
-    @property
+    @cached_property
     def action(self) -> pl.Series:
-        """The logged ids, as text or integers; a continuous log's amounts."""
-        return self.frame["action"]
+        """The logged ids, as text or integers; a continuous log's amounts. Text is cleaned only for a job that asks."""
+        action = self.frame["action"]
+        return as_ids(action) if action.dtype == pl.String else action
 
     @cached_property
     def chosen(self) -> Ints:

@@ -18,6 +18,7 @@ from replay.logs.needs import Kind, Needs, key
 from replay.logs.roles import Roles, find_column
 from replay.logs.selection import Selection
 from replay.logs.validation import RANGES, Fault, convert, repeats
+from replay.logs.values import none_blank
 
 
 @dataclass
@@ -118,6 +119,9 @@ class Reader:
     ) -> tuple[dict[str, pl.Series], list[Fault]]:
         columns, faults = {}, []
         for label, (name, kind) in wanted.items():
+            if label == "action" and kind is Kind.ID and none_blank(rows.column(name)):
+                columns[label] = rows.column(name)
+                continue
             is_text = rows.source.untyped and not rows.column(name).dtype.is_nested()
             dtype = self.types.get(name) if is_text and kind is Kind.CONTEXT else None
             columns[label], bad = convert(rows.column(name), kind, dtype)
