@@ -28,7 +28,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 columns, table = ["hour", "interest", *(f"x{n}" for n in range(8))], pl.scan_parquet(sys.argv[1])
 first = table.head(20_000).collect()
-model = LogisticRegression(solver="newton-cg") if sys.argv[2] == "logistic" else HistGradientBoostingClassifier(max_iter=10)
+models = {"logistic": LogisticRegression(solver="newton-cg"), "boosting": HistGradientBoostingClassifier(max_iter=10)}
+model = models[sys.argv[2]]
 model.fit(first.select(columns), first["ad"])
 replay.evaluate(replay.scan(first), model)
 start = time.perf_counter()

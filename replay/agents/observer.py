@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import iadd
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -88,7 +90,7 @@ class AdviceObserver(Observer):
         weights = np.where(state.weights > NEGLIGIBLE, state.weights, 0.0)
         shares = zip(weights / weights.sum(), self.experts, strict=True)
         parts = (share * expert.probabilities(contexts) for share, expert in shares if share)
-        return sum(parts, np.zeros(contexts.choices.codes.shape))
+        return reduce(iadd, parts)
 
     def _at_logged(self, batch: Batch) -> tuple[Observations, int]:
         advice = np.empty((len(batch), len(self.experts)))

@@ -62,5 +62,5 @@ class Boosted(Policy):
         cut = max(scores.shape[1] - SHORTLIST, 0)
         listed = (scores >= np.partition(scores, cut, axis=1)[:, [cut]]) & choices.offered
         pairs = replace(encoder.pairs(contexts), index=np.where(listed, encoder.pairs(contexts).index, -1))
-        corrections = self.trees.scores(encoder, contexts, pairs, self.trees.model.predict)
+        corrections = self.trees.predictions(encoder, contexts, pairs)
         return choices.best(np.where(listed, scores + corrections, -np.inf))

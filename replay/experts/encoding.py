@@ -62,6 +62,11 @@ class Pairs:
     hint: Floats | None = None  # Rows × choices: another model's score.
     age: Floats | None = None  # When fitting: each row's age, from 1 for the log's first to 0 for its last.
 
+    @property
+    def is_grid(self) -> bool:
+        """Every row has every action, so what depends on the action alone can be worked out once."""
+        return self.index.strides[0] == 0 and len(self.index) > 1
+
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
@@ -114,7 +119,7 @@ class Encoder:
             index = np.where(choices.offered, choices.offered.cumsum().reshape(choices.codes.shape) - 1, -1)
         else:
             frame, index = self._described(choices.ids, contexts), choices.codes
-        return Pairs(self.features(contexts), self.actions.features(frame), np.ascontiguousarray(index, np.int32))
+        return Pairs(self.features(contexts), self.actions.features(frame), index.astype(np.int32, copy=False))
 
     def _logged_actions(self, batch: Batch) -> pl.DataFrame:
         frame = self._described(batch.action.cast(pl.String), batch)

@@ -16,6 +16,7 @@ from sklearn.pipeline import Pipeline
 
 from replay.arrays import Floats, Ints
 from replay.experts.columns import Features, narrowed
+from replay.experts.effects.kernels import places
 from replay.experts.encoding import Encoder, Pairs
 from replay.experts.fitting import fitted_to_shares, last_step, log_odds
 from replay.logs.batch import Contexts
@@ -61,16 +62,34 @@ class PerAction:
     def log_odds(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> Floats:
         inputs = _inputs(encoder, contexts, self.raw)
         codes = np.append(np.nan_to_num(pairs.actions.table[:, 0], nan=-1), -1).astype(int)
-        scores = np.full(pairs.index.shape[::-1], self.fallback)
-        if contexts.choices.fixed and pairs.index.shape[1] == len(pairs.actions):
+
+        def on_grid(inputs: Any) -> Floats:
+            scores = np.full((len(pairs.actions), inputs.shape[0]), self.fallback)
             for column in np.flatnonzero(codes >= 0):
                 scores[column] = log_odds(self.models[codes[column]], inputs)
             return scores.T
+
+        if pairs.is_grid:
+            return _by_linearity(on_grid, inputs) if _is_affine(self.models, inputs) else on_grid(inputs)
+        scores = np.full(pairs.index.shape[::-1], self.fallback)
         offered = codes[pairs.index]
         for code in np.unique(offered[offered >= 0]):
             rows, columns = np.nonzero(offered == code)
             scores[columns, rows] = log_odds(self.models[code], inputs[rows])
         return scores.T
+
+
+def _is_affine(models: list[Any], inputs: Any) -> bool:
+    """Whether `_by_linearity` is right for their log-odds, and saves work."""
+    is_long = inputs.shape[0] > 4 * inputs.shape[1]
+    return is_long and all(type(model).__name__ in ("LogisticRegression", "DummyClassifier") for model in models)
+
+
+def _by_linearity(score: Callable[[Any], Floats], inputs: Any) -> Floats:
+    """Score each feature alone, and no feature at all. Every row's scores then follow from one product."""
+    units = sparse.eye_array(inputs.shape[1] + 1, inputs.shape[1], format="csr")
+    table = score(units if sparse.issparse(inputs) else units.toarray())
+    return inputs @ (table[:-1] - table[-1]).astype(np.float32) + table[-1].astype(np.float32)
 
 
 def _picks_columns(estimator: Any) -> bool:
@@ -91,26 +110,37 @@ class Shared:
     def fit(
         cls, estimator: Any, encoder: Encoder, sample: Contexts, pairs: Pairs, share: Floats, weight: Floats, seed: int
     ) -> Shared:
-        rows = np.arange(len(sample))
-        inputs = _joined(estimator, _sides(estimator, encoder, sample, pairs), pairs, rows, np.zeros_like(rows))
+        inputs = _joined(estimator, _sides(estimator, encoder, sample, pairs), slice(None), pairs.index[:, 0])
         if _takes_codes(estimator):
             levels = np.array(pairs.contexts.levels + pairs.actions.levels)
             estimator = clone(estimator).set_params(categorical_features=levels > 0)
             inputs[:, np.isnan(inputs).all(axis=0)] = 0  # It cannot bin a column with no values.
+            for column in np.flatnonzero(levels == 0):
+                inputs[:, column] = _binned(np.ascontiguousarray(inputs[:, column]), estimator.max_bins)
         return cls(fitted_to_shares(estimator, inputs, share, weight, seed))
 
     def log_odds(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> Floats:
-        return self.scores(encoder, contexts, pairs, partial(log_odds, self.model))
+        (inputs, actions), predict = _sides(self.model, encoder, contexts, pairs), partial(log_odds, self.model)
 
-    def scores(self, encoder: Encoder, contexts: Contexts, pairs: Pairs, predict: Callable[[Any], Floats]) -> Floats:
-        sides = _sides(self.model, encoder, contexts, pairs)
+        def on_grid(units: Any) -> Floats:
+            return self._scores((units, actions), pairs.index[: units.shape[0]], predict)
+
+        if pairs.is_grid and _is_affine([self.model], inputs):
+            return _by_linearity(on_grid, inputs)
+        return self._scores((inputs, actions), pairs.index, predict)
+
+    def predictions(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> Floats:
+        """A regressor's own answers."""
+        return self._scores(_sides(self.model, encoder, contexts, pairs), pairs.index, self.model.predict)
+
+    def _scores(self, sides: tuple[Any, Any], index: Ints, predict: Callable[[Any], Floats]) -> Floats:
         widths = [1 + (side.nnz // max(side.shape[0], 1) if sparse.issparse(side) else side.shape[1]) for side in sides]
         step = max(PAIR_CELLS // (widths[0] * widths[1] if is_linear(self.model) else sum(widths)), 1)
-        rows, columns = np.nonzero(pairs.index >= 0)
-        scores = np.zeros(pairs.index.shape)
+        rows, columns = np.nonzero(index >= 0)
+        scores = np.zeros(index.shape)
         for start in range(0, len(rows), step):
             some = rows[start : start + step], columns[start : start + step]
-            scores[some] = predict(_joined(self.model, sides, pairs, *some))
+            scores[some] = predict(_joined(self.model, sides, some[0], index[some]))
         return scores
 
 
@@ -129,8 +159,17 @@ def _coded(features: Features) -> Floats:
     return np.ascontiguousarray(np.where(rare, np.nan, features.table), float)
 
 
-def _joined(estimator: Any, sides: tuple[Any, Any], pairs: Pairs, rows: Ints, columns: Ints) -> Any:
-    parts = [sides[0][rows], sides[1][pairs.index[rows, columns]]]
+def _binned(values: Floats, bins: int) -> Floats:
+    """Each value's nearest quantile. The booster would bin them too, but with weights that takes most of its time."""
+    ordered = np.sort(values[~np.isnan(values)][:: 1 + len(values) // 30_000])
+    if len(np.unique(ordered)) <= bins:
+        return values
+    knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, bins).astype(int)])
+    return np.where(np.isnan(values), np.nan, knots[places((knots[1:] + knots[:-1]) / 2, values)])
+
+
+def _joined(estimator: Any, sides: tuple[Any, Any], rows: Ints | slice, actions: Ints) -> Any:
+    parts = [sides[0][rows], sides[1][actions]]
     if is_linear(estimator):
         parts.append(_crossed(*map(sparse.csr_array, parts)))
     if not any(map(sparse.issparse, parts)):

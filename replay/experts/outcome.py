@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 from sklearn.base import clone, is_regressor
 
 from replay.arrays import Floats
@@ -90,7 +89,8 @@ class OutcomeModel(Policy):
 
     def rewards(self, contexts: Contexts) -> Floats:
         """The expected reward of each choice."""
-        return self.low + (self.high - self.low) * expit(self.log_odds(contexts), dtype=float)
+        odds = np.exp(self.log_odds(contexts).clip(max=80))  # Several times as quick as scipy's expit.
+        return self.low + np.float64(self.high - self.low) * (odds / (1 + odds))
 
     def probabilities(self, contexts: Contexts) -> Floats:
         return contexts.remembered((self, "best"), lambda: contexts.choices.best(self.log_odds(contexts)))

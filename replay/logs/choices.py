@@ -64,17 +64,18 @@ class Choices:
         match = (self.codes == codes[:, None]) & self.offered
         return np.where(match.any(axis=1), match.argmax(axis=1), -1)
 
-    def uniform(self) -> Floats:
+    def uniform(self, total: float = 1.0) -> Floats:
         if self.fixed:
-            return np.broadcast_to(1 / len(self.ids), self.codes.shape)
-        return self.offered / self.counts[:, None]
+            return np.broadcast_to(total / len(self.ids), self.codes.shape)
+        return self.offered * (total / self.counts[:, None])
 
     def best(self, scores: Floats) -> Floats:
         """All probability on the highest score on offer. Ties split evenly, so the order of actions cannot matter."""
         if not self.fixed:
             scores = np.where(self.offered, scores, -np.inf)
-        top = (scores == scores.max(axis=1, keepdims=True)) & self.offered
-        return top / top.sum(axis=1, keepdims=True)
+        top = scores == scores[np.arange(len(scores)), scores.argmax(axis=1), None]  # Quicker than max on short rows.
+        top = top if self.fixed else top & self.offered
+        return top.astype(float) if np.count_nonzero(top) == len(top) else top / top.sum(axis=1, keepdims=True)
 
     def confine(self, probabilities: Floats) -> Floats:
         """Share out among a row's candidates what a policy gave to other actions; evenly, if it gave them nothing.
@@ -89,5 +90,5 @@ class Choices:
     def totals(self, values: Floats) -> Floats:
         """A rows × choices array summed for each of `ids`."""
         if self.fixed:
-            return values.sum(axis=0)
+            return np.einsum("ij->j", values)
         return np.bincount(self.codes[self.offered], values[self.offered], len(self.ids)).astype(float)

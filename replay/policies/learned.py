@@ -68,7 +68,9 @@ class LearnedPolicy(Policy, Printable):
         probabilities = self.core.probabilities(contexts)
         if not self.explore:
             return probabilities
-        return (1 - self.explore) * probabilities + self.explore * contexts.choices.uniform()
+        mixed = (1 - self.explore) * probabilities
+        mixed += contexts.choices.uniform(self.explore)
+        return mixed
 
     def logged_probability(self, batch: Batch) -> Floats:
         floor = self.explore / batch.choices.counts if self.explore else 0.0

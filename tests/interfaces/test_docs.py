@@ -56,7 +56,9 @@ def test_the_reference_names_every_command_and_public_name():
 def test_the_bundled_log_is_what_its_command_writes(cli):
     ((_, command),) = examples(ROOT / "datasets/README.md")
     cli(*command.split()[1:])
-    ours, bundled = (replay.evaluate(replay.scan(path), "uniform") for path in ("clicks.csv", ROOT / "datasets/clicks.csv"))
+    ours, bundled = (
+        replay.evaluate(replay.scan(path), "uniform") for path in ("clicks.csv", ROOT / "datasets/clicks.csv")
+    )
     assert ours.policies[0].value == pytest.approx(bundled.policies[0].value)
 
 

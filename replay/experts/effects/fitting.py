@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from replay.arrays import Floats
 from replay.experts.effects.kernels import Basis, add_effects, sum_by_cell
@@ -36,7 +36,7 @@ class Block:
     @property
     def evidence(self) -> float:
         """The log Bayes factor for having the term at all."""
-        return float(logsumexp(self.likelihood, b=FIRST_PRIOR))
+        return float(np.logaddexp.reduce(self.likelihood + np.log(FIRST_PRIOR)))
 
 
 class Fit:

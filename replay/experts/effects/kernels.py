@@ -1,4 +1,4 @@
-"""The two loops over a term's cells. A cell is a context feature crossed with an action feature.
+"""The loops over a term's cells. A cell is a context feature crossed with an action feature.
 
 The crossed matrix is never built: for a row, it would be as wide as the product of the two.
 """
@@ -22,6 +22,19 @@ class Basis(NamedTuple):
     width: int
 
 
+@njit(cache=True, nogil=True)
+def places(knots: Floats, values: Floats) -> Ints:
+    """`np.searchsorted`, without the branches that make it slow on values in no order."""
+    found = np.zeros(len(values), np.uint32)
+    span = len(knots)
+    while span:
+        half = np.uint32((span + 1) // 2)
+        for row in range(len(values)):
+            found[row] += half * np.uint32(knots[found[row] + half - np.uint32(1)] < values[row])
+        span -= half
+    return found
+
+
 @njit(inline="always")
 def _cell(left: int, right: int, right_width: int, cells: int) -> np.uint64:
     cell = np.uint64(left) * np.uint64(right_width) + np.uint64(right)
@@ -40,6 +53,25 @@ def add_effects(scores: Floats, effects: Floats, context: Basis, action: Basis, 
                 for j in range(action.starts[entry], action.starts[entry + 1]):
                     cell = _cell(context.columns[i], action.columns[j], action.width, len(effects))
                     scores[row, choice] += context.values[i] * action.values[j] * effects[cell]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def add_product(scores: Floats, context: Basis, table: Floats) -> None:
+    """Add the product of the context and a table with a row for each of its features."""
+    for row in range(scores.shape[0]):
+        for i in range(context.starts[row], context.starts[row + 1]):
+            value, feature = context.values[i], context.columns[i]
+            for choice in range(scores.shape[1]):
+                scores[row, choice] += value * table[feature, choice]
+
+
+def on_grid(scores: Floats, effects: Floats, context: Basis, action: Basis) -> None:
+    """`add_effects` where all rows have all actions: each context feature meets the actions once, not once a row."""
+    features = np.arange(context.width + 1, dtype=np.uint32)
+    each_alone = Basis(features, features[:-1], np.ones(context.width, np.float32), context.width)
+    table = np.zeros((context.width, scores.shape[1]), np.float32)
+    add_effects(table, effects, each_alone, action, np.indices(table.shape, np.int32)[1])
+    add_product(scores, context, table)
 
 
 @njit(cache=True, nogil=True, fastmath=True)

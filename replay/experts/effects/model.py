@@ -15,7 +15,7 @@ from replay.arrays import Floats
 from replay.experts.columns import Features
 from replay.experts.effects.components import Components
 from replay.experts.effects.fitting import Block, Fit
-from replay.experts.effects.kernels import Basis, add_effects
+from replay.experts.effects.kernels import Basis, add_effects, on_grid
 from replay.experts.effects.shapes import PLAIN, Bases, Shape, shapes_of
 from replay.experts.encoding import Pairs
 
@@ -72,9 +72,15 @@ class CrossedEffects(RegressorMixin, BaseEstimator):
         shared = np.full((len(X.index), 1), self.intercept_, np.float32)
         scores = np.zeros(X.index.shape, np.float32) if X.hint is None else np.float32(self.hint_) * X.hint
         for term in self.terms_:
-            into, index = (scores, X.index) if term.action else (shared, np.zeros(shared.shape, np.int32))
-            add_effects(into, term.effects.astype(float), contexts.of(term.context), actions(term.action), index)
-        return scores + shared
+            effects, context, action = term.effects.astype(float), contexts.of(term.context), actions(term.action)
+            if not term.action:
+                add_effects(shared, effects, context, action, np.zeros(shared.shape, np.int32))
+            elif X.is_grid and context.width < len(scores):
+                on_grid(scores, effects, context, action)
+            else:
+                add_effects(scores, effects, context, action, np.ascontiguousarray(X.index))
+        scores += shared
+        return scores
 
     def predict(self, X: Pairs) -> Floats:
         return 1 / (1 + np.exp(-self.decision_function(X)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from replay.arrays import Floats, Ints
 from replay.experts.columns import Features
-from replay.experts.effects.kernels import Basis
+from replay.experts.effects.kernels import Basis, places
 
 WAVES = (2, 3, 4, 5)
 STEPS = 16
@@ -57,6 +57,13 @@ def number_shapes(values: Floats, column: int) -> list[Shape]:
     return shapes
 
 
+def _ranks(knots: Floats, values: Floats) -> Floats:
+    """From 0 at the first knot to 1 at the last, and straight between knots."""
+    below = places(knots[1:-1], values)
+    along = ((values - knots.take(below)) / np.diff(knots).take(below)).clip(0, 1)
+    return (below.astype(np.float32) + along) / (len(knots) - 1)
+
+
 class Bases:
     """The bases that shapes give on some rows. Those of several shapes are multiplied."""
 
@@ -90,20 +97,20 @@ class Bases:
         if shape.kind == "rare":
             rare = self.features.rare
             return Basis(rare.indptr.astype(np.uint32), rare.indices.astype(np.uint32), rare.data, rare.shape[1])
-        values, knots = self.features.table[:, shape.column], shape.knots.astype(np.float32)
+        values, knots = np.ascontiguousarray(self.features.table[:, shape.column]), shape.knots.astype(np.float32)
         missing = np.isnan(values)
         if shape.kind == "line":
             low, high, centre, spread = knots
             return self.dense(np.where(missing, 0, (np.clip(values, low, high) - centre) / spread))
         if shape.kind == "wave":  # Cosines of the rank are orthogonal, so each can be judged by itself.
             if shape.column not in self._angles:
-                self._angles[shape.column] = np.interp(values, knots, np.linspace(0, np.pi, len(knots))).astype("f4")
+                self._angles[shape.column] = np.float32(np.pi) * _ranks(knots, values)
             return self.dense(np.where(missing, 0, np.cos(shape.order * self._angles[shape.column]) * 2**0.5))
         codes: np.ndarray
         if shape.kind == "levels":
             width, codes = self.features.levels[shape.column], values
         else:
-            width, codes = len(knots) + 1, np.searchsorted(knots, values)
+            width, codes = len(knots) + 1, places(knots, values)
         if shape.kind == "codes":
             missing |= knots[np.minimum(codes, len(knots) - 1).astype(int)] != values
         return Basis(self._starts, np.where(missing, width, codes).astype(np.uint32), self._ones, width + 1)

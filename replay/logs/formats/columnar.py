@@ -18,7 +18,7 @@ from replay.logs.formats.source import Source
 from replay.logs.formats.streams import ahead, reading
 
 PART_ROWS = 1 << 22
-_FRAMES_IN_A_WINDOW = 8
+_WINDOW_ROWS = 1 << 20
 
 
 class Columnar(FileSource):
@@ -41,7 +41,7 @@ class Columnar(FileSource):
     def read(self, columns: Sequence[str], numeric: Collection[str]) -> Iterator[pl.DataFrame]:
         table = self.scan().select(self.columns.roots(columns))
         frame_rows = self.columns.frame_rows(columns)
-        step = frame_rows * _FRAMES_IN_A_WINDOW
+        step = max(2 * frame_rows, self.columns.frame_rows(columns, most=_WINDOW_ROWS))
 
         def window(start: int) -> pl.DataFrame:
             return self.columns.take(table.slice(start, min(step, self.rows.stop - start)).collect(), columns)

@@ -43,10 +43,10 @@ class Columns:
     def take(self, frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
         return pl.DataFrame([self._leaf(frame, name) for name in names])
 
-    def frame_rows(self, names: Iterable[str]) -> int:
+    def frame_rows(self, names: Iterable[str], most: int = FRAME_ROWS) -> int:
         """How many rows of these columns make a frame: fewer when they are many."""
         cells = sum(_CELLS_IN_A_LIST if self.schema[name].is_nested() else 1 for name in names)
-        return min(FRAME_ROWS, _FRAME_CELLS // max(cells, 1) + 1)
+        return min(most, _FRAME_CELLS // max(cells, 1) + 1)
 
     def _leaf(self, frame: pl.DataFrame, name: str) -> pl.Series:
         root, *fields = self.routes[name]
