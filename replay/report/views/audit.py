@@ -10,6 +10,7 @@ import numpy as np
 from replay.estimators.dominance import OCTAVES
 from replay.report.document import Document, Notes, Plot, Table
 from replay.report.text import printable
+from replay.report.views.axes import logarithmic
 from replay.report.views.log import left_out
 
 if TYPE_CHECKING:
@@ -140,8 +141,5 @@ def _weights(audit: Audit, ax: Axes) -> None:
     used = np.flatnonzero(audit.histogram.rows)
     lefts = 2.0 ** np.array(OCTAVES)[used]
     ax.bar(lefts, audit.histogram.rows[used], lefts, align="edge", color=BLUE, edgecolor="white")
-    ax.set(xscale="log", yscale="log", xlabel="importance weight", ylabel="rows", ylim=(0.5, None))
-    # The usual labels of a logarithmic axis are mathematical text, which is switched off.
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter("{x:,g}")
-        axis.set_minor_formatter("")
+    logarithmic(ax)
+    ax.set(xlabel="importance weight", ylabel="rows", ylim=(0.5, None))

@@ -12,6 +12,7 @@ from replay.estimators.beta import Interval
 from replay.estimators.dominance import OCTAVES
 from replay.report.document import Plot
 from replay.report.text import printable
+from replay.report.views.axes import logarithmic
 from replay.report.views.figures import Figures
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ def _forest(lines: Sequence[Line], reference: float, scale: float, ax: Axes) -> 
     ticks = range(0, len(lines), len(lines) // MOST_LINES + 1)
     ax.set_yticks(ticks, [_label(lines[place][0]) for place in ticks])
     ax.set_ylim(len(lines) - 0.5, -0.5 - max(len(lines) / 6, 0.3))  # Headroom for the legend.
-    ax.legend(loc="upper right", ncols=2, fontsize="small", frameon=False)
+    ax.legend(loc="upper right", ncols=2, fontsize="small", framealpha=1, edgecolor="white")
     # One hopelessly wide bar would flatten those that have a verdict, so it may run off the edge.
     judged = [line[1] for line in lines if line[2] != "not enough data"]
     if judged:
@@ -115,11 +116,7 @@ def _weights(policies: Sequence[PolicyResult], ax: Axes) -> None:
         weights = 2.0 ** (OCTAVES[0] + octaves + 0.5)
         lines += ax.plot(weights, policy.histogram.rows[octaves], marker=marker, linewidth=1)
     if any(np.size(line.get_xdata()) for line in lines):
-        ax.set(xscale="log", yscale="log")
-        # Matplotlib's own labels for these scales are mathematics, which is switched off to keep users' text plain.
-        for axis in (ax.xaxis, ax.yaxis):
-            axis.set_major_formatter("{x:,.10g}")
-            axis.set_minor_formatter("")
+        logarithmic(ax)
     ax.set(xlabel="weight (those near 0 are not shown)", ylabel="rows")
     ax.legend(lines, [_label(policy.name) for policy in policies], fontsize="small", frameon=False)
 

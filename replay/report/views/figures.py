@@ -27,7 +27,8 @@ class Figures:
         return f"{value * self.scale:z,.{self.decimals}f}{'%' * self.is_rate}"
 
     def lift(self, lift: float) -> str:
-        return f"{lift * self.scale:+z,.{self.decimals}f}"
+        """A limit that rounds to 0 keeps its sign, on which the verdict rests."""
+        return f"{lift * self.scale + 0.0:+,.{self.decimals}f}"
 
     def size(self, lift: float) -> str:
         """A lift inside a sentence."""

@@ -91,6 +91,6 @@ def _draw(learners: list[Regret], per_round: bool, ax: Axes) -> None:
     ax.legend(lines, names)
     ax.set(xlabel="rounds", ylabel="regret per round" if per_round else "regret")
     if per_round:
-        ax.set(xscale="log", yscale="log")
+        logarithmic(ax)
     elif (top := 4 * max(float(each.curves.max()) for each in learners)) > 0:
         ax.set_ylim(top=min(top, ax.get_ylim()[1]))  # A loose bound must not flatten the curves.
