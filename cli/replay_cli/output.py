@@ -57,4 +57,7 @@ def show(result: Result | LearnedPolicy, as_json: bool) -> None:
 
     from replay.report import terminal
 
-    terminal.show(result.document(), Console())
+    if sys.stdout.isatty():
+        terminal.show(result.document(), Console())
+    else:
+        click.echo(terminal.as_text(result.document()))

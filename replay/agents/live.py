@@ -55,7 +55,7 @@ class Live:
         rounds: int | None = None,
         seed: int = 0,
     ) -> None:
-        self.learner, self._examples, self._decisions = as_learner(learner), examples, 0
+        self.learner, self._decisions = as_learner(learner), 0
         self._problem = Problem(mode="live", horizon=rounds, seed=seed)
         self._agent: Agent | None = None
         if isinstance(self.learner, Fkm):

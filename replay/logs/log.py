@@ -218,6 +218,7 @@ class Log(Printable):
         causes = [f"{count:,} where {cause}" for cause, count in islice(tally.skipped.items(), 5)]
         causes += [f"{count:,} {cause}" for cause, count in tally.ignored.items()]
         if self.selection.where is not None or self.selection.is_timed:
-            return ReplayError(f"No row of {self.name} is left after --where, --since and --until. Widen them.")
+            hint = " A time that is a number counts from 1970, unlike a spreadsheet's." * self.selection.is_timed
+            return ReplayError(f"No row of {self.name} is left after --where, --since and --until. Widen them.{hint}")
         passed_over = f" Passed over: {'; '.join(causes)}." if causes else ""
         return ReplayError(f"{self.name} has no rows to use.{passed_over} Check that it is the right file.")

@@ -82,7 +82,7 @@ def conventional(roles: Sequence[str], columns: Iterable[str]) -> tuple[str, str
         )
         raise ReplayError(
             f"No {what} column was found among {listed(columns, 30)}. Name it with {flags}."
-            + (ways_out if what == "propensity" else "")
+            + {"action": " The others are --propensity and --reward.", "propensity": ways_out}.get(what, "")
         )
     return found[0]
 

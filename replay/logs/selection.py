@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Flags
-from replay.errors import ReplayError
+from replay.errors import ReplayError, listed
 from replay.logs.batch import Contexts
 from replay.logs.needs import Needs
 from replay.logs.roles import Roles, find_column
@@ -68,7 +68,9 @@ class Selection:
         try:
             matches = table.select(where).to_series()
         except pl.exceptions.PolarsError as error:
-            raise ReplayError(f"--where cannot be worked out: {str(error).splitlines()[0]}") from error
+            texts = [name for name, dtype in table.schema.items() if dtype == pl.String]
+            hint = f" Read as text, since not all values are plain numbers: {listed(texts)}." if texts else ""
+            raise ReplayError(f"--where cannot be worked out: {str(error).splitlines()[0]}.{hint}") from error
         if matches.dtype != pl.Boolean or len(matches) != len(contexts):
             raise ReplayError("--where must be true or false for each row, as \"device = 'mobile'\" is.")
         return matches.fill_null(False).to_numpy()

@@ -127,6 +127,11 @@ def _from_spec(spec: str, log: Log) -> Policy:
             return Scores(_score_columns(pattern, log.columns), may_be_empty=bool(log.roles.candidates))
         case ("around", _, band):
             return around(band, log)
+    if spec in log.columns:
+        raise ReplayError(
+            f"{spec!r} is a column. Write choice:{spec} if it holds the policy's action, or prob:{spec} if it holds"
+            " the policy's probability of the logged action."
+        )
     raise ReplayError(f"{spec!r} is no policy. Give one of {SPECS}.")
 
 

@@ -15,6 +15,7 @@ from sklearn.svm import LinearSVC
 
 import replay
 from replay.experts.catalogue import estimator_named
+from replay.experts.effects.kernels import places
 from replay.experts.encoding import Encoder, Inputs
 from replay.experts.outcome import OutcomeModel
 from replay.logs.formats.source import SPARSE
@@ -136,3 +137,20 @@ def test_features_may_come_with_each_candidate(catalogue, tmp_path):
     run = replay.train(replay.scan(frame, context="x", candidates="pool", candidate_features="about"))
     chosen = replay.load(run.policy.save(tmp_path / "p.replay")).predict_proba(frame).argmax(axis=1)
     assert (chosen == (prices * frame["x"].to_numpy()[:, None]).argmax(axis=1)).mean() > 0.85
+
+
+@pytest.mark.parametrize(("expert", "ads"), [("effects", 5), ("logistic", 5), ("logistic", 250)])
+def test_scoring_many_rows_at_once_equals_scoring_each_alone(expert, ads):
+    log = replay.AdClicks(ads, 0.1).log(6000)
+    (model,) = replay.train(log, experts=expert, holdout=0).policy.core.observer.experts
+    batch = next(log.map(lambda batch: batch, model.needs))
+    alone = np.vstack([model.log_odds(batch.take(slice(row, row + 1))) for row in range(20)])
+    np.testing.assert_allclose(model.log_odds(batch)[:20], alone, atol=1e-4)
+    assert np.ptp(alone, axis=0).max() > 0.1
+
+
+def test_places_are_those_of_searchsorted():
+    rng = np.random.default_rng(0)
+    for size in range(40):
+        knots, values = np.sort(rng.integers(30, size=size)).astype("f4"), rng.integers(-1, 32, 200).astype("f4")
+        np.testing.assert_array_equal(places(knots, values), np.searchsorted(knots, values))

@@ -176,3 +176,10 @@ def test_a_sample_is_bounded_keeps_the_clicks_and_weighs_up_to_the_log(clicks):
     assert len(sample) == pytest.approx(3000, abs=4 * 3000**0.5)
     assert sample.reward.sum() == clicks["click"].sum()
     assert sample.events.sum() == pytest.approx(len(clicks), abs=4 * (sample.events**2).sum() ** 0.5)
+
+
+def test_padding_and_a_trailing_zero_do_not_make_new_ids_in_a_long_log():
+    frame = pl.DataFrame({"ad": ["7", "a"] * 2000 + ["7.0", "a "], "prob": 0.5, "click": 0})
+    assert replay.scan(frame).actions.to_list() == ["7", "a"]
+    with pytest.raises(ReplayError, match="row 4003"):
+        replay.evaluate(replay.scan(pl.concat([frame, frame[:1].with_columns(ad=pl.lit("\u00a0"))])), "prob:prob")

@@ -1,5 +1,7 @@
 import json
 import pickle
+from copy import copy
+from functools import partial
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -8,6 +10,9 @@ import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import replay
 from replay import ReplayError
@@ -120,6 +125,13 @@ def test_another_library_needs_trust(clicks, context, tmp_path):
         replay.load(path)
     trusted = replay.load(path, trust=str(refusal.value).split("--trust ")[1].split()[0])
     np.testing.assert_array_equal(trusted.predict_proba(clicks[:100]), policy.predict_proba(clicks[:100]))
+
+
+def test_a_function_inside_a_partial_needs_trust_of_its_own(clicks, tmp_path):
+    expert = make_pipeline(FunctionTransformer(partial(copy)), LogisticRegression())
+    policy = replay.train(replay.scan(clicks, context="hour"), experts=[expert]).policy
+    with pytest.raises(ReplayError, match=r"--trust copy\.copy"):
+        replay.load(policy.save(tmp_path / "p.replay"))
 
 
 def test_a_label_seen_once_is_not_kept(clicks, tmp_path):

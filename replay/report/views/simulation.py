@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from replay.errors import listed
 from replay.report.document import Document, Notes, Plot, Table
+from replay.report.views.axes import logarithmic
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
