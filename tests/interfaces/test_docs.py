@@ -26,7 +26,7 @@ def name(path):
     return str(path.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=name)
 def test_the_examples_run(page, cli, tmp_path):
     shutil.copytree(ROOT / "datasets", tmp_path / "datasets")
     names = {}

@@ -26,12 +26,12 @@ class Basis(NamedTuple):
 def places(knots: Floats, values: Floats) -> Ints:
     """`np.searchsorted`, without the branches that make it slow on values in no order."""
     found = np.zeros(len(values), np.uint32)
-    span = len(knots)
+    span = np.uint32(len(knots))
     while span:
         half = np.uint32((span + 1) // 2)
         for row in range(len(values)):
             found[row] += half * np.uint32(knots[found[row] + half - np.uint32(1)] < values[row])
-        span -= half
+        span = np.uint32(span - half)
     return found
 
 
