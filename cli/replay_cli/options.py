@@ -15,6 +15,23 @@ def _column(flag: str, help: str) -> Any:
     return click.Option([flag], metavar="COLUMN", help=help)
 
 
+def _joined(flag: str, metavar: str, help: str, join: Callable[[tuple[str, ...]], str] = ",".join) -> Any:
+    """Given twice, both count."""
+    return click.Option(
+        [flag], metavar=metavar, help=help, multiple=True, callback=lambda _, __, all: join(all) or None
+    )
+
+
+def _all_of(conditions: tuple[str, ...]) -> str:
+    return " AND ".join(f"({each})" for each in conditions)
+
+
+def only_one(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
+    if len(given) > 1:
+        raise click.BadParameter("it takes one column. Run the command once for each.")
+    return given[0] if given else None
+
+
 SCHEDULER = click.Option(["--scheduler"], metavar="ADDRESS", help="Run on the Dask cluster at this address.")
 FORMAT = click.Option(["--format"], metavar="NAME", help="The file format, if its content does not tell.")
 CANDIDATES = _column("--candidates", "Each row's eligible actions, as a list or as a|b|c.")
@@ -24,8 +41,8 @@ LOG_OPTIONS = [
     _column("--propensity", "The logger's probability of it; or 'uniform', or 'estimate'."),
     _column("--reward", "The outcome, if higher is better."),
     _column("--loss", "The outcome, if lower is better."),
-    click.Option(["--context"], metavar="COLUMNS", help="What was known before the action: a,b,user_*."),
-    click.Option(["--categorical"], metavar="COLUMNS", help="Context columns whose numbers are labels."),
+    _joined("--context", "COLUMNS", "What was known before the action: a,b,user_*."),
+    _joined("--categorical", "COLUMNS", "Context columns whose numbers are labels."),
     click.Option(["--actions"], metavar="COUNT|IDS", help="All actions, if the log may not show them all."),
     CANDIDATES,
     _column("--candidate-features", "A list with the features of each candidate."),
@@ -35,7 +52,7 @@ LOG_OPTIONS = [
     _column("--time", "When each row was logged."),
     click.Option(["--since"], metavar="TIME", help="Keep rows from this time on."),
     click.Option(["--until"], metavar="TIME", help="Keep rows before this time."),
-    click.Option(["--where"], metavar="SQL", help="Keep rows that match: \"device = 'mobile'\"."),
+    _joined("--where", "SQL", "Keep rows that match: \"device = 'mobile'\".", _all_of),
     click.Option(["--continuous"], is_flag=True, help="The action is an amount, and the propensity a density."),
     FORMAT,
     click.Option(["--skip-invalid"], is_flag=True, help="Drop bad rows and count them by cause."),

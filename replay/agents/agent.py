@@ -45,6 +45,10 @@ class Agent(Policy):
     def probabilities(self, contexts: Contexts) -> Floats:
         return self.observer.probabilities(self.state, contexts)
 
+    def doubts(self, log: Log) -> list[str]:
+        """An expert may itself be a trained policy, which has seen these rows."""
+        return list(dict.fromkeys(doubt for expert in self._experts for doubt in expert.doubts(log)))
+
     def replay(self, batch: Batch, keep: float | None = None) -> Tally:
         """Learn from rows that have been played, by this agent or by another."""
         self.observer.meet(batch)
@@ -55,8 +59,11 @@ class Agent(Policy):
     @property
     def pupils(self) -> list[Agent]:
         """The experts that are learners themselves, and so give advice that depends on the past."""
-        experts = self.observer.experts if isinstance(self.observer, AdviceObserver) else []
-        return [expert for expert in experts if isinstance(expert, _Pupil)]
+        return [expert for expert in self._experts if isinstance(expert, _Pupil)]
+
+    @property
+    def _experts(self) -> list[Policy]:
+        return self.observer.experts if isinstance(self.observer, AdviceObserver) else []
 
     def teach(self, batch: Batch) -> None:
         for pupil in self.pupils:

@@ -12,6 +12,7 @@ import polars as pl
 from replay.arrays import Floats, Ints
 from replay.errors import ReplayError, listed
 from replay.logs.batch import Contexts
+from replay.logs.timestamps import holds_times, to_time
 from replay.logs.values import as_ids, as_numbers, index_in
 
 MOST_CELLS = 100_000
@@ -21,23 +22,27 @@ FEW_VALUES = 24  # A numeric column with no more than this is not binned.
 @dataclass(eq=False)
 class Cells:
     columns: tuple[str, ...]
+    times: list[str]  # These and the numbers are read as such, however a later file happens to type them.
+    numeric: list[str]
     edges: dict[str, Floats]  # Of the columns that are binned.
     keys: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))  # A place is a cell's number.
 
     @classmethod
     def fit(cls, sample: Contexts, columns: Sequence[str], bins: int) -> Cells:
         weight = sample.frame["weight"].to_numpy() if "weight" in sample.frame else np.ones(len(sample))
+        times = [name for name in columns if holds_times(sample.column(name))]
+        numeric = [name for name in columns if _is_number(sample.column(name).dtype)]
         edges = {}
         for name in columns:
             column = sample.column(name)
             if column.dtype.is_nested():
                 raise ReplayError(f"s-exp3 needs single values, but {name!r} holds {column.dtype}. Use exp4.")
-            if (column.dtype.is_numeric() or column.dtype.is_temporal()) and column.n_unique() > FEW_VALUES:
-                values = _numbers(column)
+            if name in times + numeric and column.n_unique() > FEW_VALUES:
+                values = _numbers(column, name in times).to_numpy()
                 known = ~np.isnan(values)
                 levels = np.arange(1, bins) / bins
                 edges[name] = np.quantile(values[known], levels, weights=weight[known], method="inverted_cdf")
-        return cls(tuple(columns), edges)
+        return cls(tuple(columns), times, numeric, edges)
 
     def found_in(self, contexts: Contexts) -> pl.Series:
         return self._keys_of(contexts).unique(maintain_order=True)
@@ -60,9 +65,13 @@ class Cells:
         return contexts.remembered(self, lambda: reduce(lambda key, label: key + "\x1f" + label, labels))
 
     def _labels(self, contexts: Contexts, name: str) -> pl.Series:
-        if name not in self.edges:
+        if name not in self.times + self.numeric:
             return as_ids(contexts.column(name))
-        values = _numbers(contexts.column(name))
+        numbers = _numbers(contexts.column(name), name in self.times)
+        if name not in self.edges:
+            whole = numbers == numbers.round()  # A fraction is the same in single and in double precision.
+            return as_ids(numbers.zip_with(whole.fill_null(True), numbers.cast(pl.Float32).cast(pl.Float64)))
+        values = numbers.to_numpy()
         return pl.Series(np.where(np.isnan(values), -1, np.searchsorted(self.edges[name], values))).cast(pl.String)
 
 
@@ -72,5 +81,10 @@ def extended(known: pl.Series, found: pl.Series) -> pl.Series:
     return pl.concat([known, found.filter(is_new)], rechunk=True) if is_new.any() else known
 
 
-def _numbers(column: pl.Series) -> Floats:
-    return as_numbers(column.to_physical() if column.dtype.is_temporal() else column).to_numpy()
+def _is_number(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype in (pl.Boolean, pl.Time)
+
+
+def _numbers(column: pl.Series, is_time: bool) -> pl.Series:
+    column = to_time(column) if is_time else column
+    return as_numbers(column.to_physical() if column.dtype.is_temporal() else column)

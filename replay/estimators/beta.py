@@ -30,6 +30,11 @@ class Interval:
     def moved_to(self, value: float) -> Interval:
         return Interval(value, value - (self.value - self.low), value + (self.high - self.value))
 
+    def widened(self, margin: float) -> Interval:
+        """With an independent error of that size."""
+        below, above = hypot(self.value - self.low, margin), hypot(self.high - self.value, margin)
+        return Interval(self.value, self.value - below, self.value + above)
+
     def within(self, lowest: float, highest: float) -> Interval:
         return Interval(*(min(max(x, lowest), highest) for x in (self.value, self.low, self.high)))
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import sqrt
 from typing import Literal
+
+from scipy.special import ndtri
 
 from replay.estimators.beta import Interval
 from replay.estimators.evidence import Evidence, Request
@@ -52,6 +55,7 @@ class Judge:
     comparisons: int = 1  # lifts share alpha equally among this many (Bonferroni)
     rival: Evidence | None = None  # the policy to beat, if that is not production
     rival_name: str = "production"
+    propensity_error: float = 0.0  # the variance that estimated propensities add, as a multiple of the value's own
 
     def value(self, evidence: Evidence) -> Interval:
         return Limits(self.outcomes, self.request.bounds).value(evidence, self.alpha)
@@ -68,6 +72,10 @@ class Judge:
         if "sndr" in found and not self.rival:
             modelled = limits.with_model(evidence, found["sndr"][0], self.alpha, lift_alpha)
         value, lift = modelled or (snips, limits.lift(evidence, lift_alpha, self.rival))
+        if self.propensity_error:  # Errors in the propensities do not cancel in a paired comparison.
+            error = sqrt(2 * self.propensity_error * weights.variance)
+            value = value.widened(-ndtri(self.alpha / 2) * error).within(outcomes.lowest, outcomes.highest)
+            lift = lift.widened(-ndtri(lift_alpha / 2) * error)
         against = [*map(Doubt, objections), *self._doubts(evidence)]
         verdict = _verdict(lift, against)
         growth = max((doubt.growth for doubt in against), default=1.0)

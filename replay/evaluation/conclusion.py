@@ -21,6 +21,8 @@ from replay.logs.log import Log
 from replay.logs.reader import Tally
 from replay.report.views.log import source_of
 
+NO_CHOICE = "It favours none of the candidates on any row. Check that its ids are the log's, or judge `uniform`."
+
 
 def conclude(
     log: Log,
@@ -35,7 +37,11 @@ def conclude(
     outcomes = whole.outcomes
     span = declared or seen_range(log, outcomes.lowest, outcomes.highest)
     span = min(span[0], outcomes.lowest), max(span[1], outcomes.highest)
-    panel = _Panel(request, settings, objections, span, log.roles.higher_is_better)
+    even = {name: float(picked / open_) for name, (open_, picked) in gathered.undecided.items() if picked}
+    objections = {name: found + [NO_CHOICE] * (even.get(name) == 1) for name, found in objections.items()}
+    model = log.propensity_model
+    modelled = max(outcomes.rows / model.rows, 1.0) if model else 0.0
+    panel = _Panel(request, settings, objections, span, log.roles.higher_is_better, modelled)
     overall = panel.judge(None, whole, 1)
     labels = _in_order(list(gathered.segments)) if settings.by else []
     is_rate = _is_rate(outcomes, log.roles.higher_is_better)
@@ -49,7 +55,7 @@ def conclude(
         policies=[_with_details(policy, log, gathered, whole) for policy in overall.policies],
         segments=[panel.judge(label, gathered.segments[label], len(labels)) for label in labels],
         settings=settings,
-        notes=_notes(settings, range_is_known=is_rate or declared is not None),
+        notes=_notes(settings, even, range_is_known=is_rate or declared is not None),
         source=source_of(log),
     )
 
@@ -63,12 +69,13 @@ class _Panel:
     objections: dict[str, list[str]]
     span: tuple[float, float]
     higher_is_better: bool
+    propensity_error: float
 
     def judge(self, label: str | None, segment: Segment, segments: int) -> SegmentResult:
         baseline = self.settings.baseline_policy
         comparisons = max(len(segment.policies) - (baseline is not None), 1) * segments
         judge = Judge(spanning(segment.outcomes, *self.span), self.request, 1 - self.settings.confidence, comparisons)
-        inherited = []
+        judge, inherited = replace(judge, propensity_error=self.propensity_error), []
         if baseline is not None:
             judge = replace(judge, rival=segment.policies[baseline], rival_name=baseline)
             inherited = [f"The log cannot speak for {baseline}. {reason}" for reason in self.objections[baseline]]
@@ -118,12 +125,16 @@ def _is_rate(outcomes: Outcomes, higher_is_better: bool) -> bool:
     return {outcomes.lowest, outcomes.highest} <= ends and outcomes.variance >= mean * (1 - mean) * (1 - 1e-6)
 
 
-def _notes(settings: Settings, range_is_known: bool) -> list[str]:
-    notes = []
+def _notes(settings: Settings, even: dict[str, float], range_is_known: bool) -> list[str]:
+    notes = [
+        f"On {share:.0%} of the traffic, {name} favours none of the candidates, and is taken to pick among them evenly."
+        for name, share in even.items()
+        if 0.01 <= share < 1
+    ]
     if settings.propensities == "estimated":
         notes.append(
             "Propensities were estimated from the context, not logged. The figures hold only if the context has all"
-            " that production looked at, and the intervals leave out the error of that estimate."
+            " that production looked at, and the model could learn how."
         )
     if settings.interval == "anytime" and not range_is_known:
         notes.append("The outcome's range was taken from the log. Declare --outcome-range for the full guarantee.")

@@ -22,6 +22,7 @@ from replay.evaluation.traffic import Traffic, sent
 from replay.logs.batch import Batch
 from replay.logs.needs import Kind, Needs
 from replay.policies.base import Policy
+from replay.policies.fixed import Uniform
 
 if TYPE_CHECKING:
     from replay.experts.reward import RewardModel
@@ -45,6 +46,7 @@ class Gathered(Additive):
     suspects: dict[str, Suspects]
     histograms: dict[str, WeightHistogram]
     traffic: Traffic | None
+    undecided: dict[str, Floats]  # By policy: the events with several candidates, and those where it has no favourite.
 
     def __post_init__(self) -> None:
         _check_segments(len(self.segments))
@@ -63,6 +65,13 @@ def cluster_buckets(batch: Batch, column: str) -> Ints:
     return (batch.column(column, Kind.ID).cast(pl.String).hash(seed=0).to_numpy() % BUCKETS).astype(np.intp)
 
 
+def _undecided(batch: Batch, probabilities: Floats) -> Floats:
+    """A policy whose action is no candidate picks evenly, and ids that never match must not pass for a policy."""
+    counts = batch.choices.counts
+    is_even = probabilities.max(axis=1) * counts < 1 + 1e-9
+    return np.array([batch.events @ (counts > 1), batch.events @ (is_even & (counts > 1))])
+
+
 @dataclass(frozen=True)
 class _Scored:
     """A policy's view of one batch."""
@@ -71,6 +80,7 @@ class _Scored:
     model: Predictions | None = None
     outside: Floats | None = None  # Its probability of actions that the log does not know, if it has any.
     sent: Floats | None = None
+    undecided: Floats | None = None
 
     def take(self, rows: Ints | slice) -> _Scored:
         model = self.model and Predictions(self.model.direct[rows], self.model.predicted[rows])
@@ -105,7 +115,7 @@ class Gather:
             for label, rows in self._segments(batch)
         ]
         segments = {label: self._empty_segment(part, clusters) for label, _, part, clusters in parts}
-        suspects, histograms, traffic = {}, {}, {}
+        suspects, histograms, traffic, undecided = {}, {}, {}, {}
         # One policy at a time, so that its arrays stay in the cache and memory does not follow their number.
         for name, policy in self.policies.items():
             scored = baseline if baseline and name == self.baseline else self._score(policy, batch, expected)
@@ -118,7 +128,9 @@ class Gather:
             histograms[name] = WeightHistogram.of(scored.weights, batch.position[0])
             if scored.sent is not None:
                 traffic[name] = scored.sent
-        return Gathered(segments, suspects, histograms, Traffic.of(batch, traffic) if traffic else None)
+            if scored.undecided is not None:
+                undecided[name] = scored.undecided
+        return Gathered(segments, suspects, histograms, Traffic.of(batch, traffic) if traffic else None, undecided)
 
     def _empty_segment(self, rewards: Rewards, buckets: Ints | None) -> Segment:
         outcomes = Outcomes.of(rewards)
@@ -130,6 +142,8 @@ class Gather:
         probabilities = policy.probabilities(batch)
         events = sent(batch, probabilities)
         scored = _Scored(batch.at_logged(probabilities) / batch.propensity, sent=events)
+        if not batch.choices.fixed and not isinstance(policy, Uniform):
+            scored = replace(scored, undecided=_undecided(batch, probabilities))
         if events.sum() < batch.events.sum() - SHORTFALL:
             outside = 1 - probabilities.sum(axis=1)
             scored = replace(scored, outside=outside * (outside > SHORTFALL))

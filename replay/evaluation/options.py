@@ -29,6 +29,8 @@ def grouping(log: Log, name: str | None, flag: str) -> str | None:
     """The column that `--by` or `--cluster` names."""
     if name is None:
         return None
+    if not isinstance(name, str):
+        raise ReplayError(f"{flag} takes the name of one column, not {name!r:.60}.")
     column = log.column(name)
     if column in log.roles.after_action:
         raise ReplayError(

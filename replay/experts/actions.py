@@ -11,6 +11,7 @@ from replay.arrays import Floats
 from replay.errors import ReplayError
 from replay.experts.encoding import Encoder
 from replay.experts.fitting import fitted
+from replay.experts.layouts import context_inputs
 from replay.logs.batch import Batch, Contexts
 from replay.logs.needs import Needs
 from replay.logs.values import index_in
@@ -37,7 +38,8 @@ class ActionModel(Policy):
             )
         rows = np.flatnonzero(weight > 0)
         codes = index_in(sample.action, encoder.ids)
-        return cls(encoder, fitted(estimator, encoder.matrix(sample)[rows], codes[rows], weight[rows], seed))
+        inputs = context_inputs(estimator, encoder, sample)
+        return cls(encoder, fitted(estimator, inputs[rows], codes[rows], weight[rows], seed))
 
     @property
     def needs(self) -> Needs:
@@ -45,7 +47,7 @@ class ActionModel(Policy):
 
     def likelihoods(self, contexts: Contexts) -> Floats:
         """Its predicted probability of each choice; 0 for an action that it never saw."""
-        inputs, classes = self.encoder.matrix(contexts), np.asarray(self.model.classes_)
+        inputs, classes = context_inputs(self.model, self.encoder, contexts), np.asarray(self.model.classes_)
         with users_code(f"Predicting with {type(self.model).__name__}"):
             if hasattr(self.model, "predict_proba"):
                 table = self.model.predict_proba(inputs)

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from replay.arrays import Floats
 from replay.errors import ReplayError
+from replay.logs.timestamps import holds_times, to_time
 from replay.logs.values import as_ids, as_numbers, index_in
 
 MAX_LEVELS = 20_000  # The commonest are kept, and the rest count as unseen.
@@ -60,6 +61,7 @@ class Clock:
     name: str
 
     def encode(self, values: pl.Series) -> tuple[list[Floats], sparse.csr_array | None]:
+        values = to_time(values)
         hour = values.dt.hour() + values.dt.minute() / 60
         return [hour.to_numpy(), values.dt.weekday().cast(pl.Float64).to_numpy()], None
 
@@ -76,17 +78,19 @@ class Bag:
     known: pl.Series  # From the commonest on.
     dense: int
     scale: Floats
+    is_vector: bool
 
     @classmethod
     def fit(cls, values: pl.Series) -> Bag:
-        entries = _entries(values)
+        is_vector = _flattened(values.clear())["entry"].dtype.is_float()
+        entries = _entries(values, is_vector)
         counts = entries.group_by("name", maintain_order=True).agg(rows=pl.len(), scale=pl.col("value").abs().max())
         common = counts.filter(pl.col("rows") > 1).sort("rows", descending=True, maintain_order=True).head(MAX_LEVELS)
         dense = min(DENSE_NAMES, int((common["rows"] >= DENSE_SHARE * len(values)).sum()))
-        return cls(values.name, common["name"], dense, np.maximum(common["scale"].to_numpy(), 1e-30))
+        return cls(values.name, common["name"], dense, np.maximum(common["scale"].to_numpy(), 1e-30), is_vector)
 
     def encode(self, values: pl.Series) -> tuple[list[Floats], sparse.csr_array | None]:
-        entries = _entries(values)
+        entries = _entries(values, self.is_vector)
         codes = index_in(entries["name"], self.known)
         seen = codes >= 0
         scaled = entries["value"].to_numpy()[seen] / self.scale[codes[seen]]
@@ -99,19 +103,23 @@ class Bag:
         return [0] * self.dense
 
 
-def _entries(values: pl.Series) -> pl.DataFrame:
-    """The row, name and value of each entry of a column of lists."""
-    lists = values.arr.to_list() if isinstance(values.dtype, pl.Array) else values
-    if not isinstance(lists.dtype, pl.List):
+def _flattened(values: pl.Series) -> pl.DataFrame:
+    if values.dtype == pl.Null:
+        values = values.cast(pl.List(pl.String))
+    if not isinstance(values.dtype, pl.List | pl.Array):
         raise ReplayError(f"Column {values.name!r} holds {values.dtype}. Make it a list, or a column for each field.")
-    entry, inner = pl.col("entry"), lists.dtype.inner
-    if isinstance(inner, pl.Struct):
+    return values.to_frame("entry").with_row_index("row").explode("entry")
+
+
+def _entries(values: pl.Series, is_vector: bool) -> pl.DataFrame:
+    """The row, name and value of each entry of a column of lists."""
+    flat, entry = _flattened(values), pl.col("entry")
+    if flat["entry"].dtype == pl.Struct:
         name, value = entry.struct.field("name"), entry.struct.field("value")
-    elif inner.is_float():
-        name, value = pl.int_range(pl.len()).over("row"), entry
+    elif is_vector:
+        name, value = pl.int_range(pl.len()).over("row"), pl.lit(as_numbers(flat["entry"]))
     else:
-        name, value = entry, pl.lit(1.0)
-    flat = lists.to_frame("entry").with_row_index("row").explode("entry")
+        name, value = pl.lit(as_ids(flat["entry"])), pl.lit(1.0)
     named = flat.select("row", name=name.cast(pl.String), value=value.cast(pl.Float32))
     return named.filter(pl.col("name").is_not_null() & pl.col("value").is_finite())
 
@@ -130,7 +138,7 @@ Column = Number | Category | Clock | Bag
 def _column(values: pl.Series) -> Column:
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return Number(values.name)
-    if isinstance(values.dtype, pl.Datetime):
+    if holds_times(values):
         return Clock(values.name)
     return Bag.fit(values) if values.dtype.is_nested() else Category(values.name, commonest(values, fewest=2))
 

@@ -47,7 +47,7 @@ class Inputs:
 def _kind(dtype: pl.DataType) -> Kind:
     if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
         return Kind.MEASURE
-    if isinstance(dtype, pl.Datetime):
+    if dtype in (pl.Date, pl.Datetime):
         return Kind.MOMENT
     return Kind.CONTEXT if dtype.is_nested() else Kind.CATEGORY
 

@@ -96,6 +96,14 @@ def _picks_columns(estimator: Any) -> bool:
     return isinstance(estimator, Pipeline) and isinstance(estimator.steps[0][1], ColumnTransformer)
 
 
+def context_inputs(estimator: Any, encoder: Encoder, contexts: Contexts) -> Any:
+    """The contexts alone, in a form that the estimator takes."""
+    inputs = _inputs(encoder, contexts, _picks_columns(estimator))
+    if _takes_codes(estimator) and sparse.issparse(inputs):
+        return np.nan_to_num(_coded(encoder.features(contexts)), nan=-1)
+    return inputs
+
+
 def _inputs(encoder: Encoder, contexts: Contexts, raw: bool) -> pl.DataFrame | Floats | sparse.csr_array:
     return encoder.inputs.frame(contexts) if raw else encoder.matrix(contexts)
 

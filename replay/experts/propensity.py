@@ -32,7 +32,8 @@ def with_propensities(log: Log, seed: int = 0) -> Log:
     first, second = halves.split(draw_sample(log, inputs.needs, SAMPLE_ROWS, seed), PURPOSE)
     one, other = (_Logger.fit(half, inputs, seed) for half in (first, second))
     scorers: list[Scorer] = [one.calibrated(second).propensities, other.calibrated(first).propensities]
-    return replace(log, propensity_model=PropensityModel(inputs.needs, partial(_logged, halves, scorers)))
+    model = PropensityModel(inputs.needs, partial(_logged, halves, scorers), len(first) + len(second))
+    return replace(log, propensity_model=model)
 
 
 def _logged(halves: Halves, scorers: list[Scorer], batch: Batch) -> Floats:

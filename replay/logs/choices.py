@@ -26,7 +26,9 @@ class Choices:
     def listed(cls, candidates: pl.Series) -> Choices:
         counts = candidates.list.len().fill_null(0).to_numpy()
         flat = candidates.filter(counts > 0).explode()
-        ids = as_ids(flat.unique()).drop_nulls().unique().sort()
+        spelled = as_ids(distinct := flat.unique())
+        flat = as_ids(flat) if flat.dtype == pl.String and not spelled.equals(distinct) else flat
+        ids = spelled.drop_nulls().unique().sort()
         codes = np.full((len(counts), counts.max(initial=1)), -1, np.int32)
         codes[np.arange(codes.shape[1]) < counts[:, None]] = index_in(flat, ids)
         return cls(ids, codes, fixed=False)

@@ -45,6 +45,7 @@ class PropensityModel:
 
     needs: Needs
     predict: Callable[[Batch], Floats]
+    rows: int  # That it was fitted on.
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -12,6 +12,7 @@ import polars as pl
 from replay.errors import ReplayError
 from replay.logs.census import MAX_ACTIONS
 from replay.logs.formats import open_sources
+from replay.logs.formats.source import Source
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.logs.roles import DECLARED_PROPENSITIES, Roles, conventional, find_column, match_columns, split_names
@@ -82,6 +83,7 @@ def scan(
     settled = {k: v for k, v in sources[0].options.items() if not (k in ("reward", "loss") and (reward or loss))}
     options: dict[str, Any] = settled | {name: value for name, value in given.items() if value is not None}
     roles = _roles(options, columns)
+    _check_alike(sources, roles, given)
     side_table = options.get("action_features")
     declared = declared_actions(options.get("actions"), options.get("first_action"))
     return Log(
@@ -98,6 +100,21 @@ def scan(
     )
 
 
+def _check_alike(sources: Sequence[Source], roles: Roles, given: dict[str, Any]) -> None:
+    """The first file settles the roles, so a later one must not have a weight or an outcome that those would miss."""
+    outcome = "reward" if roles.higher_is_better else "loss"
+    taken = {"action": roles.action, "propensity": roles.propensity, "weight": roles.weight, outcome: roles.outcome}
+    said = {role for role, value in given.items() if value is not None}
+    said |= {"reward", "loss"} if outcome in said else set()
+    for source in sources[1:]:
+        for role in {"action", "propensity", "weight", "reward", "loss"} - said:
+            if (own := source.options.get(role)) and own.lower() != str(taken.get(role)).lower():
+                raise ReplayError(
+                    f"In {source.name} the {role} is {own!r}, but not in {sources[0].name}. Read them apart, or if"
+                    f" all the files have that column, say --{role} {own}."
+                )
+
+
 def scan_contexts(
     data: Any,
     known_actions: pl.Series | None,
@@ -111,6 +128,8 @@ def scan_contexts(
 ) -> Log:
     """Open rows that hold no action or outcome yet, for a policy that knows those actions or that column."""
     sources = tuple(open_sources(data, format))
+    for source in sources:
+        source.keeps_empty_rows = True
     candidates = candidates or known_candidates
     table = read_action_features(action_features, None)
     offered = declared_actions(actions) if actions is not None else known_actions if table is None else table[:, 0]

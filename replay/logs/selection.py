@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
@@ -37,6 +38,8 @@ class Selection:
         except pl.exceptions.PolarsError as error:
             raise ReplayError(f"--where takes an SQL condition, such as \"device = 'mobile'\": {error}") from error
         names = [] if where is None else where.meta.root_names()
+        if where is not None and not names:
+            raise ReplayError("--where must name each column that it reads, as \"device = 'mobile'\" does.")
         used = tuple((name, find_column(name, columns)) for name in dict.fromkeys(names))
         for _, name in used:
             if name in roles.after_action:
@@ -66,7 +69,10 @@ class Selection:
     def _matching(self, where: pl.Expr, contexts: Contexts) -> Flags:
         table = pl.DataFrame({spelled: contexts.column(name) for spelled, name in self.columns})
         try:
-            matches = table.select(where).to_series()
+            try:
+                matches = table.select(where).to_series()
+            except pl.exceptions.InvalidOperationError:  # Dates may be compared with text, as they are in a CSV file.
+                matches = table.with_columns(pl.selectors.date().cast(pl.String)).select(where).to_series()
         except pl.exceptions.PolarsError as error:
             texts = [name for name, dtype in table.schema.items() if dtype == pl.String]
             hint = f" Read as text, since not all values are plain numbers: {listed(texts)}." if texts else ""
@@ -78,6 +84,7 @@ class Selection:
 
 def _moment(option: str, given: Moment | None) -> Any:
     moment = None if given is None else to_time(pl.Series(option, [given]))[0]
-    if moment is None and given is not None:
+    is_year_or_month = re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])?", str(given))  # Else read as a second in 1970.
+    if given is not None and (moment is None or is_year_or_month):
         raise ReplayError(f"{option} is {given!r}, but must be a date or a time, such as 2024-03-31 14:05:00.")
     return moment

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 import polars as pl
 
 from replay.errors import ReplayError
@@ -44,6 +46,14 @@ def to_time(values: pl.Series) -> pl.Series:
     return times
 
 
+def holds_times(values: pl.Series) -> bool:
+    """Whether it is a column of dates or moments, which a text file gives as ISO text."""
+    if values.dtype != pl.String:
+        return values.dtype in (pl.Date, pl.Datetime)
+    text = values.drop_nulls()
+    return len(text) > 0 and all(each.str.contains(r"^\d{4}-\d\d-\d\d([T ]\d\d:|$)").all() for each in (text[:1], text))
+
+
 def _fill(times: pl.Series, text: pl.Series, formats: list[str]) -> pl.Series:
     """Try each format on what is still unread."""
     for format in formats:
@@ -58,7 +68,7 @@ def _fill(times: pl.Series, text: pl.Series, formats: list[str]) -> pl.Series:
 
 
 def _from_number(numbers: pl.Series) -> pl.Series:
-    """Unix time, whose size tells its unit, or a day written as 20240131."""
+    """Unix time, whose size tells its unit, or a date run together, from 20240131 to 20240131235959."""
     number = pl.first()
     size = number.abs()
     micros = (
@@ -66,8 +76,11 @@ def _from_number(numbers: pl.Series) -> pl.Series:
         .when(size < 1e19)
         .then(number / 1e3)
     )
-    digits = pl.when(number.is_between(19000101, 21001231)).then(number).cast(pl.Int64).cast(pl.String)
-    day = digits.str.to_datetime("%Y%m%d", time_unit="us", time_zone="UTC", strict=False)
+    # Ten digits are a date and an hour only if, as Unix time, they would lie in the future.
+    hourly = number.is_between(max(2000010100, time.time() + 86_400), 2100123123)
+    dated = pl.any_horizontal(hourly, *(number.is_between(19000101 * unit, 21001232 * unit) for unit in (1, 1e4, 1e6)))
+    digits = pl.when(dated).then(number).cast(pl.Int64).cast(pl.String).str.pad_end(14, "0")
+    day = digits.str.to_datetime("%Y%m%d%H%M%S", time_unit="us", time_zone="UTC", strict=False)
     times = pl.coalesce(day, micros.round().cast(pl.Int64, strict=False).cast(UTC))
     return numbers.to_frame().select(times).to_series().alias(numbers.name)
 

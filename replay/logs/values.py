@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Ints
+from replay.errors import ReplayError
 
 MISSING = ["", "na", "n/a", "nan", "null", "none", "#n/a"]
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0}
@@ -29,7 +30,10 @@ def as_ids(values: pl.Series) -> pl.Series:
 
 
 def _cleaned(values: pl.Series) -> pl.Series:
-    text = (values.fill_nan(None) if values.dtype.is_float() else values).cast(pl.String).str.strip_chars()
+    try:
+        text = (values.fill_nan(None) if values.dtype.is_float() else values).cast(pl.String).str.strip_chars()
+    except pl.exceptions.PolarsError as error:
+        raise ReplayError(f"Column {values.name!r} holds {values.dtype}. Make it text or numbers.") from error
     if text.str.ends_with(".0").any():
         text = text.str.replace(r"^(-?\d+)\.0$", "$1")
     return text.replace("", None) if text.str.len_bytes().min() == 0 else text
@@ -53,7 +57,9 @@ def as_numbers(values: pl.Series) -> pl.Series:
     text = text.str.strip_chars().str.to_lowercase()
     truths = text.replace_strict(TRUTHS, default=None)
     if numbers.null_count() - truths.count() > text.null_count():
-        numbers = _plain(text).cast(pl.Float64, strict=False).set(text.str.contains(_AMBIGUOUS), None)
+        has_commas = text.str.contains(r"^[-+]?[\d.]+,\d{1,2}$").any()  # Beside 12,50 even 1.234 is in doubt.
+        doubtful = text.str.contains(_AMBIGUOUS.replace("},", "}[,.]") if has_commas else _AMBIGUOUS)
+        numbers = _plain(text).cast(pl.Float64, strict=False).set(doubtful, None)
     return numbers.fill_null(truths)
 
 

@@ -87,7 +87,8 @@ class LearnedPolicy(Policy, Printable):
             )
 
     def doubts(self, log: Log) -> list[str]:
-        return [*self.core.doubts(log), *self.history.leaks, *[OWN_ROWS] * any_in(self.history.fingerprints, log)]
+        own = [OWN_ROWS] * any_in(self.history.fingerprints, log)
+        return list(dict.fromkeys([*self.core.doubts(log), *self.history.leaks, *own]))
 
     def predict_proba(self, contexts: Any, **options: Any) -> Floats:
         """Rows × actions, the columns following `actions`; with candidates, each row's own list, padded with 0.

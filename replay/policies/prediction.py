@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Floats, draws_at, pick
-from replay.errors import ReplayError
+from replay.errors import ReplayError, listed
 from replay.logs.batch import Contexts
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Kind, key
 from replay.logs.scan import scan_contexts
 from replay.logs.validation import convert
+from replay.logs.values import as_ids
 from replay.policies.learned import LearnedPolicy
 from replay.policies.spec import loaded
 from replay.writing.files import PathName
@@ -78,11 +80,15 @@ def decide(
     columns = {"position": pl.Series([0])}
     if candidates is None and policy.candidates:
         candidates = _value(context, policy.candidates)
-    if candidates is not None:
-        columns["candidates"] = _converted("candidates", [*map(str, candidates)], Kind.ID_LIST)
+    offered = candidates if candidates is None or isinstance(candidates, str) else list(candidates)
+    if offered is not None or policy.candidates:
+        spelled = [*map(str, offered)] if isinstance(offered, list) else offered
+        columns["candidates"] = _converted("candidates", spelled, Kind.ID_LIST)
     columns |= {key(name, kind): _converted(name, _value(context, name), kind) for name, kind in policy.needs.columns}
     draws = (rng or np.random.default_rng()).random(1)
     action, propensity = _drawn(policy, Contexts(pl.DataFrame(columns), policy.actions), draws).row(0)
+    if isinstance(offered, list):  # It comes back as it was given.
+        action = offered[as_ids(columns["candidates"].explode()).to_list().index(str(action))]
     return action, propensity
 
 
@@ -104,7 +110,13 @@ def as_learned(given: Any) -> LearnedPolicy:
 
 def _table(policy: LearnedPolicy, contexts: Any, **options: Any) -> Log:
     if isinstance(contexts, Log):
-        return contexts
+        if options:
+            raise ReplayError(f"The log is already open, so give {listed(options)} to replay.scan.")
+        if not contexts.roles.action:
+            return contexts
+        # Its rows are only contexts now, and the actions that it happens to show are not all that are on offer.
+        roles = replace(contexts.roles, action=None, propensity=None, outcome=None)
+        return replace(contexts, roles=roles, declared_actions=None if roles.candidates else policy.actions)
     return scan_contexts(contexts, known_actions=policy.actions, known_candidates=policy.candidates, **options)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from replay.agents.observer import AdviceObserver
@@ -15,6 +16,7 @@ from replay.experts.pool import Pool
 from replay.learners.protocol import Problem, Tally
 from replay.logs.log import Log
 from replay.logs.needs import NOTHING, Needs
+from replay.logs.values import sorted_ids
 from replay.policies.learned import LearnedPolicy, Provenance
 from replay.training import entry
 from replay.training.replaying import Run, replay
@@ -72,7 +74,11 @@ class ActionRun(Run):
         """Experts that have seen only the rows before that one."""
         if self.pool:
             observer: AdviceObserver = next(each.agent.observer for each in self.entrants if each.is_advised)
-            observer.experts = self.pool.fit(self.survey.samples[before], self.seed) if before else self.pool.experts
+            if not before:
+                observer.experts = self.pool.experts
+            elif np.ptp((sample := self.survey.samples[before]).reward) or not observer.experts:
+                # Rows without a click have nothing to teach, and must not replace what was learned before.
+                observer.experts = self.pool.fit(sample, self.seed)
 
     def policy(self, explore: float, earlier: LearnedPolicy | None) -> LearnedPolicy:
         log, winner, sample = self.log, self.winner, self.survey.sample
@@ -85,6 +91,8 @@ class ActionRun(Run):
             weights = dict(zip(self.pool.names, winner.weights, strict=True))
             history = replace(history, weights=weights, default_experts=self.pool.is_default)
         actions = None if log.roles.candidates else log.actions
+        if actions is not None and earlier and earlier.actions is not None and log.declared_actions is None:
+            actions = sorted_ids(pl.concat([earlier.actions, actions]))  # A short log may not show them all.
         probe = self.survey.probe(needs, log.roles.candidate_features)
         return LearnedPolicy(winner.agent, explore, actions, log.roles.candidates, history, probe)
 

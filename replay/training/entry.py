@@ -38,9 +38,11 @@ def chosen_learners(given: Any, rate: Any, baseline: Any) -> dict[str, Learner]:
         name = label or learner.name
         if (len(rates) > 1 or name in learners) and hasattr(learner, "rate"):
             name = f"{name} at {learner.rate}"
-        if learners.get(name, learner) is not learner and len(rates) == 1:
+        if name in learners and (len(rates) == 1 or hasattr(learner, "rate")):
             name = f"{name} ({len(learners) + 1})"
         learners[name] = learner
+    if rate and not any(hasattr(learner, "rate") for learner in learners.values()):
+        raise ReplayError(f"{listed(learners)} takes no rate. Leave out --rate.")
     return learners
 
 
@@ -87,10 +89,16 @@ def resumed(policy: LearnedPolicy, experts: Any, log: Log) -> tuple[Entrant, Poo
     as_policy(policy, log, "The policy to resume")
     history, before = policy.history, policy.core
     assert isinstance(before, Agent)
+    read = {name.lower() for name in history.context}
+    added = [name for name in log.roles.context if name.lower() not in read]
+    if added and experts is None and (history.default_experts or history.learner in ("s-exp3", "monster")):
+        raise ReplayError(f"A resumed policy keeps its context, which lacks {listed(added)}. Train a new one for that.")
     if isinstance(before.observer, AdviceObserver):
         pool = _resumed_pool(policy, before.observer, experts, log)
         agent = Agent(AdviceObserver(pool.experts), deepcopy(before.state))
         return Entrant(history.learner, history.learner, agent), pool
+    if experts is not None:
+        raise ReplayError(f"{history.learner} takes no experts. Leave out --expert.")
     agent = deepcopy(before)
     agent.observer.meet_log(log)
     return Entrant(history.learner, history.learner, agent), None

@@ -65,6 +65,8 @@ def train(
     rows, problem = _training_rows(log, holdout), Problem(mode=mode or "ips", seed=seed)
     run: Run
     if log.roles.continuous:
+        if experts is not None:
+            raise ReplayError("fkm takes no experts. Leave out --expert.")
         run = AmountRun.of(learners, log, rows, replace(problem, horizon=rows), earlier)
     elif earlier:
         run = ActionRun.resume(earlier, experts or getattr(learner, "experts", None), log, rows, seed)
@@ -97,6 +99,8 @@ def _earlier(policy: Any, log: Log, **settled: Any) -> LearnedPolicy | None:
     if policy.history.higher_is_better != log.roles.higher_is_better:
         was = "--reward" if policy.history.higher_is_better else "--loss"
         raise ReplayError(f"The policy was trained with the outcome as {was}. Give it the same way to resume.")
+    if (policy.history.learner == "fkm") != log.roles.continuous:
+        raise ReplayError("Of the policy and the log, one has amounts for actions and one has not. Check --continuous.")
     state = policy.core.state  # type: ignore[attr-defined]
     baseline = "auto" if settled["baseline"] == "auto" else state.baseline
     own = {"learner": policy.history.learner, "rate": state.rate, "baseline": baseline, "mode": state.problem.mode}

@@ -10,7 +10,7 @@ import polars as pl
 from replay.experts.columns import commonest
 from replay.logs.batch import Batch
 from replay.logs.log import Log
-from replay.logs.needs import Needs
+from replay.logs.needs import Kind, Needs
 from replay.logs.sample import Sampler
 from replay.policies.fingerprint import Fingerprint
 
@@ -62,6 +62,6 @@ class Survey:
 
 
 def _common(values: pl.Series) -> pl.Series:
-    if values.dtype != pl.String:
+    if values.dtype != pl.String and not values.name.startswith(Kind.CATEGORY.name):
         return values
     return commonest(values, fewest=2).head(PROBE_ROWS).extend_constant(None, 1).alias(values.name)

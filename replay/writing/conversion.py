@@ -19,7 +19,7 @@ from replay.logs.needs import Kind, Needs
 from replay.logs.reader import Tally
 from replay.logs.roles import find_column
 from replay.logs.scan import scan
-from replay.logs.values import as_numbers, type_of_text
+from replay.logs.values import as_ids, as_numbers, type_of_text
 from replay.writing.files import PathName, check_output
 from replay.writing.frames import write_frames
 
@@ -43,7 +43,9 @@ def convert(log: Any, path: PathName, **options: Any) -> Tally:
     loose = {name for name, dtype in stored.items() if dtype is None} - {*log.roles.context, *log.categorical}
     kinds = {name: Kind.CATEGORY if name in loose else Kind.CONTEXT for name in stored}
     text = {name: kind for name, kind in kinds.items() if stored[name] is None}
-    found = log.fold(partial(_TextTypes.of, text), Needs(frozenset(text.items())))[0].types if text else {}
+    commas = frozenset[str]().union(*(source.comma_columns for source in log.sources))
+    found = log.fold(partial(_TextTypes.of, text, commas), Needs(frozenset(text.items())))[0].types if text else {}
+    kinds |= {name: Kind.MEASURE for name in loose if found[name].is_numeric()}
     columns = {name: (kinds[name], dtype or found[name]) for name, dtype in stored.items()}
     table = _Table(_role_columns(log), log.roles.higher_is_better, columns)
     tally = Tally()
@@ -97,14 +99,28 @@ class _TextTypes:
     types: dict[str, pl.DataType]
 
     @classmethod
-    def of(cls, kinds: Mapping[str, Kind], batch: Batch) -> _TextTypes:
-        def type_of(values: pl.Series, kind: Kind) -> pl.DataType:
-            return values.dtype if kind is Kind.CONTEXT else type_of_text(values.cast(pl.String), strays=0)
+    def of(cls, kinds: Mapping[str, Kind], commas: frozenset[str], batch: Batch) -> _TextTypes:
+        def type_of(name: str, kind: Kind) -> pl.DataType:
+            if kind is Kind.CONTEXT:
+                return batch.column(name).dtype
+            text = batch.column(name, kind).drop_nulls().unique().cast(pl.String)
+            plain = text.str.replace_many({".": "", ",": "."}) if name in commas else text
+            found = type_of_text(plain, strays=0)
+            return pl.String() if found != pl.String and _are_labels(text, as_numbers(plain), batch) else found
 
-        return cls({name: type_of(batch.column(name, kind), kind) for name, kind in kinds.items()})
+        return cls({name: type_of(name, kind) for name, kind in kinds.items()})
 
     def __add__(self, other: _TextTypes) -> _TextTypes:
         return _TextTypes({name: _wider(dtype, other.types[name]) for name, dtype in self.types.items()})
+
+
+def _are_labels(text: pl.Series, numbers: pl.Series, batch: Batch) -> bool:
+    """Whether, as numbers, distinct cells would run together (1.1 and 1.10) or stop naming an action."""
+    respelled = text.filter(text.ne_missing(as_ids(numbers)))
+    if respelled.is_empty():
+        return False
+    names_action = not batch.action.dtype.is_float() and respelled.is_in(batch.action.cast(pl.String).implode()).any()
+    return names_action or numbers.drop_nulls().is_duplicated().any()
 
 
 def _wider(one: pl.DataType, other: pl.DataType) -> pl.DataType:
@@ -129,7 +145,7 @@ class _Table:
         )
 
     def _role(self, batch: Batch, role: str) -> pl.Series:
-        values = batch.frame[role]
+        values = batch.action if role == "action" else batch.frame[role]
         if role == "candidates":
             return values.cast(pl.List(pl.String))
         if role == "reward" and not self.higher_is_better:

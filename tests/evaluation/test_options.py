@@ -174,3 +174,24 @@ def test_no_verdict_where_the_segment_fixes_the_ad(share):
 def test_bad_options_say_what_would_do(two_arms, options, message):
     with pytest.raises(replay.ReplayError, match=message):
         one(two_arms.with_row_index("row"), **options)
+
+
+def test_ids_that_match_no_candidate_get_no_verdict_and_a_share_that_do_not_gets_a_note(clicks):
+    frame = clicks.with_columns(offers=pl.lit("ad0|ad1|ad2|ad3|ad4"), wrong=pl.lit("3"))
+    frame = frame.with_columns(half=pl.when(pl.int_range(pl.len()) % 2 == 0).then("wrong").otherwise(pl.lit("ad3")))
+    result = replay.evaluate(replay.scan(frame, candidates="offers"), ["choice:wrong", "choice:half"])
+    assert result["choice:wrong"].verdict == "not enough data"
+    assert "Check that its ids" in result["choice:wrong"].reasons[0]
+    assert "On 50% of the traffic, choice:half" in result.notes[0]
+
+
+def test_noise_in_estimated_propensities_is_no_lift():
+    """The policy is production itself. At a rate of 5%, four false verdicts in twelve have a chance of 0.2%."""
+    verdicts = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        ad = rng.choice(5, 6000, p=(chances := np.array([0.4, 0.3, 0.1, 0.1, 0.1])))
+        frame = pl.DataFrame({"ad": ad, "same": chances[ad], "x": rng.random(6000), "click": rng.random(6000) < ad / 5})
+        log = replay.scan(frame, propensity="estimate", context="x")
+        verdicts.append(replay.evaluate(log, "prob:same").policies[0].verdict)
+    assert verdicts.count("inconclusive") > 8

@@ -43,7 +43,8 @@ def test_format_1_still_opens_and_gives_its_answers(name):
     policy = replay.load(FIXTURES / f"{name}.replay")
     np.testing.assert_allclose(policy.predict_proba(expected), expected.select("^p:.*$"), atol=1e-6)
     assert policy.history.holdout["rows"] == 2000
-    assert replay.train(replay.AdClicks(5, 0.05).log(500, seed=9), resume=policy, holdout=0).policy.history.rows == 8500
+    later = replay.scan(pl.concat(replay.AdClicks(5, 0.05).frames(500, seed=9)))
+    assert replay.train(later, resume=policy, holdout=0).policy.history.rows == 8500
 
 
 def test_changed_answers_are_caught_on_load(saved):

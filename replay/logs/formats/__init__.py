@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from typing import Any
 
 from replay.errors import ReplayError
+from replay.logs.formats.file import FileSource
 from replay.logs.formats.memory import Frame, as_frame
 from replay.logs.formats.paths import expand, partitions
 from replay.logs.formats.recognise import reader, recognise
@@ -24,6 +26,9 @@ def open_sources(data: Any, format: str | None = None) -> list[Source]:
             sources += _open_files(os.fspath(item), format)
         else:
             sources.append(Frame(as_frame(item), f"frame {place}" if len(given) > 1 else "the frame"))
+    files = Counter(os.path.realpath(source.path) for source in sources if isinstance(source, FileSource))
+    if twice := [path for path, count in files.items() if count > 1]:
+        raise ReplayError(f"{twice[0]} is given more than once, so its rows would count twice. Name it once.")
     return sources
 
 

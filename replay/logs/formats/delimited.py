@@ -35,6 +35,10 @@ class Csv(FileSource):
         streams.check_text(self.name, Block(head, 1))
         return sniff(self.name, head.decode(), self.separators)
 
+    @property
+    def comma_columns(self) -> frozenset[str]:
+        return self.dialect.comma_columns
+
     def stored_schema(self) -> Mapping[str, pl.DataType]:
         """Without the unnamed columns, which hold a row index or nothing."""
         return {name: pl.String() for name in self.dialect.names if not name.startswith(UNNAMED)}
@@ -71,7 +75,7 @@ class Csv(FileSource):
     def _parse(self, block: Block, columns: Sequence[str], numeric: Sequence[str]) -> pl.DataFrame:
         for parsed in (numeric, ()) if numeric else ((),):
             with suppress(pl.exceptions.ComputeError, pl.exceptions.SchemaError):
-                frame = self._parse_quickly(block, columns, () if self.dialect.decimal_comma else parsed)
+                frame = self._parse_quickly(block, columns, [name for name in parsed if name not in self.comma_columns])
                 if frame is None:
                     break
                 return self._with_points(frame, numeric)
@@ -104,6 +108,8 @@ class Csv(FileSource):
         width, places = len(self.dialect.names), [self.dialect.names.index(name) for name in columns]
         rows: list[tuple[int | str | None, ...]] = []
         for line, fields, fault in _records(block, self.dialect.separator):
+            if not fault and not "".join(fields).strip() and not (self.keeps_empty_rows and len(fields) == width):
+                continue
             if not fault and (len(fields) < width or "".join(fields[width:]).strip()):
                 fault = f"the row has {'fewer' if len(fields) < width else 'more'} fields than the header's {width}"
             if fault:
@@ -114,10 +120,10 @@ class Csv(FileSource):
         return pl.DataFrame(rows, schema=schema, orient="row")
 
     def _with_points(self, frame: pl.DataFrame, numeric: Sequence[str]) -> pl.DataFrame:
-        """In a file with decimal commas, 1.234,5 becomes 1234.5."""
-        if not self.dialect.decimal_comma:
+        """In a column with decimal commas, 1.234,5 becomes 1234.5."""
+        if not (names := [name for name in numeric if name in self.comma_columns]):
             return frame
-        text = pl.col(numeric).str.strip_chars()
+        text = pl.col(names).str.strip_chars()
         grouped = text.str.contains(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
         plain = pl.when(grouped).then(text.str.replace_all(".", "", literal=True)).otherwise(text)
         return frame.with_columns(plain.str.replace(r"^([-+]?\d*),(\d+([eE][-+]?\d+)?)$", "${1}.${2}"))
@@ -150,7 +156,7 @@ def _regular_lines(data: bytes, separator: int, width: int) -> np.ndarray | None
 
 
 def _records(block: Block, separator: str) -> Iterator[tuple[int, list[str], str | None]]:
-    """The line, fields and fault of each record that is not empty."""
+    """The line, fields and fault of each record."""
     lines = io.StringIO(block.data.decode(), newline="\n")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     while True:
@@ -162,5 +168,4 @@ def _records(block: Block, separator: str) -> Iterator[tuple[int, list[str], str
         except csv.Error as error:
             yield line, [], f"the row has a quotation mark or line end out of place ({str(error).partition(' - ')[0]})"
         else:
-            if "".join(fields).strip():
-                yield line, fields, None
+            yield line, fields or [""], None

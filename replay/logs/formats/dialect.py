@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from replay.errors import ReplayError
@@ -32,7 +32,7 @@ class Dialect:
     separator: str
     names: list[str]
     header_lines: int  # Up to and including the header itself.
-    decimal_comma: bool
+    comma_columns: frozenset[str]  # Those in which a comma is the decimal mark, and a point parts thousands.
 
 
 def sniff(source: str, text: str, separators: str = SEPARATORS) -> Dialect:
@@ -47,9 +47,18 @@ def sniff(source: str, text: str, separators: str = SEPARATORS) -> Dialect:
     header, body = records[place], records[place + 1 :]
     if all(_NUMBER.fullmatch(field) for field in header.fields):
         raise ReplayError(f"{source}, line {header.last_line}: these are numbers, not column names. Add a header line.")
-    cells = "\n".join(field.strip() for row in body for field in row.fields) if separator != "," or '"' in text else ""
-    decimal_comma = bool(_DECIMAL_COMMA.search(cells)) and not _DECIMAL_POINT.search(cells)
-    return Dialect(separator, tidy_names(source, header.fields), header.last_line, decimal_comma)
+    names = tidy_names(source, header.fields)
+    commas = _comma_columns(names, body, separator) if separator != "," or '"' in text else frozenset()
+    return Dialect(separator, names, header.last_line, commas)
+
+
+def _comma_columns(names: list[str], body: list[Record], separator: str) -> frozenset[str]:
+    """Each column speaks for itself. One that cannot follows the others if they agree, unless commas part the cells."""
+    columns = zip_longest(*(record.fields for record in body), fillvalue="")
+    cells = {name: "\n".join(map(str.strip, column)) for name, column in zip(names, columns, strict=False)}
+    points = {name for name, text in cells.items() if _DECIMAL_POINT.search(text)}
+    commas = {name for name, text in cells.items() if _DECIMAL_COMMA.search(text)} - points
+    return frozenset(names if commas and not points and separator != "," else commas)
 
 
 def _sample(text: str, separator: str) -> list[Record]:

@@ -54,7 +54,7 @@ class FileSource(Source):
             if name in columns
         ]
         with reading(self.name):
-            for frame in self.read(stored or list(self._stored)[:1], numeric):
+            for frame in self.read(stored or list(self._stored)[-1:], numeric):  # Labels come first, and may be absent.
                 if frame.height:
                     yield frame.with_columns(constants) if constants else frame
 

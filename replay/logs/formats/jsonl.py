@@ -67,11 +67,11 @@ def _keys_in(data: bytes) -> dict[str, pl.DataType]:
 
 
 def _widened(dtype: Any, in_list: bool = False) -> pl.DataType:
-    """A type that later lines will fit too. Records in lists are features, so their numbers stay numbers."""
+    """A type that later lines will fit too. Records in lists and vectors are features, so they keep their numbers."""
     if isinstance(dtype, pl.Struct):
         return pl.Struct({field.name: _widened(field.dtype, in_list) for field in dtype.fields})
     if isinstance(dtype, pl.List):
-        return pl.List(_widened(dtype.inner, in_list or dtype.inner.is_nested()))
+        return pl.List(_widened(dtype.inner, in_list or dtype.inner.is_nested() or dtype.inner.is_float()))
     return pl.Float64() if in_list and dtype.is_numeric() else pl.String()
 
 

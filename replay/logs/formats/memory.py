@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -42,7 +43,8 @@ def as_frame(data: Any) -> pl.DataFrame | pl.LazyFrame:
         return data
     try:
         if type(data).__module__.startswith("pandas") and hasattr(data, "columns"):
-            return pl.from_pandas(data)
+            labels = [name for name, dtype in data.dtypes.items() if re.search("interval|period", repr(dtype))]
+            return pl.from_pandas(data.astype(dict.fromkeys(labels, "string")) if labels else data)
         if hasattr(data, "__arrow_c_stream__") or isinstance(data, dict):
             return pl.DataFrame(data)
     except (TypeError, ValueError, NotImplementedError, pl.exceptions.PolarsError) as error:

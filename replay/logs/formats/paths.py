@@ -13,7 +13,7 @@ from replay.errors import ReplayError
 from replay.logs.formats import remote
 
 ITEM_CONTEXT = "item_context.csv"
-_COMPANIONS = re.compile(rf"[._][^=]*$|README|LICENSE|{re.escape(ITEM_CONTEXT)}$")
+_COMPANIONS = re.compile(rf"[._][^=]*$|(README|LICENSE)(\.\w+)?$|{re.escape(ITEM_CONTEXT)}$")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 Partition = dict[str, str | int | None]

@@ -25,6 +25,7 @@ class Source(ABC):
     name: str
     format: str
     untyped = False  # Every value is text, as in CSV, and the log works out which columns hold numbers.
+    keeps_empty_rows = False  # A row of empty cells is a context all the same, and is owed its prediction.
 
     @property
     @abstractmethod
@@ -39,6 +40,11 @@ class Source(ABC):
     def options(self) -> Mapping[str, Any]:
         """The arguments of `scan` that the format itself settles, such as which column is the action."""
         return {}
+
+    @property
+    def comma_columns(self) -> frozenset[str]:
+        """The columns of text whose numbers have a decimal comma."""
+        return frozenset()
 
     def offering(self, actions: pl.Series) -> Source:
         """This source, told of all the actions, for a format whose records may leave them unsaid."""
