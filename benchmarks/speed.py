@@ -1,6 +1,6 @@
 """Every job through the command line and the library, beside its peer: `python -m benchmarks.speed [PART ...]`.
 
-The parts are targets, jobs, shapes, scaling and starts. A command's time is that of the whole process. The library's
+The parts are targets, jobs, shapes, scaling, starts and cluster. A command's time is that of the whole process. The library's
 is that of one call, in a process that has made it once before on a small log. All run on two threads.
 """
 
@@ -147,7 +147,7 @@ def targets() -> Iterator[list[str]]:
 def jobs() -> Iterator[list[str]]:
     for name, job in JOBS.items():
         logs = map(Shape, (10 * K, M, 10 * M))
-        yield [name, *(f"{_shown(job.through_command(log))}; {job.through_library(log):.2f} s" for log in logs)]
+        yield [name, *(f"{_shown(job.through_command(log))}; {job.through_library(log):.3g} s" for log in logs)]
 
 
 def shapes() -> Iterator[list[str]]:
@@ -187,12 +187,24 @@ def starts() -> Iterator[list[str]]:
     yield ["one decision from a dict", f"{1000 * float(python('-c', DECISION, trained_policy()).output):.2f} ms"]
 
 
+def cluster() -> Iterator[list[str]]:
+    from distributed import LocalCluster
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**options, env={"POLARS_MAX_THREADS": "1"}, silence_logs=50) as workers:
+        for name, rows in ("evaluate", 100 * M), ("audit", 10 * M), ("evaluate a saved policy", 10 * M):
+            spread = Job(f"{JOBS[name].command} --scheduler {workers.scheduler_address}")
+            timings = (job.through_command(Shape(rows), 2) for job in (JOBS[name], spread))
+            yield [name, f"{rows // M}M", *(f"{each.seconds:.1f} s" for each in timings)]
+
+
 PARTS = {
     targets: ["Job", "Ours", "Against", "Theirs", "Ratio", "Target", ""],
     jobs: ["Job: command; library", "10,000 rows", "1M rows", "10M rows"],
     shapes: ["1M rows", "evaluate", "doubly robust", "train", "audit"],
     scaling: ["Ten times as many", "Before", "After", "Time", "Memory"],
     starts: ["Start", "Time"],
+    cluster: ["Job", "Rows", "Here", "On two workers of one core"],
 }
 
 if __name__ == "__main__":
