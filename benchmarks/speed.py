@@ -1,7 +1,7 @@
 """Every job through the command line and the library, beside its peer: `python -m benchmarks.speed [PART ...]`.
 
-The parts are targets, jobs, shapes, scaling, starts and cluster. A command's time is that of the whole process. The library's
-is that of one call, in a process that has made it once before on a small log. All run on two threads.
+The parts are targets, jobs, shapes, scaling, starts and cluster. A command's time is that of the whole process.
+The library's is that of one call, in a process that has made it once before on a small log. All run on two threads.
 """
 
 import compileall
@@ -147,7 +147,7 @@ def targets() -> Iterator[list[str]]:
 def jobs() -> Iterator[list[str]]:
     for name, job in JOBS.items():
         logs = map(Shape, (10 * K, M, 10 * M))
-        yield [name, *(f"{_shown(job.through_command(log))}; {job.through_library(log):.3g} s" for log in logs)]
+        yield [name, *(f"{_shown(job.through_command(log))}; {job.through_library(log):.2f} s" for log in logs)]
 
 
 def shapes() -> Iterator[list[str]]:

@@ -115,11 +115,19 @@ class Encoder:
         choices = contexts.choices
         if self.inputs.candidate_features:
             frame = self._described(choices.ids.gather(choices.codes[choices.offered]), contexts)
-            frame = frame.hstack(_fields(self._listed(contexts).explode()))
+            actions = self.actions.features(frame.hstack(_fields(self._listed(contexts).explode())))
             index = np.where(choices.offered, choices.offered.cumsum().reshape(choices.codes.shape) - 1, -1)
         else:
-            frame, index = self._described(choices.ids, contexts), choices.codes
-        return Pairs(self.features(contexts), self.actions.features(frame), index.astype(np.int32, copy=False))
+            actions, index = self._features_of(choices.ids, contexts), choices.codes
+        return Pairs(self.features(contexts), actions, index.astype(np.int32, copy=False))
+
+    def _features_of(self, ids: pl.Series, contexts: Contexts) -> Features:
+        """Batch after batch offers the same actions, so the last answer is kept."""
+        last_ids, table, features = vars(self).get("_last", (None, None, None))
+        if last_ids is not ids or table is not contexts.action_features:
+            features = self.actions.features(self._described(ids, contexts))
+            vars(self)["_last"] = ids, contexts.action_features, features
+        return features
 
     def _logged_actions(self, batch: Batch) -> pl.DataFrame:
         frame = self._described(batch.action.cast(pl.String), batch)

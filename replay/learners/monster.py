@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+from scipy import sparse
 
 from replay.arrays import Floats, Ints
 from replay.errors import ReplayError
@@ -55,7 +56,7 @@ def optimise(
     rewards[np.arange(len(past)), past.column] = share[:, 0] * past.gain / past.probability
 
     policies = [oracle.best(past.features, past.codes, rewards), *known]
-    choices = np.array([policy(past.features, past.codes).ravel() for policy in policies])
+    choices = sparse.vstack([_choices(policy, past) for policy in policies], format="csr")
     q = np.zeros(len(policies))
     asked = False
     for _ in range(steps):
@@ -66,15 +67,20 @@ def optimise(
         v = choices @ (share * inverse).ravel()
         worst = int(np.argmax(v - allowed))
         if (d := v[worst] - allowed[worst]) > 0:
-            q[worst] += (v[worst] + d) / (2 * (1 - n * m) * (choices[worst] @ (share * inverse**2).ravel()))
+            q[worst] += (v[worst] + d) / (2 * (1 - n * m) * (choices[[worst]] @ (share * inverse**2).ravel())[0])
             asked = False
         elif asked or calls == 0:
             break
         else:
             policies.append(oracle.best(past.features, past.codes, share * inverse + rewards / (PSI * m)))
-            choices = np.vstack([choices, policies[-1](past.features, past.codes).ravel()])
+            choices = sparse.vstack([choices, _choices(policies[-1], past)], format="csr")
             q, asked, calls = np.append(q, 0.0), True, calls - 1
     return policies, q / max(q.sum(), 1.0), int(np.argmax(choices @ rewards.ravel()))
+
+
+def _choices(policy: Policy, past: History) -> sparse.csr_array:
+    """One long row, nearly all zeros."""
+    return sparse.csr_array(policy(past.features, past.codes).reshape(1, -1))
 
 
 class Memory(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -16,6 +16,7 @@ from replay.logs.reader import Reader, Tally
 
 Window = tuple[int, int | None]  # Positions from, and up to.
 HEAP_BYTES = 30 << 20
+FEW_BYTES = 1 << 20
 Step = tuple[list[Any], Tally]  # Some of a job's results, and what was read to get them.
 
 
@@ -28,10 +29,8 @@ class Task:
     window: Window
     fold: bool
 
-    def steps(self, part: Source, start: int) -> Iterator[Step]:
-        # Once it has freed a block this large, glibc keeps each batch's memory for the next, which saves a third.
-        np.empty(HEAP_BYTES, np.uint8)
-        tally = Tally()
+    def read(self, part: Source, start: int, tally: Tally) -> Iterator[Batch]:
+        """The part's rows within the window."""
         first, stop = self.window
         for batch in self.reader.batches(part, tally, start):
             if stop is not None and batch.position[0] >= stop:
@@ -39,15 +38,41 @@ class Task:
             if batch.position[0] < first or (stop is not None and batch.position[-1] >= stop):
                 batch = batch.take((batch.position >= first) & (batch.position < (stop or float("inf"))))
             if len(batch):
-                yield [self.function(batch)], Tally(rows=len(batch))
-        yield [], Tally(0, tally.placed, tally.skipped, tally.ignored)
+                yield batch
+
+    def steps(self, batches: Iterator[Batch], tally: Tally) -> Iterator[Step]:
+        """`tally` is complete once the batches have been read."""
+        # Once it has freed a block this large, glibc keeps each batch's memory for the next, which saves a third.
+        np.empty(HEAP_BYTES, np.uint8)
+        for batch in _gathered(batches):
+            for piece in batch.pieces() if self.reader.needs.choices else [batch]:
+                yield [self.function(piece)], Tally(rows=len(piece))
+        yield [], replace(tally, rows=0)
 
     def whole(self, part: Source, start: int) -> Step:
-        return merged(self.steps(part, start), self.fold)
+        tally = Tally()
+        return merged(self.steps(self.read(part, start, tally), tally), self.fold)
 
     def overlaps(self, start: int, size: int) -> bool:
         first, stop = self.window
         return start + size >= first and (stop is None or start < stop)
+
+
+def _gathered(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Small batches joined, so that a job's fixed costs are not paid once for each small file."""
+    waiting: list[Batch] = []
+    size = 0
+    for batch in batches:
+        if waiting and batch.frame.schema != waiting[0].frame.schema:
+            yield Batch.concat(waiting)
+            waiting, size = [], 0
+        waiting.append(batch)
+        size += int(batch.frame.estimated_size())
+        if size >= FEW_BYTES:
+            yield Batch.concat(waiting) if len(waiting) > 1 else batch
+            waiting, size = [], 0
+    if waiting:
+        yield Batch.concat(waiting)
 
 
 def merged(steps: Iterable[Step], fold: bool) -> Step:
@@ -62,16 +87,19 @@ def merged(steps: Iterable[Step], fold: bool) -> Step:
 
 def run_here(task: Task, parts: Sequence[Source], sizes: list[int]) -> Iterator[Step]:
     """`sizes` holds the rows in each part. A pass fills it in, so that later ones can leap to their window."""
-    start = 0
-    for index, part in enumerate(parts):
-        known = index < len(sizes)
-        if task.window[1] is not None and start >= task.window[1]:
-            return
-        size = sizes[index] if known else 0
-        if not known or task.overlaps(start, size):
-            for step in task.steps(part, start):
-                yield step
-            size = size if known else step[1].placed
-        if len(sizes) == index and task.window[1] is None:
-            sizes.append(size)
-        start += size
+    tally = Tally()
+
+    def batches() -> Iterator[Batch]:
+        start = 0
+        for index, part in enumerate(parts):
+            known, before = index < len(sizes), tally.placed
+            if task.window[1] is not None and start >= task.window[1]:
+                return
+            if not known or task.overlaps(start, sizes[index]):
+                yield from task.read(part, start, tally)
+            size = sizes[index] if known else tally.placed - before
+            if len(sizes) == index and task.window[1] is None:
+                sizes.append(size)
+            start += size
+
+    return task.steps(batches(), tally)

@@ -66,11 +66,11 @@ class Reader:
         actual = {name: find_column(name, source.schema, source.name) for name, _ in wanted}
         textual = {name for name, kind in wanted if not self._is_numeric(name, kind)}
         numeric = {actual[name] for name in actual.keys() - textual}
-        read = 0
+        read, offset = 0, start - tally.placed
         for raw in source.frames(sorted(set(actual.values())), numeric):
             rows = _Rows(raw, source, actual, read, tally, self.skip_invalid)
             read += raw.height
-            for batch in self._validated(rows, start + tally.placed):
+            for batch in self._validated(rows, offset + tally.placed):
                 tally.rows += len(batch)
                 yield batch
 

@@ -12,7 +12,7 @@ from replay.logs.log import Log
 from replay.logs.needs import Needs
 
 SAMPLE_ROWS = 200_000
-MAX_SAMPLE_CELLS = 40_000_000  # Rows × columns, so that a wide context shrinks the sample.
+MAX_SAMPLE_CELLS = 20_000_000  # Rows × columns, so that a wide context shrinks the sample.
 
 
 @dataclass(frozen=True)

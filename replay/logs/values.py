@@ -22,6 +22,8 @@ def as_ids(values: pl.Series) -> pl.Series:
     """Ids as text, null where empty. 7, 7.0 and "7" are one id; "007" is another."""
     if values.dtype.is_integer():
         return values.cast(pl.String)
+    if values.dtype == pl.String and len(values) == 1 and (values[0] or "").isalnum():
+        return values  # As in a single decision, where each call to Polars counts.
     if values.dtype == pl.String and len(values) > _FEW_CELLS > values.head(_FEW_CELLS).n_unique() * 4:
         distinct = values.unique()  # Clean ids are quicker to check once each than to clean once a row.
         if _cleaned(distinct).equals(distinct):
