@@ -136,7 +136,7 @@ def compare(learner, loop, clicks, rows):
 
 
 def line(name, losses, ours, loop):
-    return name, losses, f"{ours:,.0f}", f"{loop:,.0f}", f"{ours / loop:,.0f}x"
+    return name, losses, f"{ours:,.0f}", f"{loop:,.0f}", f"{ours / loop:,.{0 if ours > 10 * loop else 1}f}x"
 
 
 def lines(rows):

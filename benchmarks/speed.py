@@ -191,10 +191,13 @@ def cluster() -> Iterator[list[str]]:
     from distributed import LocalCluster
 
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    sizes = {"evaluate": 100 * M, "audit": 10 * M, "evaluate a saved policy": 10 * M}
+    # First, since starting a cluster changes the allocator's settings for every later child of this process.
+    here = {name: JOBS[name].through_command(Shape(rows), 2) for name, rows in sizes.items()}
     with LocalCluster(**options, env={"POLARS_MAX_THREADS": "1"}, silence_logs=50) as workers:
-        for name, rows in ("evaluate", 100 * M), ("audit", 10 * M), ("evaluate a saved policy", 10 * M):
+        for name, rows in sizes.items():
             spread = Job(f"{JOBS[name].command} --scheduler {workers.scheduler_address}")
-            timings = (job.through_command(Shape(rows), 2) for job in (JOBS[name], spread))
+            timings = here[name], spread.through_command(Shape(rows), 2)
             yield [name, f"{rows // M}M", *(f"{each.seconds:.1f} s" for each in timings)]
 
 

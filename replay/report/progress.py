@@ -35,7 +35,7 @@ def _terminal_bar(label: str, total: int | None) -> Iterator[Update]:
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), "{task.completed:,} rows"
     with Progress(*columns, TimeRemainingColumn(), console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task(printable(label), total=total)
+        task = progress.add_task(printable(label if len(label) < 36 else f"{label[:12]}…{label[-22:]}"), total=total)
         yield lambda done: progress.update(task, completed=done)
 
 
