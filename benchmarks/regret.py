@@ -15,12 +15,12 @@ import numpy as np
 
 import replay
 from benchmarks import vowpal
+from benchmarks.logs import FOLDER
 from benchmarks.timing import print_table
 from benchmarks.worlds import ASIDE, TUNING, Trial, World
 
 RATES = (0.002, 0.01, 0.05, 0.5)
 ESTIMATORS = ("mtr", "dr", "ips")
-CACHE = Path(__file__).parent / "data"
 
 
 def our_regret(trial: Trial) -> float:
@@ -51,9 +51,9 @@ def vw_regrets(trial: Trial) -> dict[str, float]:
 
 def best_vw(world: World, trial: Trial) -> tuple[str, float]:
     digest = hashlib.sha256(repr((world, RATES, ESTIMATORS, trial.log.tail(50).rows())).encode()).hexdigest()
-    kept = CACHE / f"vw-{digest[:12]}.json"
+    kept = FOLDER / f"vw-{digest[:12]}.json"
     if not kept.exists():
-        CACHE.mkdir(exist_ok=True)
+        FOLDER.mkdir(exist_ok=True)
         kept.write_text(json.dumps(vw_regrets(trial)))
     return min(json.loads(kept.read_text()).items(), key=lambda item: item[1])
 

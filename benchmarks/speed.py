@@ -8,7 +8,6 @@ import compileall
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -40,11 +39,11 @@ class Job:
     command: str
     call: str = ""
 
-    def through_command(self, log: Shape, repeats: int = 0, **environment: str) -> Timing:
+    def through_command(self, log: Shape, repeats: int = 0) -> Timing:
         context = f"--context {CONTEXT}{',x*' * bool(log.noise)}"
         names = {"log": log.path, "context": context, "policy": trained_policy(), "out": OUT}
         words = self.command.format(**names).split()
-        return python("-m", "replay_cli", *words, repeats=repeats or _repeats(log), **environment)
+        return python("-m", "replay_cli", *words, repeats=repeats or _repeats(log))
 
     def through_library(self, log: Shape) -> float:
         paths = {"small": Shape(10 * K).path, "path": log.path, "policy": trained_policy()}
@@ -116,7 +115,6 @@ def _met(met: bool) -> str:
 
 
 def targets() -> Iterator[list[str]]:
-    @cache
     def evaluate(log: Shape, repeats: int = 3) -> float:
         return EVALUATE.through_command(log, repeats).seconds
 

@@ -47,7 +47,7 @@ class Agent(Policy):
 
     def doubts(self, log: Log) -> list[str]:
         """An expert may itself be a trained policy, which has seen these rows."""
-        return list(dict.fromkeys(doubt for expert in self._experts for doubt in expert.doubts(log)))
+        return [doubt for expert in self._experts for doubt in expert.doubts(log)]
 
     def replay(self, batch: Batch, keep: float | None = None) -> Tally:
         """Learn from rows that have been played, by this agent or by another."""

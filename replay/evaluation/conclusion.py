@@ -74,8 +74,9 @@ class _Panel:
     def judge(self, label: str | None, segment: Segment, segments: int) -> SegmentResult:
         baseline = self.settings.baseline_policy
         comparisons = max(len(segment.policies) - (baseline is not None), 1) * segments
-        judge = Judge(spanning(segment.outcomes, *self.span), self.request, 1 - self.settings.confidence, comparisons)
-        judge, inherited = replace(judge, propensity_error=self.propensity_error), []
+        outcomes, alpha = spanning(segment.outcomes, *self.span), 1 - self.settings.confidence
+        judge = Judge(outcomes, self.request, alpha, comparisons, propensity_error=self.propensity_error)
+        inherited = []
         if baseline is not None:
             judge = replace(judge, rival=segment.policies[baseline], rival_name=baseline)
             inherited = [f"The log cannot speak for {baseline}. {reason}" for reason in self.objections[baseline]]

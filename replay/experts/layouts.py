@@ -16,7 +16,6 @@ from sklearn.pipeline import Pipeline
 
 from replay.arrays import Floats, Ints
 from replay.experts.columns import Features, narrowed
-from replay.experts.effects.kernels import places
 from replay.experts.encoding import Encoder, Pairs
 from replay.experts.fitting import fitted_to_shares, last_step, log_odds
 from replay.logs.batch import Contexts
@@ -169,6 +168,8 @@ def _coded(features: Features) -> Floats:
 
 def _binned(values: Floats, bins: int) -> Floats:
     """Each value's nearest quantile. The booster would bin them too, but with weights that takes most of its time."""
+    from replay.experts.effects.kernels import places  # It loads Numba, which other estimators do without.
+
     ordered = np.sort(values[~np.isnan(values)][:: 1 + len(values) // 30_000])
     if len(np.unique(ordered)) <= bins:
         return values

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -113,7 +113,7 @@ class Reader:
         if not self.roles.higher_is_better:
             batch = batch.with_columns(reward=0.0 - batch.reward)
         if len(batch):
-            yield from map(self._with_propensity, batch.pieces() if self.needs.choices else [batch])
+            yield from self._with_propensities(batch)
 
     def _converted(
         self, rows: _Rows, wanted: Mapping[str, tuple[str, Kind]]
@@ -142,12 +142,13 @@ class Reader:
             faults.append(Fault(twice, candidates, "a list that names each action once"))
         return [fault for fault in faults if fault.rows.any()]
 
-    def _with_propensity(self, batch: Batch) -> Batch:
-        if self.propensity_model:
-            return batch.with_columns(propensity=self.propensity_model.predict(batch))
+    def _with_propensities(self, batch: Batch) -> Iterable[Batch]:
+        """Working them out takes rows × choices arrays, so then the batch is cut to fit."""
+        if model := self.propensity_model:
+            return (piece.with_columns(propensity=model.predict(piece)) for piece in batch.pieces())
         if self.roles.propensity == "uniform" and self.needs.choices:
-            return batch.with_columns(propensity=1 / batch.choices.counts)
-        return batch
+            return (piece.with_columns(propensity=1 / piece.choices.counts) for piece in batch.pieces())
+        return [batch]
 
 
 @dataclass

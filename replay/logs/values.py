@@ -11,6 +11,7 @@ TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, 
 STRAYS = 0.05
 _FEW_CELLS = 1024
 _AMBIGUOUS = r"^[-+]?[1-9]\d{0,2},\d{3}$"  # 1,234 may be a thousand times larger than it looks.
+_AMBIGUOUS_BESIDE_COMMAS = r"^[-+]?[1-9]\d{0,2}[,.]\d{3}$"  # Beside 12,50 even 1.234 is in doubt.
 _THOUSANDS = {
     r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$": ",",
     r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+|\.\d{3})$": r"\.",
@@ -59,8 +60,8 @@ def as_numbers(values: pl.Series) -> pl.Series:
     text = text.str.strip_chars().str.to_lowercase()
     truths = text.replace_strict(TRUTHS, default=None)
     if numbers.null_count() - truths.count() > text.null_count():
-        has_commas = text.str.contains(r"^[-+]?[\d.]+,\d{1,2}$").any()  # Beside 12,50 even 1.234 is in doubt.
-        doubtful = text.str.contains(_AMBIGUOUS.replace("},", "}[,.]") if has_commas else _AMBIGUOUS)
+        has_commas = text.str.contains(r"^[-+]?[\d.]+,\d{1,2}$").any()
+        doubtful = text.str.contains(_AMBIGUOUS_BESIDE_COMMAS if has_commas else _AMBIGUOUS)
         numbers = _plain(text).cast(pl.Float64, strict=False).set(doubtful, None)
     return numbers.fill_null(truths)
 
