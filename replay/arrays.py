@@ -10,7 +10,7 @@ Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
 # Streams keep one seed's draws for different purposes independent of each other.
-STREAMS = ("sample", "fold", "rejection", "predict", "shuffle", "learner")
+STREAMS = ("sample", "fold", "rejection", "predict", "shuffle", "learner", "holdout")
 
 
 def draws_at(positions: Ints, seed: int, stream: str) -> Floats:

@@ -10,7 +10,6 @@ from replay_cli.output import output_options, require_better_option
 @click.option("--policy", "policies", multiple=True, required=True, metavar="[NAME=]SPEC", help="Repeat to compare.")
 @click.option("--baseline-policy", metavar="NAME", help="The policy to beat, in place of production.")
 @click.option("--by", metavar="COLUMN", multiple=True, callback=only_one, help="Also judge each segment, slot or day.")
-@click.option("--cluster", metavar="COLUMN", help="Rows that share it, such as a user's, are not independent.")
 @click.option("--confidence", type=float, default=0.95, show_default=True, help="The level of the intervals.")
 @click.option(
     "--interval",

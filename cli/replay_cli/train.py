@@ -17,7 +17,6 @@ from replay_cli.output import output_options, require_better_option
 @click.option("--explore", type=float, metavar="EPS", help="The share of traffic to spread evenly.")
 @click.option("--resume", metavar="FILE", help="Carry on from a saved policy.")
 @click.option("-o", "--output", metavar="FILE", help="Save the policy, as in policy.replay.")
-@click.option("--cluster", metavar="COLUMN", help="Held-out rows that share it are not independent.")
 @click.option("--confidence", type=float, default=0.95, show_default=True, help="The level of the intervals.")
 @trust_option
 @seed_option

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from replay.arrays import Flags
-from replay.auditing.findings import Finding
 from replay.auditing.subject import Subject
+from replay.checks.findings import Finding
 from replay.errors import listed
 
 CHECK = "coverage"
 FEW_SHOWINGS = 30
-FEW_ROWS, FEW_OUTCOMES = 100, 10  # Under these, `evaluate` gives no verdict.
+FEW_ROWS, FEW_OUTCOMES = 100, 10  # Under these, `evaluate` seldom reaches a verdict.
 
 
 def check_coverage(subject: Subject) -> Iterator[Finding]:
@@ -39,8 +39,7 @@ def _certain_rows(subject: Subject) -> Iterator[Finding]:
 
 
 def _rare_actions(subject: Subject) -> Iterator[Finding]:
-    survey, ids = subject.survey, subject.menu.ids
-    due = survey.actions.due
+    ids, shown, due = subject.ids, subject.shown, subject.due
 
     def named(marked: Flags, how: str) -> str:
         count, share = int(marked.sum()), due[marked].sum() / max(due.sum(), 1e-300)
@@ -49,10 +48,10 @@ def _rare_actions(subject: Subject) -> Iterator[Finding]:
             f" {listed(ids.filter(marked), 5)}. A uniform policy would send {share:.1%} of its traffic there."
         )
 
-    if (never := survey.shown == 0).any():
+    if (never := shown == 0).any():
         advice = "The log says nothing of a policy's traffic on these. Show them at random for a while."
         yield Finding(CHECK, "note", named(never, "never shown"), advice)
-    if (barely := ~never & (survey.shown < FEW_SHOWINGS)).any():
+    if (barely := ~never & (shown < FEW_SHOWINGS)).any():
         advice = "Expect no verdict on a policy that favours one of these. Explore them more."
         yield Finding(CHECK, "note", named(barely, f"shown under {FEW_SHOWINGS} times"), advice)
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from replay.auditing.findings import FALSE_ALARMS, Finding
 from replay.auditing.subject import Subject
+from replay.checks.findings import Finding
+from replay.estimators.balance import FALSE_ALARMS
 
 CHECK = "dominant rows"
 

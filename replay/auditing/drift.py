@@ -11,9 +11,10 @@ import polars as pl
 
 from replay.arrays import Floats, Ints
 from replay.auditing.cells import common_levels, is_ordered, ranges
-from replay.auditing.findings import Finding, needed
 from replay.auditing.subject import Subject
+from replay.checks.findings import Finding
 from replay.errors import listed
+from replay.estimators.balance import needed
 
 CHECK = "drift"
 OUTCOME_CHANGE = 0.1  # Of the mean's distance from the usual outcome.
@@ -48,7 +49,7 @@ def check_drift(subject: Subject) -> Iterator[Finding]:
 
 
 def _outcome(subject: Subject) -> Iterator[Finding]:
-    outcomes, stretches = subject.survey.outcomes, subject.stretches
+    outcomes, stretches = subject.survey.logged_along, subject.stretches
     whole, usual = reduce(add, outcomes.values()), subject.log.census.usual_reward
     spread = whole.variance * whole.total  # For one event.
     found = []

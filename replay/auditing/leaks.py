@@ -14,9 +14,10 @@ import polars as pl
 
 from replay.arrays import Flags, Floats, Ints, draws_at
 from replay.auditing.cells import common_levels, is_ordered, levels, ranges
-from replay.auditing.findings import needed
-from replay.auditing.menu import Menu
+from replay.checks.draws import AmountRanges
+from replay.estimators.balance import needed
 from replay.logs.batch import Batch
+from replay.logs.keys import Key
 
 ACTION_ROWS, ACTION_CELLS, OUTCOME_ROWS = 50_000, 200_000, 150_000
 BINS = 32
@@ -38,19 +39,18 @@ class Leak:
         return f"{self.message} {self.advice}"
 
 
-def find_leaks(sample: Batch, columns: pl.DataFrame, slack: float = SLACK) -> list[Leak]:
-    """The leaks among `columns`, which has a row for each row of a weighted sample of the log."""
+def find_leaks(sample: Batch, columns: pl.DataFrame, cluster: Key | None = None, slack: float = SLACK) -> list[Leak]:
+    """The leaks among `columns`, which has a row for each row of a weighted sample of the log.
+
+    A cluster stays in one half, since a user's own columns tell the action that the user keeps, and honestly so.
+    """
     if not len(sample) or not columns.width:
         return []
-    tests = _OutcomeTest(sample, needed(columns.width)), _ActionTest(sample, needed(columns.width), slack)
+    enough, keys = needed(columns.width), cluster.hashes(sample) if cluster else sample.position
+    first_half = draws_at(keys, 0, "fold") < 0.5
+    tests = _OutcomeTest(sample, first_half, enough), _ActionTest(sample, first_half, enough, slack)
     found = (next(filter(None, (test.leak(column) for test in tests)), None) for column in columns)
     return list(filter(None, found))
-
-
-def guessable(sample: Batch, columns: pl.DataFrame, slack: float) -> bool:
-    """Whether any column helps to tell which actions had a chance, by that factor in mean weight."""
-    test = _ActionTest(sample, log(20 * max(columns.width, 1)), slack, floor=0.0)
-    return any(test.leak(column) for column in columns)
 
 
 class _ActionTest:
@@ -59,11 +59,12 @@ class _ActionTest:
     The policy tried here guesses the logged action from the column.
     """
 
-    def __init__(self, sample: Batch, enough: float, slack: float, floor: float = 1.0) -> None:
+    def __init__(self, sample: Batch, first_half: Flags, enough: float, slack: float) -> None:
         self.enough, self.slack = enough, slack
         listed = "candidates" in sample.frame
         widest = int(sample.frame["candidates"].list.len().to_numpy().max()) if listed else 1
-        self.rows, self.first_half = _thin(sample, min(ACTION_ROWS, ACTION_CELLS // widest))
+        self.rows = _thin(sample, min(ACTION_ROWS, ACTION_CELLS // widest))
+        self.first_half = first_half[self.rows]
         kept = sample.take(self.rows)
         self.events, self.propensity = kept.events, kept.propensity
         self.offers = kept.choices.codes if listed else None
@@ -71,13 +72,12 @@ class _ActionTest:
         if listed:
             self.action = kept.choices.codes[np.arange(len(kept)), kept.chosen].astype(np.int64)
         elif kept.action.dtype.is_float():
-            draws = Menu.of_amounts(kept.action.to_numpy()).draws(kept)
-            self.action, self.propensity = draws.shown, draws.chance
+            self.action, self.propensity = AmountRanges.of(kept.action.to_numpy()).drawn(kept)
         else:
             self.action = levels(kept.action)
         self.span = int((self.action if self.offers is None else self.offers).max()) + 2
         # Propensities that are all too low raise every guess's weight, which is no fault of a column.
-        self.blind = max(floor, 1e-9, float(np.average(self._weights(np.zeros_like(self.action)), weights=self.events)))
+        self.blind = max(1.0, float(np.average(self._weights(np.zeros_like(self.action)), weights=self.events)))
 
     def leak(self, column: pl.Series) -> Leak | None:
         values = column.gather(self.rows)
@@ -123,9 +123,10 @@ class _ActionTest:
 class _OutcomeTest:
     """An honest column shifts the odds. A leak has values that make the rarer outcome certain, whatever the action."""
 
-    def __init__(self, sample: Batch, enough: float) -> None:
+    def __init__(self, sample: Batch, first_half: Flags, enough: float) -> None:
         self.enough = enough
-        self.rows, self.first_half = _thin(sample, OUTCOME_ROWS)
+        self.rows = _thin(sample, OUTCOME_ROWS)
+        self.first_half = first_half[self.rows]
         reward, self.events = sample.reward[self.rows], sample.events[self.rows]
         # Where the logger nearly always does one thing, honest context can settle the outcome through the action.
         self.explored = (sample.propensity[self.rows] <= 0.6) | sample.action.dtype.is_float()
@@ -173,9 +174,6 @@ def _evidence(values: Floats | Flags, events: Floats, limit: float, heaviest: fl
     return max(float(np.log1p(stake * gains).sum()) for stake in STAKES) - log(len(STAKES))
 
 
-def _thin(sample: Batch, size: int) -> tuple[Ints, Flags]:
-    """About that many of the sample's rows, and a random half of those."""
-    draws = draws_at(sample.position, 0, "shuffle")
-    share = min(max(size, 100) / len(sample), 1.0)
-    rows = np.flatnonzero(draws < share)
-    return rows, draws[rows] < share / 2
+def _thin(sample: Batch, size: int) -> Ints:
+    """About that many of the sample's rows."""
+    return np.flatnonzero(draws_at(sample.position, 0, "shuffle") < max(size, 100) / len(sample))

@@ -7,13 +7,25 @@ from typing import Any
 
 import polars as pl
 
-from replay.auditing.findings import Check, Finding
+from replay.checks.findings import Finding
 from replay.estimators.dominance import WeightHistogram
-from replay.logs.reader import Tally
+from replay.logs.tally import Tally
 from replay.report.document import Document
 from replay.report.result import Result
 
 MOST_ACTIONS = 1000  # In `to_dict`.
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    findings: tuple[Finding, ...] = ()
+    skipped: str | None = None  # Why it was not run.
+
+    @property
+    def status(self) -> str:
+        levels = {finding.level for finding in self.findings}
+        return "not run" if self.skipped else min(levels, default="passed")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

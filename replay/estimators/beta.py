@@ -14,6 +14,8 @@ from scipy.special import betaincinv, ndtri
 from replay.estimators.moments import Moments
 from replay.estimators.outcomes import Outcomes
 
+HIDDEN_ROWS = 4  # Where weights are all alike, a tail that chance hides holds at most this many rows like them.
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -22,6 +24,10 @@ class Interval:
     value: float
     low: float
     high: float
+
+    @property
+    def excludes_zero(self) -> bool:
+        return bool(self.low > 0 or self.high < 0)
 
     def holding(self, value: float) -> Interval:
         """These limits around another estimate of the same thing, stretched if they do not reach it."""
@@ -32,6 +38,8 @@ class Interval:
 
     def widened(self, margin: float) -> Interval:
         """With an independent error of that size."""
+        if not margin:
+            return self
         below, above = hypot(self.value - self.low, margin), hypot(self.high - self.value, margin)
         return Interval(self.value, self.value - below, self.value + above)
 
@@ -43,14 +51,6 @@ class Interval:
 
 
 @dataclass(frozen=True)
-class Missing:
-    """Weight that the log should hold and does not: the best guess, and that less two standard errors."""
-
-    likely: float = 0.0
-    surely: float = 0.0
-
-
-@dataclass(frozen=True)
 class Beta:
     """Confidence limits for weighted means of one log's rewards."""
 
@@ -59,14 +59,14 @@ class Beta:
     dependence: float = 1.0  # how many times over dependent rows count the same evidence
     unexplained: float = 1.0  # the share of the variance that a reward model leaves
 
-    def value(self, weights: Moments, typical: float, missing: float) -> Interval:
-        """Padded Beta. The phantom has the typical weight, or all the weight that is surely missing from the log."""
-        phantom = self._phantom(typical, missing)
-        below, above = self._reach(weights, phantom, upper=False), self._reach(weights, phantom, upper=True)
+    def value(self, weights: Moments, typical: float) -> Interval:
+        """Padded Beta. The phantom has the typical weight."""
+        phantom = self._phantom(typical)
+        below, above = (self._reach(weights, phantom, self.outcomes.extremes[upper], upper) for upper in (False, True))
         mean = weights.mean
         return Interval(mean, mean - below, mean + above)
 
-    def lift(self, favoured: Moments, avoided: Moments, moved: Moments, missing: tuple[Missing, Missing]) -> Interval:
+    def lift(self, favoured: Moments, avoided: Moments, moved: Moments, missing: tuple[float, float]) -> Interval:
         """Split Beta: the share of traffic moved, times the gap in reward between where it goes and where it left.
 
         The two sides are disjoint rows, so their errors add in quadrature. `moved` is the side that measures the share.
@@ -83,27 +83,34 @@ class Beta:
         share_error = ndtri(1 - self.alpha / 2) * moved.total_error(outcomes.rows) * self.dependence**0.5
         common = gap * share_error / outcomes.events
 
-        def reach_of(side: Moments, unseen: Missing, upper: bool) -> float:
-            # Weight that is only probably missing is taken to stray as the usual row does, and no further.
-            stray = abs(outcomes.extremes[upper])
-            probably = unseen.likely * (outcomes.usual_gap / stray if stray > outcomes.usual_gap else 1.0)
-            return share * self._reach(side, self._phantom(side.largest, max(unseen.surely, probably)), upper)
+        def reach_of(side: Moments, unseen: float, upper: bool) -> float:
+            # Weight that may be missing only by chance is taken to stray as the usual row does, and no further.
+            stray, phantom = outcomes.attested_extremes[upper], self._phantom(side.largest)
+            hidden = unseen * (outcomes.usual_gap / abs(stray) if abs(stray) > outcomes.usual_gap else 1.0)
+            return share * self._reach(
+                side, max(phantom, min(hidden, HIDDEN_ROWS * phantom * self._spread(side))), stray, upper
+            )
 
         ours, theirs = missing
         below = hypot(reach_of(favoured, ours, upper=False), reach_of(avoided, theirs, upper=True), common)
         above = hypot(reach_of(favoured, ours, upper=True), reach_of(avoided, theirs, upper=False), common)
         return Interval(share * gap, share * gap - below, share * gap + above)
 
-    def _phantom(self, weight: float, missing: float) -> float:
-        return max(weight * self.outcomes.telling_weight * self.dependence, missing)
+    def _spread(self, side: Moments) -> float:
+        """How far the heaviest row stands above the others, which hints at heavier ones yet."""
+        unit = self.outcomes.logged.square / self.outcomes.events
+        return max(side.largest * unit * side.total / side.square, 1.0) if side.square else 1.0
 
-    def _reach(self, side: Moments, phantom: float, upper: bool) -> float:
-        """The distance from a weighted mean to one of its limits."""
+    def _phantom(self, weight: float) -> float:
+        return weight * self.outcomes.telling_weight * self.dependence
+
+    def _reach(self, side: Moments, phantom: float, stray: float, upper: bool) -> float:
+        """The distance from a weighted mean to one of its limits. The phantom's reward is `stray` from the log's."""
         lowest, highest = self.outcomes.lowest - side.pivot, self.outcomes.highest - side.pivot
         if not side.total:
             return highest if upper else -lowest
         logged = self.outcomes.logged
-        reward = logged.pivot - side.pivot + logged.offset + self.outcomes.extremes[upper]
+        reward = logged.pivot - side.pivot + logged.offset + stray
         total = side.total + phantom
         mean = (side.first + phantom * reward) / total
         scatter = side.scatter(mean) * self.dependence * self.unexplained + (phantom * (reward - mean)) ** 2

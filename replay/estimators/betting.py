@@ -53,8 +53,8 @@ class Bets(Additive):
 
 
 def _between(low: float, high: float) -> Interval:
-    # The limits cross only if the weights do not average 1.
-    return Interval((low + high) / 2, min(low, high), max(low, high))
+    """The limits cross if the weights are too large, which the caller allows for."""
+    return Interval((low + high) / 2, low, high)
 
 
 def _log_wealth(gains: Floats) -> Floats:

@@ -10,8 +10,20 @@ import numpy as np
 from replay.arrays import Floats, Ints
 from replay.estimators.moments import Rewards
 
-# Clusters share this many buckets. Unions of independent clusters are independent too, so the variance stays right.
-BUCKETS = 1024
+
+@dataclass(frozen=True)
+class Buckets:
+    """Each row's cluster, hashed. Unions of independent clusters are independent too, so the variance stays right."""
+
+    rows: Ints
+    count: int
+
+    @classmethod
+    def of(cls, hashes: Ints, count: int) -> Buckets:
+        return cls((hashes % np.uint64(count)).astype(np.intp), count)
+
+    def take(self, rows: Ints | slice) -> Buckets:
+        return Buckets(self.rows[rows], self.count)
 
 
 @dataclass(frozen=True)
@@ -24,15 +36,15 @@ class Covariance:
     products: Floats | None  # (columns, columns), summed over independent rows
 
     @classmethod
-    def of(cls, means: Mapping[str, tuple[Floats, Floats]], rewards: Rewards, buckets: Ints | None) -> Covariance:
+    def of(cls, means: Mapping[str, tuple[Floats, Floats]], rewards: Rewards, buckets: Buckets | None) -> Covariance:
         """`means` gives the weights w and the values y of each mean."""
         columns = []
         for weights, values in means.values():
             weighed = rewards.weigh(weights)
             columns += [weighed, weighed * (values - rewards.pivot)]
         if buckets is not None:
-            totals = np.column_stack([np.bincount(buckets, column, BUCKETS) for column in columns]).astype(float)
-            return cls(tuple(means), rewards.pivot, totals, None)
+            totals = np.column_stack([np.bincount(buckets.rows, column, buckets.count) for column in columns])
+            return cls(tuple(means), rewards.pivot, totals.astype(float), None)
         stacked = np.stack(columns)
         return cls(tuple(means), rewards.pivot, stacked.sum(axis=1)[None], stacked @ stacked.T)
 
@@ -56,11 +68,11 @@ class Covariance:
 
     def bunching(self, **signs: float) -> float:
         """Σ over clusters of the squared weight that a signed sum of means puts on each, less what bucketing adds."""
-        shares = np.zeros(BUCKETS)
+        shares = np.zeros(len(self.totals))
         for name, sign in signs.items():
             weights = self.weights(name)
             shares += sign * weights / (weights.sum() or 1.0)
-        return float(shares.var() * BUCKETS)
+        return float(shares.var() * len(shares))
 
     def variance(self, **signs: float) -> float:
         """The variance of a signed sum of the means, by the delta method."""

@@ -8,10 +8,9 @@ from math import sqrt
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from replay.arrays import Floats, Ints
-from replay.estimators.beta import Missing
+from replay.arrays import Floats
 from replay.estimators.betting import Bets, Bounds
-from replay.estimators.covariance import Covariance
+from replay.estimators.covariance import Buckets, Covariance
 from replay.estimators.family import Estimator, Predictions
 from replay.estimators.moments import Moments, Rewards
 from replay.estimators.outcomes import Outcomes
@@ -46,7 +45,7 @@ class Evidence(Additive):
         *,
         rival: Floats | None = None,
         model: Predictions | None = None,
-        buckets: Ints | None = None,
+        buckets: Buckets | None = None,
         outside: Floats | None = None,
     ) -> Evidence:
         """`rival` holds the weights of the policy to beat, if that is not production; `buckets`, the rows' clusters."""
@@ -72,7 +71,7 @@ class Evidence(Additive):
         )
 
     @classmethod
-    def of_production(cls, outcomes: Outcomes, rewards: Rewards, request: Request, buckets: Ints | None) -> Evidence:
+    def of_production(cls, outcomes: Outcomes, rewards: Rewards, request: Request, buckets: Buckets | None) -> Evidence:
         """The same with every weight 1, which needs no further work unless something optional was asked for."""
         if request.bounds or buckets is not None:
             return cls.of(np.ones(outcomes.rows), rewards, Request(bounds=request.bounds), buckets=buckets)
@@ -92,10 +91,6 @@ class Evidence(Additive):
             gaps = self.clusters.weights("weights") - mean_weight * self.clusters.weights("logged")
             variance = max(variance, float(gaps @ gaps))
         return missing, sqrt(max(variance, 0.0))
-
-    def missing(self, outcomes: Outcomes) -> Missing:
-        missing, error = self.shortfall(outcomes)
-        return Missing(max(missing, self.unsupported), max(missing - 2 * error, self.unsupported))
 
     def dependence(self, outcomes: Outcomes, alpha: float, **signs: float) -> float:
         """How many times over clusters count the same evidence in a signed sum of means (the design effect).

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
-from replay.estimators.beta import Beta, Interval, Missing
+from replay.estimators.beta import Beta, Interval
 from replay.estimators.betting import Bounds
 from replay.estimators.evidence import Evidence
 from replay.estimators.moments import Moments
-from replay.estimators.outcomes import Outcomes
+from replay.estimators.outcomes import AMPLE, Outcomes
+from replay.estimators.unaccounted import Margin
 
-# Effective clicks from which variances are known well enough to let a reward model narrow an interval.
-AMPLE = 100
 # Where the Beta law has the outcome's own skew, part of a phantom row keeps a value's coverage. With no click among
 # the heavy rows this still allows for 3.1 of them; under 0.81 it would break the rule of three.
 LIGHT_PADDING = 0.85
@@ -24,23 +23,31 @@ class Limits:
 
     outcomes: Outcomes
     bounds: Bounds | None = None
+    supported: bool = False  # The policy's weights are known to have no hidden tail.
+    rounding: float = 0.0  # The share by which rounded probabilities may have raised its weights.
 
     def value(self, evidence: Evidence, alpha: float) -> Interval:
         """Self-normalised IPS with its interval."""
         if self.bounds and evidence.value_bets:
-            return evidence.value_bets.value(self.outcomes, self.bounds, alpha).holding(self._snips(evidence))
-        return self._padded(evidence, alpha, 1.0).holding(self._snips(evidence)).within(*self._range)
+            bets = evidence.value_bets.value(self.outcomes, self.bounds, alpha)
+            return self._anytime(bets, self.snips(evidence), evidence, alpha, weights=1).within(*self._range)
+        return self._padded(evidence, alpha, 1.0).holding(self.snips(evidence)).within(*self._range)
 
-    def lift(self, evidence: Evidence, alpha: float, rival: Evidence | None = None) -> Interval:
-        """The paired difference from production, or from the rival that the evidence was gathered against."""
+    def lift(self, evidence: Evidence, alpha: float, rival: Evidence | None = None, uneven: float = 0.0) -> Interval:
+        """The paired difference from production, or from the rival that the evidence was gathered against.
+
+        The split interval is centred as if the weights averaged 1. As far as they are `uneven`, it moves to the lift.
+        """
         lift = self._measured(evidence).above(self._measured(rival) if rival else self.outcomes.logged)
         if self.bounds and evidence.lift_bets:
-            return evidence.lift_bets.lift(self.outcomes, self.bounds, alpha).holding(lift)
+            bets = evidence.lift_bets.lift(self.outcomes, self.bounds, alpha)
+            return self._anytime(bets, lift, evidence, alpha, favoured=1, avoided=-1)
         if self.bounds and rival:  # a difference of two weights has no floor, so it cannot be bet on
             ours, theirs = self.value(evidence, alpha / 2), self.value(rival, alpha / 2)
             return Interval(lift, ours.low - theirs.high, ours.high - theirs.low).holding(lift)
         width = self.outcomes.highest - self.outcomes.lowest
-        return self._split(evidence, alpha, rival, 1.0).within(-width, width).holding(lift)
+        split = self._split(evidence, alpha, rival, 1.0)
+        return split.moved_to(split.value + uneven * (lift - split.value)).within(-width, width).holding(lift)
 
     def with_model(
         self, evidence: Evidence, sndr: float, alpha: float, lift_alpha: float
@@ -61,6 +68,18 @@ class Limits:
             self._split(evidence, lift_alpha, None, left).moved_to(sndr - outcomes.logged.mean),
         )
 
+    def overweight(self, evidence: Evidence, share: float) -> Margin:
+        """How far weights that are too large by that share push in the limits of bets."""
+        assert self.bounds
+        value, share = self.snips(evidence), max(share, 0.0)
+        return Margin(share * (value - self.bounds.lowest), share * (self.bounds.highest - value))
+
+    def _anytime(self, bets: Interval, estimate: float, evidence: Evidence, alpha: float, **signs: float) -> Interval:
+        """Bets hold for exact weights and independent rows. They are widened for as much as the log is neither."""
+        stretch = evidence.dependence(self.outcomes, alpha, **signs) ** 0.5
+        _, low, high = astuple(self.overweight(evidence, self.rounding).around(bets).holding(estimate))
+        return Interval(estimate, estimate - stretch * (estimate - low), estimate + stretch * (high - estimate))
+
     @property
     def _range(self) -> tuple[float, float]:
         return self.outcomes.lowest, self.outcomes.highest
@@ -69,15 +88,13 @@ class Limits:
         """A policy that matches no logged row is given production's value, and an interval that says nothing."""
         return evidence.sums.weights if evidence.sums.weights.total else self.outcomes.logged
 
-    def _snips(self, evidence: Evidence) -> float:
+    def snips(self, evidence: Evidence) -> float:
         return min(max(self._measured(evidence).mean, self.outcomes.lowest), self.outcomes.highest)
 
     def _padded(self, evidence: Evidence, alpha: float, unexplained: float) -> Interval:
         beta = Beta(self.outcomes, alpha, evidence.dependence(self.outcomes, alpha, weights=1), unexplained)
         padding = LIGHT_PADDING if self.outcomes.one_sided and not evidence.clusters else 1.0
-        return beta.value(
-            evidence.sums.weights, padding * evidence.sums.typical_weight, evidence.missing(self.outcomes).surely
-        )
+        return beta.value(evidence.sums.weights, padding * evidence.sums.typical_weight)
 
     def _split(self, evidence: Evidence, alpha: float, rival: Evidence | None, unexplained: float) -> Interval:
         sums = evidence.sums
@@ -86,8 +103,8 @@ class Limits:
         )
         # Production's weights have no tail to miss, so its side measures the moved share. A rival's may have one.
         moved = max(sums.avoided, sums.favoured, key=lambda side: side.total) if rival else sums.avoided
-        missing = evidence.missing(self.outcomes), rival.missing(self.outcomes) if rival else Missing()
-        return beta.lift(sums.favoured, sums.avoided, moved, missing)
+        ours, theirs = (each.shortfall(self.outcomes)[0] if each else 0.0 for each in (evidence, rival))
+        return beta.lift(sums.favoured, sums.avoided, moved, (0.0, 0.0) if self.supported else (ours, theirs))
 
 
 def spanning(outcomes: Outcomes, lowest: float, highest: float) -> Outcomes:

@@ -24,6 +24,15 @@ def dot(a: Floats, b: Floats) -> float:
     return float(blocks + a[whole:] @ b[whole:])
 
 
+def outermost(values: Floats) -> tuple[float, ...]:
+    if len(values) <= 4:
+        return tuple(sorted(values.tolist()))
+    low, high = int(values.argmin()), int(values.argmax())
+    second_low = min(values[:low].min(initial=np.inf), values[low + 1 :].min(initial=np.inf))
+    second_high = max(values[:high].max(initial=-np.inf), values[high + 1 :].max(initial=-np.inf))
+    return float(values[low]), float(second_low), float(second_high), float(values[high])
+
+
 @dataclass(frozen=True)
 class Rewards:
     """One batch's rewards, prepared once for all policies."""
@@ -44,6 +53,13 @@ class Rewards:
         others = values[away]
         lowest, highest = float(others.min(initial=pivot)), float(others.max(initial=pivot))
         return cls(values, events, pivot, away, others - pivot, lowest, highest)
+
+    @property
+    def ends(self) -> tuple[float, ...]:
+        """The two lowest and the two highest rewards, in order; all of them, if there are no more."""
+        others = self.values[self.away]
+        padded = np.append(others, np.full(min(len(self.values) - len(others), 4), self.pivot))
+        return outermost(padded)
 
     @cached_property
     def best_rows(self) -> Ints:

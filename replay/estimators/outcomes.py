@@ -6,7 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import comb, sqrt
 
-from replay.estimators.moments import Moments, Rewards
+import numpy as np
+
+from replay.estimators.moments import Moments, Rewards, outermost
+
+AMPLE = 100  # Effective clicks from which an outcome's shape is known well enough to rely on.
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class Outcomes:
     powers: tuple[float, ...]  # Σ k xʲ for j = 0 to 4
     lowest: float
     highest: float
+    outermost: tuple[float, ...]  # The two lowest rewards, and the two highest.
 
     @classmethod
     def of(cls, rewards: Rewards) -> Outcomes:
@@ -28,7 +33,7 @@ class Outcomes:
         for _ in range(3):
             term = term * rewards.distance
             powers.append(float(term.sum()))
-        return cls(rows, logged, tuple(powers), rewards.lowest, rewards.highest)
+        return cls(rows, logged, tuple(powers), rewards.lowest, rewards.highest, rewards.ends)
 
     def __add__(self, other: Outcomes) -> Outcomes:
         theirs = other._shifted(other.logged.pivot - self.logged.pivot)
@@ -38,6 +43,7 @@ class Outcomes:
             tuple(a + b for a, b in zip(self.powers, theirs, strict=True)),
             min(self.lowest, other.lowest),
             max(self.highest, other.highest),
+            outermost(np.array(self.outermost + other.outermost)),
         )
 
     def _shifted(self, by: float) -> list[float]:
@@ -74,6 +80,24 @@ class Outcomes:
         skew, spread = self._central[3] / self.variance, self._central[4] / self.variance
         reach = sqrt(max(spread - 0.75 * skew**2, 0.0))
         return max(skew / 2 - reach, self._ends[0]), min(skew / 2 + reach, self._ends[1])
+
+    @cached_property
+    def attested_extremes(self) -> tuple[float, float]:
+        """The same, but for a lone outlier, which among many telling rows is no guide to the next.
+
+        In a comparison, the variance of the side that holds it allows for it already.
+        """
+        doubt = AMPLE / max(self.telling_share * self.rows, AMPLE)
+        if doubt == 1:
+            return self.extremes
+        bad, good = self.extremes
+        low, high = (self.outermost[index] - self.logged.pivot - self.logged.offset for index in (1, -2))
+        return bad + (1 - doubt) * max(low - bad, 0.0), good - (1 - doubt) * max(good - high, 0.0)
+
+    @property
+    def usual_end(self) -> float:
+        """The end of their range that rewards are nearer to, such as "no click"."""
+        return self.lowest if -self._ends[0] <= self._ends[1] else self.highest
 
     @property
     def _nearer_end(self) -> float:

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
 
 import polars as pl
 
+from replay.checks.account import Accountant
 from replay.estimators.beta import Interval
 from replay.estimators.dominance import Row
 from replay.estimators.evidence import Request
 from replay.estimators.intervals import spanning
 from replay.estimators.outcomes import Outcomes
-from replay.estimators.verdict import Judge
+from replay.estimators.unaccounted import MULTIPLE, Account
+from replay.estimators.verdict import Judge, Rival
 from replay.evaluation.gather import Gathered, Segment
 from replay.evaluation.options import seen_range
 from replay.evaluation.result import Evaluation, PolicyResult, SegmentResult, Settings
 from replay.logs.log import Log
-from replay.logs.reader import Tally
+from replay.logs.tally import Tally
+from replay.policies.base import Policy
 from replay.report.views.log import source_of
 
 NO_CHOICE = "It favours none of the candidates on any row. Check that its ids are the log's, or judge `uniform`."
@@ -26,25 +27,30 @@ NO_CHOICE = "It favours none of the candidates on any row. Check that its ids ar
 
 def conclude(
     log: Log,
+    policies: dict[str, Policy],
     gathered: Gathered,
     tally: Tally,
     request: Request,
     settings: Settings,
-    objections: dict[str, list[str]],
+    accountant: Accountant,
     declared: tuple[float, float] | None,
 ) -> Evaluation:
-    whole = reduce(add, gathered.segments.values())
+    whole = gathered.whole
     outcomes = whole.outcomes
     span = declared or seen_range(log, outcomes.lowest, outcomes.highest)
-    span = min(span[0], outcomes.lowest), max(span[1], outcomes.highest)
     even = {name: float(picked / open_) for name, (open_, picked) in gathered.undecided.items() if picked}
-    objections = {name: found + [NO_CHOICE] * (even.get(name) == 1) for name, found in objections.items()}
+    accounts, traffic = {}, gathered.traffic
+    for name, policy in policies.items():
+        account = accountant(name, whole.policies[name], traffic.of_policy(name) if traffic else None)
+        objections = (*policy.doubts(log), *[NO_CHOICE] * (even.get(name) == 1), *account.objections)
+        accounts[name] = replace(account, objections=objections)
     model = log.propensity_model
     modelled = max(outcomes.rows / model.rows, 1.0) if model else 0.0
-    panel = _Panel(request, settings, objections, span, log.roles.higher_is_better, modelled)
+    panel = _Panel(request, settings, accounts, span, declared, log.roles.higher_is_better, modelled)
     overall = panel.judge(None, whole, 1)
     labels = _in_order(list(gathered.segments)) if settings.by else []
     is_rate = _is_rate(outcomes, log.roles.higher_is_better)
+    assumed = _assumed(log, is_rate, declared is not None)
     return Evaluation(
         tally=tally,
         events=outcomes.events,
@@ -52,7 +58,7 @@ def conclude(
         higher_is_better=log.roles.higher_is_better,
         is_rate=is_rate,
         logged=overall.logged,
-        policies=[_with_details(policy, log, gathered, whole) for policy in overall.policies],
+        policies=[_with_details(policy, log, gathered, whole, assumed) for policy in overall.policies],
         segments=[panel.judge(label, gathered.segments[label], len(labels)) for label in labels],
         settings=settings,
         notes=_notes(settings, even, range_is_known=is_rate or declared is not None),
@@ -66,43 +72,55 @@ class _Panel:
 
     request: Request
     settings: Settings
-    objections: dict[str, list[str]]
+    accounts: dict[str, Account]
     span: tuple[float, float]
+    declared: tuple[float, float] | None
     higher_is_better: bool
     propensity_error: float
 
     def judge(self, label: str | None, segment: Segment, segments: int) -> SegmentResult:
+        """A segment shares the whole log's flaws, and has its own mean weight tested."""
         baseline = self.settings.baseline_policy
         comparisons = max(len(segment.policies) - (baseline is not None), 1) * segments
         outcomes, alpha = spanning(segment.outcomes, *self.span), 1 - self.settings.confidence
-        judge = Judge(outcomes, self.request, alpha, comparisons, propensity_error=self.propensity_error)
-        inherited = []
-        if baseline is not None:
-            judge = replace(judge, rival=segment.policies[baseline], rival_name=baseline)
-            inherited = [f"The log cannot speak for {baseline}. {reason}" for reason in self.objections[baseline]]
+        rival = None if baseline is None else Rival(baseline, segment.policies[baseline], self.accounts[baseline])
+        judge = Judge(outcomes, self.request, alpha, comparisons, rival, self.propensity_error, self.declared)
+        logged = judge.production(segment.production, next(iter(self.accounts.values())))
         policies = []
         for name, evidence in segment.policies.items():
-            found = judge(evidence, self.objections[name] + inherited)
             if name == baseline:
+                found = replace(judge, rival=None)(evidence, self.accounts[name])
                 same = Interval(0.0, 0.0, 0.0)
                 found = replace(found, lift=same, verdict="inconclusive", reasons=["It is the baseline."], outlook=None)
+            else:
+                found = judge(evidence, self.accounts[name], logged)
             policies.append(PolicyResult(name=name, **vars(found if self.higher_is_better else found.mirrored())))
-        logged = judge.value(segment.production)
         return SegmentResult(label, segment.outcomes.rows, logged if self.higher_is_better else -logged, policies)
 
 
-def _with_details(policy: PolicyResult, log: Log, gathered: Gathered, whole: Segment) -> PolicyResult:
+def _with_details(policy: PolicyResult, log: Log, gathered: Gathered, whole: Segment, assumed: str) -> PolicyResult:
     """What is known only of the whole log: the weights' spread, the rows that dominate, and the traffic."""
     name, traffic = policy.name, gathered.traffic
-    policy = replace(policy, histogram=gathered.histograms[name])
+    assumes = assumed if policy.verdict == "better" else None
+    policy = replace(policy, histogram=gathered.histograms[name], assumes=assumes)
     if policy.verdict == "not enough data":
         rows = gathered.suspects[name].dominant(whole.policies[name].sums.weights)
         policy = replace(policy, reasons=policy.reasons + [_dominates(row, log) for row in rows])
     if traffic and name in traffic.policies:
-        policy = replace(
-            policy, traffic=traffic.moves(name), unsupported=policy.unsupported + traffic.never_shown(name)
-        )
+        policy = replace(policy, traffic=traffic.moves(name))
     return policy
+
+
+def _assumed(log: Log, is_rate: bool, has_range: bool) -> str:
+    """What no log can show."""
+    unseen = "within --outcome-range" if has_range else f"at most {MULTIPLE} times the usual {log.roles.outcome}"
+    clauses = [
+        "it was not fitted or picked on these rows",
+        *["rows are independent"] * (not log.roles.cluster),
+        *["no rare, huge outcome went unseen"] * (not is_rate),
+        f"traffic that the log cannot account for would get {unseen}",
+    ]
+    return f"This assumes that {', '.join(clauses[:-1])}, and {clauses[-1]}."
 
 
 def _dominates(row: Row, log: Log) -> str:
@@ -137,6 +155,8 @@ def _notes(settings: Settings, even: dict[str, float], range_is_known: bool) -> 
             "Propensities were estimated from the context, not logged. The figures hold only if the context has all"
             " that production looked at, and the model could learn how."
         )
+    if settings.interval == "anytime" and settings.cluster:
+        notes.append(f"The anytime intervals were widened for the clusters in {settings.cluster}, without a guarantee.")
     if settings.interval == "anytime" and not range_is_known:
         notes.append("The outcome's range was taken from the log. Declare --outcome-range for the full guarantee.")
     return notes

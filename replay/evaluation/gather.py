@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from replay.arrays import Floats, Ints
+from replay.checks.inspection import MAX_SEGMENTS, Inspection, Inspector, Sheet
 from replay.errors import ReplayError
-from replay.estimators.covariance import BUCKETS
+from replay.estimators.covariance import Buckets
 from replay.estimators.dominance import Suspects, WeightHistogram
 from replay.estimators.evidence import Evidence, Request
 from replay.estimators.family import Predictions
@@ -22,12 +25,12 @@ from replay.evaluation.traffic import Traffic, sent
 from replay.logs.batch import Batch
 from replay.logs.needs import Kind, Needs
 from replay.policies.base import Policy
-from replay.policies.fixed import Uniform
+from replay.policies.fixed import LoggedProbability, Uniform
 
 if TYPE_CHECKING:
     from replay.experts.reward import RewardModel
 
-MAX_SEGMENTS = 500
+BUCKETS, SEGMENT_BUCKETS = 8192, 1024  # For clusters. More give a steadier variance, but each segment needs its own.
 SHORTFALL = 1e-3  # Probabilities that add up to within this of 1 were only rounded.
 
 
@@ -43,6 +46,7 @@ class Segment(Additive):
 @dataclass(frozen=True)
 class Gathered(Additive):
     segments: dict[str | None, Segment]
+    inspection: Inspection
     suspects: dict[str, Suspects]
     histograms: dict[str, WeightHistogram]
     traffic: Traffic | None
@@ -51,6 +55,10 @@ class Gathered(Additive):
     def __post_init__(self) -> None:
         _check_segments(len(self.segments))
 
+    @property
+    def whole(self) -> Segment:
+        return reduce(add, self.segments.values())
+
 
 def _check_segments(count: int) -> None:
     if count > MAX_SEGMENTS:
@@ -58,11 +66,6 @@ def _check_segments(count: int) -> None:
             f"The --by column has more than {MAX_SEGMENTS} different values, which is the limit."
             " Group them first, such as times into days."
         )
-
-
-def cluster_buckets(batch: Batch, column: str) -> Ints:
-    """Ids are hashed as text, so that a log gives the same buckets in any format."""
-    return (batch.column(column, Kind.ID).cast(pl.String).hash(seed=0).to_numpy() % BUCKETS).astype(np.intp)
 
 
 def _undecided(batch: Batch, probabilities: Floats) -> Floats:
@@ -76,6 +79,7 @@ def _undecided(batch: Batch, probabilities: Floats) -> Floats:
 class _Scored:
     """A policy's view of one batch."""
 
+    target: Floats  # Its probability of the logged action.
     weights: Floats
     model: Predictions | None = None
     outside: Floats | None = None  # Its probability of actions that the log does not know, if it has any.
@@ -84,7 +88,8 @@ class _Scored:
 
     def take(self, rows: Ints | slice) -> _Scored:
         model = self.model and Predictions(self.model.direct[rows], self.model.predicted[rows])
-        return _Scored(self.weights[rows], model, None if self.outside is None else self.outside[rows])
+        outside = None if self.outside is None else self.outside[rows]
+        return _Scored(self.target[rows], self.weights[rows], model, outside)
 
 
 @dataclass(frozen=True)
@@ -92,27 +97,27 @@ class Gather:
     """A pure function of a batch, so that it can run on any worker."""
 
     policies: dict[str, Policy]
+    inspector: Inspector
     request: Request = field(default_factory=Request)
     baseline: str | None = None
     by: str | None = None
-    cluster: str | None = None
     reward_model: RewardModel | None = None
+    declared: tuple[float, float] | None = None  # The rewards' range.
 
     @property
     def needs(self) -> Needs:
-        labels = [Needs.of([name], kind) for name, kind in ((self.by, Kind.CATEGORY), (self.cluster, Kind.ID)) if name]
         model = [self.reward_model.needs] if self.reward_model else []
-        return Needs.union([*(policy.needs for policy in self.policies.values()), *labels, *model])
+        return Needs.union([*(policy.needs for policy in self.policies.values()), self.inspector.needs, *model])
 
     def __call__(self, batch: Batch) -> Gathered:
         rewards = Rewards.of(batch.reward, batch.weight)
         self._check_range(rewards)
         expected = self.reward_model.expected(batch) if self.reward_model else None
-        buckets = cluster_buckets(batch, self.cluster) if self.cluster else None
+        sheet, cluster = Sheet(self.inspector, batch, rewards), self.inspector.cluster
+        buckets = Buckets.of(cluster.hashes(batch), SEGMENT_BUCKETS if self.by else BUCKETS) if cluster else None
         baseline = None if self.baseline is None else self._score(self.policies[self.baseline], batch, expected)
         parts = [
-            (label, rows, rewards.take(rows), None if buckets is None else buckets[rows])
-            for label, rows in self._segments(batch)
+            (label, rows, rewards.take(rows), buckets and buckets.take(rows)) for label, rows in self._segments(batch)
         ]
         segments = {label: self._empty_segment(part, clusters) for label, _, part, clusters in parts}
         suspects, histograms, traffic, undecided = {}, {}, {}, {}
@@ -124,24 +129,36 @@ class Gather:
                 segments[label].policies[name] = Evidence.of(
                     own.weights, part, self.request, rival=rival, model=own.model, buckets=clusters, outside=own.outside
                 )
+            sheet.add(name, scored.target, scored.weights, isinstance(policy, LoggedProbability))
             suspects[name] = Suspects.of(scored.weights, rewards, batch.position, batch.propensity)
             histograms[name] = WeightHistogram.of(scored.weights, batch.position[0])
             if scored.sent is not None:
                 traffic[name] = scored.sent
             if scored.undecided is not None:
                 undecided[name] = scored.undecided
-        return Gathered(segments, suspects, histograms, Traffic.of(batch, traffic) if traffic else None, undecided)
+        moves = Traffic.of(batch, traffic) if traffic else None
+        inspection = sheet.inspection(None if self.by else segments[None].outcomes)
+        return Gathered(
+            segments,
+            inspection,
+            suspects,
+            histograms,
+            moves,
+            undecided,
+        )
 
-    def _empty_segment(self, rewards: Rewards, buckets: Ints | None) -> Segment:
+    def _empty_segment(self, rewards: Rewards, buckets: Buckets | None) -> Segment:
         outcomes = Outcomes.of(rewards)
         return Segment(outcomes, Evidence.of_production(outcomes, rewards, self.request, buckets), {})
 
     def _score(self, policy: Policy, batch: Batch, expected: Floats | None) -> _Scored:
         if expected is None and not policy.needs.choices:
-            return _Scored(policy.logged_probability(batch) / batch.propensity)
+            target = policy.logged_probability(batch)
+            return _Scored(target, target / batch.propensity)
         probabilities = policy.probabilities(batch)
         events = sent(batch, probabilities)
-        scored = _Scored(batch.at_logged(probabilities) / batch.propensity, sent=events)
+        target = batch.at_logged(probabilities)
+        scored = _Scored(target, target / batch.propensity, sent=events)
         if not batch.choices.fixed and not isinstance(policy, Uniform):
             scored = replace(scored, undecided=_undecided(batch, probabilities))
         if events.sum() < batch.events.sum() - SHORTFALL:
@@ -165,6 +182,5 @@ class Gather:
             yield label, rows.to_numpy().astype(np.intp)
 
     def _check_range(self, rewards: Rewards) -> None:
-        bounds = self.request.bounds
-        if bounds and not bounds.lowest <= rewards.lowest <= rewards.highest <= bounds.highest:
+        if self.declared and not self.declared[0] <= rewards.lowest <= rewards.highest <= self.declared[1]:
             raise ReplayError("The log has outcomes outside --outcome-range. Widen it to all that could ever occur.")

@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from replay.checks.account import Accountant
+from replay.checks.diagnosis import Diagnosis
+from replay.checks.inspection import Inspector
+from replay.checks.views import Inspected
 from replay.errors import ReplayError, suggestion
 from replay.estimators.evidence import Request
 from replay.evaluation import options
@@ -12,6 +16,7 @@ from replay.evaluation.conclusion import conclude
 from replay.evaluation.gather import Gather
 from replay.evaluation.result import Evaluation, Settings
 from replay.logs.log import Log
+from replay.policies.fixed import Scores
 from replay.policies.spec import as_policy, named
 
 
@@ -36,10 +41,11 @@ def evaluate(
         policies: A policy or SPEC, a list of them, or a dict of them by name.
         confidence: The intervals' level. Those of the lifts hold for all policies together.
         interval: "beta", or "anytime" for a wider one that stays valid however often a growing log is looked at.
-        outcome_range: The lowest and highest outcome that could occur, which "anytime" needs for its guarantee.
+        outcome_range: The lowest and highest outcome that could occur. Weight that the log cannot account for is
+            then given the worst case, and "anytime" its guarantee.
         baseline_policy: The name of the policy that the others must beat, in place of production.
         by: A column whose values are also judged one by one, such as a country, slot or day.
-        cluster: A column, such as the user, whose rows are not independent of each other.
+        cluster: As in `replay.scan`, for this call alone.
         estimators: More estimates to report, by name ("dr", "ips_clipped_at_10", ...), or "all".
         reward_model: For doubly robust estimates. A scikit-learn estimator or its name, which is cross-fitted;
             or your own predictions, as "scores:PATTERN" or a function of the context frame.
@@ -48,8 +54,25 @@ def evaluate(
     if not isinstance(log, Log):
         raise ReplayError(f"The log is a {type(log).__name__}. Open it first, with replay.scan(...).")
     options.check_interval(confidence, interval, cluster)
-    declared = options.reward_range(log, outcome_range)
-    by, cluster = options.grouping(log, by, "--by"), options.grouping(log, cluster, "--cluster")
+    chosen = confidence, interval, outcome_range, baseline_policy, by, estimators, reward_model, seed
+    return judge(options.clustered(log, cluster), policies, *chosen)
+
+
+def judge(
+    log: Log,
+    policies: Any,
+    confidence: float,
+    interval: str = "beta",
+    outcome_range: tuple[float, float] | None = None,
+    baseline_policy: str | None = None,
+    by: str | None = None,
+    estimators: str | Iterable[str] = (),
+    reward_model: Any = None,
+    seed: int = 0,
+    whole: tuple[Inspector, Diagnosis] | None = None,
+) -> Evaluation:
+    """`whole` is for rows that were held out of a larger log: how that was checked, and what was found."""
+    declared, by = options.reward_range(log, outcome_range), options.grouping(log, by, "--by")
     resolved = {name: as_policy(given, log, f"The policy {name!r}") for name, given in named(policies).items()}
     if baseline_policy is not None and baseline_policy not in resolved:
         known = suggestion(str(baseline_policy), resolved)
@@ -65,12 +88,15 @@ def evaluate(
     if any(estimator.needs_model for estimator in chosen.values()):
         from replay.experts.reward import as_reward_model
 
-        model = as_reward_model(reward_model, log, cluster, seed)
+        model = as_reward_model(reward_model, log, seed)
 
-    gather = Gather(resolved, request, baseline_policy, by, cluster, model)
+    inputs = [name for policy in resolved.values() for name, _ in policy.needs.inputs if not isinstance(policy, Scores)]
+    inspector = whole[0] if whole else Inspector.of(log, filter(None, [by]), seed, inputs)
+    gather = Gather(resolved, inspector, request, baseline_policy, by, model, declared)
     gathered, tally = log.fold(gather, gather.needs)
+    inspected = Inspected(log, gathered.inspection)
+    accountant = Accountant(whole[1].with_policies(inspected) if whole else Diagnosis.of(inspected, tally), inspected)
     propensities = {"estimate": "estimated", "uniform": "uniform"}.get(log.roles.propensity or "", "logged")
     model_name = model.name if model else None
-    settings = Settings(float(confidence), interval, baseline_policy, by, cluster, model_name, propensities)
-    objections = {name: policy.doubts(log) for name, policy in resolved.items()}
-    return conclude(log, gathered, tally, request, settings, objections, declared)
+    settings = Settings(float(confidence), interval, baseline_policy, by, log.roles.cluster, model_name, propensities)
+    return conclude(log, resolved, gathered, tally, request, settings, accountant, declared)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from math import isfinite
 from numbers import Real
 
@@ -11,7 +12,7 @@ from replay.estimators.betting import Bounds
 from replay.estimators.family import ALWAYS, ESTIMATORS, WITH_MODEL, Estimator, estimator_named
 from replay.logs.batch import Batch
 from replay.logs.log import Log
-from replay.logs.roles import split_names
+from replay.logs.roles import NO_COLUMN, check_grouping, split_names
 
 INTERVALS = ("beta", "anytime")
 
@@ -21,8 +22,8 @@ def check_interval(confidence: float, interval: str, cluster: str | None) -> Non
         raise ReplayError(f"--confidence is {confidence!r}, but must lie between 0 and 1, such as 0.95.")
     if interval not in INTERVALS:
         raise ReplayError(f"There is no interval {interval!r}. {suggestion(str(interval), INTERVALS)}")
-    if interval == "anytime" and cluster:
-        raise ReplayError("--interval anytime holds only for independent rows, so it cannot take --cluster. Drop one.")
+    if interval == "anytime" and cluster not in (None, NO_COLUMN):
+        raise ReplayError("--interval anytime has its guarantee only for independent rows. Use the default interval.")
 
 
 def grouping(log: Log, name: str | None, flag: str) -> str | None:
@@ -31,13 +32,15 @@ def grouping(log: Log, name: str | None, flag: str) -> str | None:
         return None
     if not isinstance(name, str):
         raise ReplayError(f"{flag} takes the name of one column, not {name!r:.60}.")
-    column = log.column(name)
-    if column in log.roles.after_action:
-        raise ReplayError(
-            f"{flag} {column} groups rows by the {log.roles.after_action[column]}, which biases every estimate."
-            " Name a column that was known before the action."
-        )
-    return column
+    return check_grouping(log.column(name), flag, log.roles)
+
+
+def clustered(log: Log, cluster: str | None) -> Log:
+    """The log with that column for its cluster, if one is given."""
+    if cluster is None:
+        return log
+    column = None if cluster == NO_COLUMN else grouping(log, cluster, "--cluster")
+    return replace(log, roles=replace(log.roles, cluster=column))
 
 
 def chosen_estimators(names: str | Iterable[str], has_model: bool, has_context: bool) -> dict[str, Estimator]:

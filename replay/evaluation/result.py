@@ -12,7 +12,7 @@ from replay.estimators.beta import Interval
 from replay.estimators.dominance import WeightHistogram
 from replay.estimators.verdict import Judgement
 from replay.evaluation.traffic import Move
-from replay.logs.reader import Tally
+from replay.logs.tally import Tally
 from replay.report.document import Document
 from replay.report.result import Result
 from replay.report.views.evaluation import describe_evaluation
@@ -21,6 +21,7 @@ from replay.report.views.evaluation import describe_evaluation
 @dataclass(frozen=True, kw_only=True)
 class PolicyResult(Judgement):
     name: str
+    assumes: str | None = None  # Beside a verdict of better: what no log can show.
     traffic: list[Move] = field(default_factory=list)  # The largest changes, where its probabilities are known.
     histogram: WeightHistogram | None = field(default=None, repr=False)
 

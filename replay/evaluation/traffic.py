@@ -50,9 +50,8 @@ class Traffic:
         policies = {name: added(events, other.policies[name]) for name, events in self.policies.items()}
         return Traffic(ids, added(self.logged, other.logged), policies)
 
-    def never_shown(self, name: str) -> float:
-        """The share of a policy's traffic that goes to actions which were on offer, but never logged."""
-        return float(self.policies[name][self.logged == 0].sum() / self.logged.sum())
+    def of_policy(self, name: str) -> tuple[pl.Series, Floats] | None:
+        return (self.ids, self.policies[name]) if name in self.policies else None
 
     def moves(self, name: str, most: int = 12) -> list[Move]:
         """The actions whose share changes most, from the largest gain to the largest loss."""

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from replay.arrays import Flags, Floats, draws_at
 from replay.errors import ReplayError
 from replay.logs.batch import Batch
-from replay.logs.needs import Kind, Needs
+from replay.logs.keys import Key
+from replay.logs.needs import NOTHING, Needs
 
 Scorer = Callable[[Batch], Floats]  # Gives rows × choices.
 
@@ -21,15 +21,14 @@ class Halves:
     """Which half a row is in follows from its position, or from its cluster if rows depend on each other."""
 
     seed: int
-    cluster: str | None = None
+    cluster: Key | None = None
 
     @property
     def needs(self) -> Needs:
-        return Needs.of([self.cluster] if self.cluster else [], Kind.ID)
+        return self.cluster.needs if self.cluster else NOTHING
 
     def _in_first(self, batch: Batch) -> Flags:
-        keys = batch.column(self.cluster, Kind.ID).cast(pl.String).hash(seed=0).to_numpy() if self.cluster else None
-        return draws_at(batch.position if keys is None else keys, self.seed, "fold") < 0.5
+        return draws_at(self.cluster.hashes(batch) if self.cluster else batch.position, self.seed, "fold") < 0.5
 
     def split(self, sample: Batch, purpose: str) -> list[Batch]:
         first = self._in_first(sample)

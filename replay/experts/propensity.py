@@ -28,11 +28,12 @@ def with_propensities(log: Log, seed: int = 0) -> Log:
     """The log with estimated propensities if it was scanned with `propensity="estimate"`; otherwise as it is."""
     if log.roles.propensity != "estimate" or log.propensity_model:
         return log
-    inputs, halves = Inputs.of(log, PURPOSE), Halves(seed)
-    first, second = halves.split(draw_sample(log, inputs.needs, SAMPLE_ROWS, seed), PURPOSE)
+    inputs, halves = Inputs.of(log, PURPOSE), Halves(seed, log.cluster_key)
+    needs = inputs.needs | halves.needs
+    first, second = halves.split(draw_sample(log, needs, SAMPLE_ROWS, seed), PURPOSE)
     one, other = (_Logger.fit(half, inputs, seed) for half in (first, second))
     scorers: list[Scorer] = [one.calibrated(second).propensities, other.calibrated(first).propensities]
-    model = PropensityModel(inputs.needs, partial(_logged, halves, scorers), len(first) + len(second))
+    model = PropensityModel(needs, partial(_logged, halves, scorers), len(first) + len(second))
     return replace(log, propensity_model=model)
 
 

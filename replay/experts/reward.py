@@ -32,7 +32,7 @@ class RewardModel:
     expected: Scorer  # The reward of each choice.
 
 
-def as_reward_model(given: Any, log: Log, cluster: str | None = None, seed: int = 0) -> RewardModel:
+def as_reward_model(given: Any, log: Log, seed: int = 0) -> RewardModel:
     """From an estimator or its name, `scores:PATTERN`, or a function of the context frame. None is the default."""
     given = DEFAULT if given is None else given
     model = loaded(given)
@@ -44,7 +44,7 @@ def as_reward_model(given: Any, log: Log, cluster: str | None = None, seed: int 
         predict = partial(_from_columns, scores)
         return RewardModel(name, scores.needs, partial(_laid_out, predict, sign))
     if isinstance(model, str) or (hasattr(model, "fit") and not isinstance(model, type)):
-        return _cross_fitted(name, model, log, Halves(seed, cluster))
+        return _cross_fitted(name, model, log, Halves(seed, log.cluster_key))
     if callable(model) and not isinstance(model, type):
         columns = log.context("A reward model that is a function")
         predict = partial(_from_function, model, columns, log.actions)

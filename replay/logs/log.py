@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, islice
@@ -14,12 +14,16 @@ import polars as pl
 from replay.errors import ReplayError, listed
 from replay.logs.batch import Batch
 from replay.logs.census import Census, Offered, complete_actions
+from replay.logs.dedupe import deduplicated
 from replay.logs.formats.source import Source
+from replay.logs.keys import Fold, Key
 from replay.logs.needs import CHOICES, NOTHING, Kind, Needs
 from replay.logs.passes import Step, Task, Window, merged, run_here
-from replay.logs.reader import PropensityModel, Reader, Tally
+from replay.logs.reader import PropensityModel, Reader
 from replay.logs.roles import Roles, find_column
 from replay.logs.selection import Selection
+from replay.logs.tally import Tally
+from replay.logs.timestamps import UTC
 from replay.logs.values import sorted_ids, type_of_text
 from replay.report.document import Document, Printable
 from replay.report.progress import tracked
@@ -36,6 +40,13 @@ class _Found:
     sizes: list[int] = field(default_factory=list)
     types: dict[str, pl.DataType] = field(default_factory=dict)
     actions: pl.Series | None = None
+    parts: list[Source] = field(default_factory=list)
+
+
+def shared_columns(sources: Sequence[Source]) -> list[str]:
+    """The first file's columns that the others have too."""
+    others = [{name.casefold() for name in source.schema} for source in sources[1:]]
+    return [name for name in sources[0].schema if all(name.casefold() in names for names in others)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,10 +61,13 @@ class Log(Printable):
     categorical: tuple[str, ...] = ()
     selection: Selection = field(default_factory=Selection)
     skip_invalid: bool = False
+    missing_outcome: float | None = None
+    dedupe: bool = False
     propensity_model: PropensityModel | None = None
     scheduler: Any = None
     progress: bool = True
     window: Window = (0, None)
+    share: Fold | None = None  # Only these keys' rows, which keep their positions.
     _found: _Found = field(default_factory=_Found)
 
     def fold(self, function: Callable[[Batch], T], needs: Needs = NOTHING) -> tuple[T, Tally]:
@@ -77,6 +91,31 @@ class Log(Printable):
         return replace(self, window=(start, stop))
 
     @property
+    def density(self) -> float:
+        """About what share of the positions in its window it has rows at."""
+        return self.share.stop - self.share.start if self.share else 1.0
+
+    @property
+    def with_repeats(self) -> Log:
+        """The whole log as it was before `dedupe`."""
+        return replace(self, dedupe=False, window=(0, None), share=None, _found=_Found(types=self._found.types))
+
+    @property
+    def id_key(self) -> Key | None:
+        """The slots of one page may share an id."""
+        return Key(tuple(filter(None, (self.roles.id, self.roles.slot)))) if self.roles.id else None
+
+    @property
+    def cluster_key(self) -> Key | None:
+        return Key((self.roles.cluster,)) if self.roles.cluster else None
+
+    @property
+    def row_key(self) -> Key:
+        """Every column that all the files have."""
+        schema = self.sources[0].schema
+        return Key(tuple(name for name in shared_columns(self.sources) if schema[name] != pl.Object), Kind.CELL)
+
+    @property
     def census(self) -> Census:
         return self._counted[0]
 
@@ -85,10 +124,15 @@ class Log(Printable):
         """What became of the log's records."""
         return self._counted[1]
 
+    @property
+    def left_out_before(self) -> Tally:
+        """What `convert` left out of these files."""
+        return sum((source.options.get("left_out", Tally()) for source in self.sources), Tally())
+
     @cached_property
     def _counted(self) -> tuple[Census, Tally]:
         # It is a pass before the actions or propensities can be known, so it must not ask for them.
-        task = Task(self._reader(NOTHING), Census.of, self.window, fold=True)
+        task = Task(self._reader(NOTHING), Census.of, self.window, True, self.share)
         results, tally = merged(self._run(task), fold=True)
         if not results:
             raise self.empty(tally)
@@ -102,7 +146,8 @@ class Log(Printable):
         if isinstance(self.declared_actions, pl.Series):
             return self.declared_actions
         if self._found.actions is None:
-            whole = self if self.window == (0, None) else self.between(0, None)
+            is_whole = self.window == (0, None) and not self.share
+            whole = self if is_whole else replace(self, window=(0, None), share=None)
             if self.roles.candidates:
                 ids = sorted_ids(replace(whole, propensity_model=None).fold(Offered.of, CHOICES)[0].ids)
             elif self.declared_actions:
@@ -134,6 +179,7 @@ class Log(Printable):
         if self.roles.context:
             return self.roles.context
         taken = {*self.roles.after_action, self.roles.candidates, self.roles.candidate_features, self.roles.time}
+        taken |= {self.roles.id}
         spare = ",".join(name for name in self.columns if name and name not in taken)
         flag = f"--context {spare}" if spare.replace(",", "").isidentifier() else f'--context "{spare}"'
         raise ReplayError(
@@ -180,9 +226,26 @@ class Log(Printable):
                     return {name: type_of_text(values) for name, values in seen.items()}
         return {name: type_of_text(values) for name, values in seen.items()}
 
-    @cached_property
+    @property
     def _parts(self) -> list[Source]:
-        return [part for source in self.sources for part in source.split()]
+        if not self._found.parts:
+            parts = [part for source in self.sources for part in source.split()]
+            key = self.id_key or self.row_key if self.dedupe else None
+            self._found.parts = deduplicated(parts, key, self._stored_types(key.columns)) if key else parts
+        return self._found.parts
+
+    def _stored_types(self, names: Iterable[str]) -> dict[str, pl.DataType]:
+        """As the first file that stores types has them, if there is one."""
+        typed = next((source for source in self.sources if not source.untyped), None)
+        return {name: typed.schema[find_column(name, typed.schema, typed.name)] for name in names} if typed else {}
+
+    def _cell_types(self, needs: Needs) -> dict[str, pl.DataType]:
+        names = [name for name, kind in needs.columns if kind is Kind.CELL]
+        types = self._stored_types(names) or {
+            name: pl.Float64() if dtype.is_integer() else dtype for name, dtype in self.types(names).items()
+        }
+        types |= dict.fromkeys(self.categorical, pl.String())
+        return types | {self.roles.time: UTC} if self.roles.time else types
 
     def _reader(self, needs: Needs) -> Reader:
         if self.roles.candidates or self.roles.continuous:
@@ -191,14 +254,17 @@ class Log(Printable):
             actions = self.actions
         else:
             actions = None
+        needs |= self.share.key.needs if self.share else NOTHING
         untyped = [name for name, kind in (needs | self.selection.needs).columns if kind is Kind.CONTEXT]
         types = self.types(untyped) if any(source.untyped for source in self.sources) else {}
-        return Reader(self.roles, needs, types, actions, self.action_features, self.selection, self.skip_invalid)
+        options = self.selection, self.skip_invalid, self.missing_outcome, self._cell_types(needs)
+        return Reader(self.roles, needs, types, actions, self.action_features, *options)
 
     def _steps(self, function: Callable[[Batch], Any], needs: Needs, fold: bool) -> Iterator[Step]:
         model = self.propensity_model
         needs |= model.needs if model else CHOICES if self.roles.propensity == "uniform" else NOTHING
-        return self._run(Task(replace(self._reader(needs), propensity_model=model), function, self.window, fold))
+        reader = replace(self._reader(needs), propensity_model=model)
+        return self._run(Task(reader, function, self.window, fold, self.share))
 
     def _run(self, task: Task) -> Iterator[Step]:
         sizes = self._found.sizes

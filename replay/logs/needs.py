@@ -21,6 +21,7 @@ class Kind(Enum):
     POSITIVE = "a number above 0"
     ID_LIST = "a list of one or more action ids"
     TIME = "a date or a time, such as 2024-03-31 14:05:00"
+    CELL = "anything"  # It only sorts rows into groups, so what cannot be read counts as empty.
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ import numpy as np
 
 from replay.logs.batch import Batch
 from replay.logs.formats.source import Source
-from replay.logs.reader import Reader, Tally
+from replay.logs.keys import Fold
+from replay.logs.reader import Reader
+from replay.logs.tally import Tally
 
 Window = tuple[int, int | None]  # Positions from, and up to.
 HEAP_BYTES = 30 << 20
@@ -28,6 +30,7 @@ class Task:
     function: Callable[[Batch], Any]
     window: Window
     fold: bool
+    share: Fold | None = None
 
     def read(self, part: Source, start: int, tally: Tally) -> Iterator[Batch]:
         """The part's rows within the window."""
@@ -37,6 +40,8 @@ class Task:
                 break
             if batch.position[0] < first or (stop is not None and batch.position[-1] >= stop):
                 batch = batch.take((batch.position >= first) & (batch.position < (stop or float("inf"))))
+            if self.share and len(batch):
+                batch = batch.take(self.share.rows(batch))
             if len(batch):
                 yield batch
 

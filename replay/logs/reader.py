@@ -17,26 +17,12 @@ from replay.logs.formats.source import FAULT, IGNORED, ROW, Source
 from replay.logs.needs import Kind, Needs, key
 from replay.logs.roles import Roles, find_column
 from replay.logs.selection import Selection
+from replay.logs.tally import LeftOut, Tally
 from replay.logs.validation import RANGES, Fault, convert, repeats
-from replay.logs.values import none_blank
+from replay.logs.values import is_missing, none_blank
 
-
-@dataclass
-class Tally:
-    """What became of the records that were read."""
-
-    rows: int = 0  # Handed to the job.
-    placed: int = 0  # Given a position. A row keeps it even if a column that only this job reads is bad.
-    skipped: Counter[str] = field(default_factory=Counter)  # Invalid, by cause.
-    ignored: Counter[str] = field(default_factory=Counter)  # No events, by cause.
-
-    def __add__(self, other: Tally) -> Tally:
-        return Tally(
-            self.rows + other.rows,
-            self.placed + other.placed,
-            self.skipped + other.skipped,
-            self.ignored + other.ignored,
-        )
+_AFTER_ACTION = ("action", "propensity", "reward", "weight", "candidates")
+_SKIP = "Mend it, or drop such rows with --skip-invalid."
 
 
 @dataclass(frozen=True)
@@ -57,6 +43,8 @@ class Reader:
     action_features: pl.DataFrame | None = None
     selection: Selection = field(default_factory=Selection)
     skip_invalid: bool = False
+    missing_outcome: float | None = None
+    cell_types: Mapping[str, pl.DataType] = field(default_factory=dict)
     propensity_model: PropensityModel | None = None
     numbered: bool = False  # Add each row's number in its source, as "row".
 
@@ -93,6 +81,8 @@ class Reader:
         return {key(*column): column for column in columns}
 
     def _is_numeric(self, name: str, kind: Kind) -> bool:
+        if kind is Kind.CELL:
+            return self.cell_types[name].is_float()
         typed = kind is Kind.CONTEXT and self.types.get(name, pl.String()).is_numeric()
         return typed or kind in RANGES or kind is Kind.MEASURE
 
@@ -103,7 +93,9 @@ class Reader:
         frame = pl.DataFrame(columns | job_columns or None, height=rows.frame.height)
         batch = Batch(frame, self.actions, self.action_features)
         selected = self.selection.rows(batch)
-        valid = rows.admit(faults + self._choice_faults(batch), selected)
+        faults += self._choice_faults(batch)
+        valid = rows.admit(faults, selected)
+        self._count_left_out(rows.tally, batch, faults, selected)
         position = np.arange(start, start + len(batch)) if valid is None else start + valid.cumsum() - 1
         rows.tally.placed += len(batch) if valid is None else int(valid.sum())
         valid = rows.admit(job_faults, valid)
@@ -115,6 +107,20 @@ class Reader:
         if len(batch):
             yield from self._with_propensities(batch)
 
+    def _count_left_out(self, tally: Tally, batch: Batch, faults: list[Fault], selected: Flags | None) -> None:
+        """Leaving rows out for what came with or after the action can bias an estimate, so a verdict must know."""
+
+        def left_out(rows: Flags) -> LeftOut:
+            outcomes = batch.reward[rows]
+            return LeftOut.of(outcomes if self.roles.higher_is_better else -outcomes, batch.events[rows])
+
+        if not self.roles.outcome:
+            return
+        if lost := [fault.rows for fault in faults if fault.role in _AFTER_ACTION]:
+            tally.lost += left_out(np.logical_or.reduce(lost) & (True if selected is None else selected))
+        if selected is not None and self.selection.where is not None:
+            tally.filtered += left_out(~selected)
+
     def _converted(
         self, rows: _Rows, wanted: Mapping[str, tuple[str, Kind]]
     ) -> tuple[dict[str, pl.Series], list[Fault]]:
@@ -125,9 +131,13 @@ class Reader:
                 continue
             is_text = rows.source.untyped and not rows.column(name).dtype.is_nested()
             dtype = self.types.get(name) if is_text and kind is Kind.CONTEXT else None
+            dtype = self.cell_types[name] if kind is Kind.CELL else dtype
             columns[label], bad = convert(rows.column(name), kind, dtype)
-            if bad is not None:
-                faults.append(Fault(bad, name, kind.value))
+            if bad is not None and label == "reward" and self.missing_outcome is not None:
+                empty = is_missing(rows.column(name))
+                columns[label], bad = columns[label].set(empty, self.missing_outcome), bad & ~empty.to_numpy()
+            if bad is not None and bad.any():
+                faults.append(Fault(bad, name, kind.value, label))
         return columns, faults
 
     def _choice_faults(self, batch: Batch) -> list[Fault]:
@@ -136,10 +146,10 @@ class Reader:
         if action and (candidates or self.actions is not None):
             outside = np.concatenate([piece.chosen < 0 for piece in (batch.pieces() if candidates else [batch])])
             among = f"its row's {candidates}" if candidates else "those in --actions"
-            faults.append(Fault(outside, action, f"one of {among}"))
+            faults.append(Fault(outside, action, f"one of {among}", "action"))
         if candidates:
             twice = np.concatenate([repeats(piece.choices.codes) for piece in batch.pieces()])
-            faults.append(Fault(twice, candidates, "a list that names each action once"))
+            faults.append(Fault(twice, candidates, "a list that names each action once", "candidates"))
         return [fault for fault in faults if fault.rows.any()]
 
     def _with_propensities(self, batch: Batch) -> Iterable[Batch]:
@@ -176,7 +186,9 @@ class _Rows:
             marked = self.frame[label].is_not_null()
             if label == FAULT and not self.skip_invalid:
                 first = int(marked.arg_true()[0])
-                raise self._refusal(first, f": {self.frame[FAULT][first].rstrip('.')}.")
+                raise self._refusal(first, f": {self.frame[FAULT][first].rstrip('.')}. {_SKIP}")
+            if label == FAULT:
+                self.tally.lost += LeftOut(int(marked.sum()))
             counter.update(dict(self.frame[label].drop_nulls().value_counts().iter_rows()))
             self.frame = self.frame.with_columns(self.numbers).filter(~marked)
 
@@ -188,14 +200,25 @@ class _Rows:
         found = [(int((fault.rows & left).argmax()), fault) for fault in faults if (fault.rows & left).any()]
         if found and not self.skip_invalid:
             row, fault = min(found, key=lambda pair: pair[0])
-            value = self.column(fault.column).slice(row, 1).to_list()[0]
-            shown = "empty" if value in (None, "") else repr(value)[:80]
-            raise self._refusal(row, f", column {fault.column!r}: the value is {shown}, but must be {fault.must_be}.")
+            cell = self.column(fault.column).slice(row, 1)
+            shown = "empty" if cell.to_list()[0] in (None, "") else repr(cell.to_list()[0])[:80]
+            problem = f", column {fault.column!r}: the value is {shown}, but must be {fault.must_be}."
+            raise self._refusal(row, f"{problem} {_advice(fault, is_missing(cell)[0])}")
         for _, fault in found:
             self.tally.skipped += Counter({fault.cause: int((fault.rows & left).sum())})
             left &= ~fault.rows
         return left
 
     def _refusal(self, index: int, problem: str) -> ReplayError:
-        place = self.source.locate(self.numbers[index])
-        return ReplayError(f"{place}{problem} Mend it, or drop such rows with --skip-invalid.")
+        return ReplayError(self.source.locate(self.numbers[index]) + problem)
+
+
+def _advice(fault: Fault, is_empty: bool) -> str:
+    """Dropping rows is safe only for what was known before the action."""
+    if fault.role == "reward" and is_empty:
+        return "If an empty outcome stands for 0, as after a left join, say --missing-outcome 0."
+    if fault.role == "action" and not is_empty and fault.must_be.startswith("one of"):
+        return "Add it there, since production showed it. To judge life without it, give a policy that never picks it."
+    if fault.role in _AFTER_ACTION or fault.role.startswith(Kind.PROBABILITY.name):
+        return "Mend it: leaving such rows out could bias the answer."
+    return _SKIP

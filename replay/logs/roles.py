@@ -15,7 +15,17 @@ CONVENTIONS = {
     "reward": ("reward", "click", "clicked", "is_click"),
     "loss": ("loss", "cost"),
 }
+# The first that the log has is taken: the finest id, and the widest cluster. Underscores and case do not matter.
+OPTIONAL_CONVENTIONS = {
+    "id": ("impression_id", "event_id", "decision_id", "request_id", "auction_id"),
+    "cluster": (
+        *("user_id", "user", "uid", "customer_id", "member_id", "player_id"),
+        *("visitor_id", "visitor", "cookie_id", "session_id"),
+    ),
+    "weight": ("weight", "weights", "sample_weight", "sampling_weight", "event_weight", "row_weight"),
+}
 DECLARED_PROPENSITIES = ("uniform", "estimate")
+NO_COLUMN = "none"
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,8 @@ class Roles:
     candidate_features: str | None = None
     time: str | None = None
     slot: str | None = None
+    id: str | None = None  # The event's.
+    cluster: str | None = None  # Rows that share it, such as a user's, are not independent.
     continuous: bool = False  # The action is an amount, and the propensity a density.
 
     @property
@@ -85,6 +97,21 @@ def conventional(roles: Sequence[str], columns: Iterable[str]) -> tuple[str, str
             + {"action": " The others are --propensity and --reward.", "propensity": ways_out}.get(what, "")
         )
     return found[0]
+
+
+def usual_column(role: str, columns: Iterable[str]) -> str | None:
+    """The column with a usual name for a role that a log may do without."""
+    spelled = {_folded(column).replace("_", ""): column for column in columns}
+    return next(filter(None, (spelled.get(name.replace("_", "")) for name in OPTIONAL_CONVENTIONS[role])), None)
+
+
+def check_grouping(column: str, flag: str, roles: Roles) -> str:
+    if column in roles.after_action:
+        raise ReplayError(
+            f"{flag} {column} groups rows by the {roles.after_action[column]}, which biases every estimate."
+            " Name a column that was known before the action."
+        )
+    return column
 
 
 def split_names(names: str | Iterable[str]) -> list[str]:

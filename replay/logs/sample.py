@@ -24,17 +24,18 @@ class Sampler:
     unusual_share: float
     seed: int
     start: int  # The log's first position.
+    density: float  # The share of positions that it has rows at.
 
     @classmethod
     def for_log(cls, log: Log, needs: Needs, size: int = SAMPLE_ROWS, seed: int = 0) -> Sampler:
         census = log.census
         size = min(size, MAX_SAMPLE_CELLS // max(len(needs.columns), 1))
-        return cls(size, census.usual_reward, census.unusual_rows / census.rows, seed, log.window[0])
+        return cls(size, census.usual_reward, census.unusual_rows / census.rows, seed, log.window[0], log.density)
 
     def chance(self, batch: Batch, rows: int) -> Floats:
         """Each row's chance of being in a sample of that many rows."""
-        unusual = np.maximum(self.unusual_share * rows, 1)
-        usual = np.maximum(rows - unusual, 1)
+        unusual = np.maximum(self.unusual_share * rows * self.density, 1)
+        usual = np.maximum(rows * self.density - unusual, 1)
         unusual_kept = np.minimum(unusual, np.maximum(self.size / 2, self.size - usual))
         chances = (self.size - unusual_kept) / usual, unusual_kept / unusual
         return np.minimum(np.where(batch.reward == self.usual_reward, *chances), 1.0)

@@ -9,13 +9,23 @@ from typing import Any
 
 import polars as pl
 
-from replay.errors import ReplayError
+from replay.errors import ReplayError, number_or_word
 from replay.logs.census import MAX_ACTIONS
 from replay.logs.formats import open_sources
 from replay.logs.formats.source import Source
-from replay.logs.log import Log
+from replay.logs.log import Log, shared_columns
 from replay.logs.needs import Needs
-from replay.logs.roles import DECLARED_PROPENSITIES, Roles, conventional, find_column, match_columns, split_names
+from replay.logs.roles import (
+    DECLARED_PROPENSITIES,
+    NO_COLUMN,
+    Roles,
+    check_grouping,
+    conventional,
+    find_column,
+    match_columns,
+    split_names,
+    usual_column,
+)
 from replay.logs.selection import Moment, Selection
 from replay.logs.values import as_ids
 
@@ -37,6 +47,8 @@ def scan(
     candidate_features: str | None = None,
     action_features: Any = None,
     weight: str | None = None,
+    id: str | None = None,
+    cluster: str | None = None,
     slot: str | None = None,
     time: str | None = None,
     since: Moment | None = None,
@@ -44,6 +56,8 @@ def scan(
     where: str | pl.Expr | None = None,
     continuous: bool = False,
     format: str | None = None,
+    missing_outcome: float | None = None,
+    dedupe: bool = False,
     skip_invalid: bool = False,
     scheduler: Any = None,
     progress: bool = True,
@@ -60,29 +74,35 @@ def scan(
         candidates: A column that lists each row's eligible actions.
         candidate_features: A column of features, one entry for each candidate.
         action_features: A file or frame with a row of features for each action.
-        weight: A column of the events that each row stands for.
+        weight: A column of the events that each row stands for; or "none", if a column named like one is not.
+        id: The event's id. Usual names, such as "request_id", are found unasked; "none" turns that off.
+        cluster: A column, such as "user_id", whose rows are not independent. Found and turned off likewise.
         slot: A column for the place on the page. It joins the context.
         time, since, until: A time column, and the span to keep. `until` is exclusive.
         where: An SQL condition or a Polars expression that selects rows.
         continuous: The action is an amount, and the propensity a density.
         format: A format's name, where the content does not tell.
-        skip_invalid: Drop bad rows, counted by cause, and do not refuse them.
+        missing_outcome: What an empty outcome stands for, such as 0 after a left join.
+        dedupe: Keep the first row of each id or, with no id, of each set of identical rows.
+        skip_invalid: Drop bad rows, counted by cause. A verdict allows for what they might have earned.
         scheduler: A Dask client, or a scheduler's address, on which jobs then run.
         progress: Show a bar on long passes, in a terminal or a notebook.
     """
     if reward and loss:
         raise ReplayError("Give the outcome once: as --reward (higher is better) or as --loss (lower is better).")
+    if missing_outcome is not None:
+        missing_outcome = float(number_or_word("--missing-outcome", missing_outcome, ()))
     sources = tuple(open_sources(data, format))
     columns = list(sources[0].schema)
     given = {
         **{"action": action, "propensity": propensity, "reward": reward, "loss": loss, "context": context},
         **{"categorical": categorical, "actions": actions, "candidates": candidates, "weight": weight},
         **{"candidate_features": candidate_features, "action_features": action_features, "slot": slot, "time": time},
-        "continuous": continuous or None,
+        **{"id": id, "cluster": cluster, "continuous": continuous or None},
     }
     settled = {k: v for k, v in sources[0].options.items() if not (k in ("reward", "loss") and (reward or loss))}
     options: dict[str, Any] = settled | {name: value for name, value in given.items() if value is not None}
-    roles = _roles(options, columns)
+    roles = _with_usual_columns(_roles(options, columns), options, sources)
     _check_alike(sources, roles, given)
     side_table = options.get("action_features")
     declared = declared_actions(options.get("actions"), options.get("first_action"))
@@ -95,6 +115,8 @@ def scan(
         categorical=match_columns(options.get("categorical", ()), columns),
         selection=Selection.parse(where, since, until, roles, columns),
         skip_invalid=skip_invalid,
+        missing_outcome=missing_outcome,
+        dedupe=dedupe,
         scheduler=scheduler,
         progress=progress,
     )
@@ -145,15 +167,17 @@ def _files(data: Any) -> tuple[str, ...]:
 
 
 def _roles(options: Mapping[str, Any], columns: Collection[str]) -> Roles:
-    optional = ("weight", "candidates", "candidate_features", "time", "slot")
-    named = {role: find_column(options[role], columns) for role in optional if role in options}
+    optional = ("weight", "candidates", "candidate_features", "time", "slot", "id", "cluster")
+    given = [role for role in optional if options.get(role, NO_COLUMN) != NO_COLUMN]
+    named = {role: find_column(options[role], columns) for role in given}
     for role in ("action", "propensity", "reward", "loss"):
         if role in options:
             declared = role == "propensity" and options[role] in DECLARED_PROPENSITIES
             named[role] = options[role] if declared else find_column(options[role], columns)
     for either in (["action"], ["propensity"], ["reward", "loss"]):
         if not named.keys() & either:
-            column, role = conventional(either, [name for name in columns if name not in named.values()])
+            taken = [name for role, name in named.items() if role not in ("id", "cluster")]
+            column, role = conventional(either, [name for name in columns if name not in taken])
             named[role] = column
     if len(set(core := [named[role] for role in ("action", "propensity", "reward", "loss") if role in named])) < 3:
         raise ReplayError(f"The action, propensity and outcome must be three columns, not {', '.join(core)}.")
@@ -164,6 +188,26 @@ def _roles(options: Mapping[str, Any], columns: Collection[str]) -> Roles:
     if roles.candidate_features and not roles.candidates:
         raise ReplayError("--candidate-features needs --candidates, to say which action each entry describes.")
     return replace(roles, context=_context(options.get("context", ()), roles, columns))
+
+
+def _with_usual_columns(roles: Roles, options: Mapping[str, Any], sources: Sequence[Source]) -> Roles:
+    """An id or a cluster is safe to take unasked. A weight changes every figure, so the user must say."""
+    for role, column in ("id", roles.id), ("cluster", roles.cluster):
+        if column:
+            check_grouping(column, f"--{role}", roles)
+    schema, taken = sources[0].schema, {*roles.after_action, roles.candidates, roles.time, roles.slot}
+    spare = [name for name, held in schema.items() if name not in taken and not held.is_nested() and held != pl.Object]
+    is_settled = "weight" in options or "action" in sources[0].options
+    if not is_settled and (weight := usual_column("weight", set(spare) - set(split_names(options.get("context", ()))))):
+        raise ReplayError(
+            f"The log has a column {weight!r}. If it holds the events that each row stands for, as after"
+            f" down-sampling, say --weight {weight}: without it every figure would be wrong. If it is something else,"
+            " say --weight none."
+        )
+    unsaid = [role for role in ("id", "cluster") if role not in options and usual_column(role, spare)]
+    spare = [name for name in shared_columns(sources) if name in spare] if unsaid else []
+    found: dict[str, Any] = {role: usual_column(role, spare) for role in unsaid}
+    return replace(roles, **found)
 
 
 def _context(patterns: Names, roles: Roles, columns: Collection[str]) -> tuple[str, ...]:

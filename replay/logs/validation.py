@@ -30,6 +30,7 @@ class Fault:
     rows: Flags
     column: str
     must_be: str
+    role: str  # The column's name in a batch.
 
     @property
     def cause(self) -> str:
@@ -38,6 +39,8 @@ class Fault:
 
 def convert(raw: pl.Series, kind: Kind, dtype: pl.DataType | None = None) -> tuple[pl.Series, Flags | None]:
     """The column as that kind, and its bad rows if it has any. `dtype` is what a context column of text holds."""
+    if kind is Kind.CELL:
+        return _as_cells(raw, dtype or pl.String()), None
     if kind in RANGES:
         return _within(as_numbers(raw), *RANGES[kind])
     if kind is Kind.MEASURE or (kind is Kind.CONTEXT and dtype is not None and dtype != pl.String):
@@ -56,6 +59,24 @@ def convert(raw: pl.Series, kind: Kind, dtype: pl.DataType | None = None) -> tup
         raise ReplayError(f"Column {raw.name!r} holds {raw.dtype}, but each of its cells must be a single value.")
     values = to_time(raw) if kind is Kind.TIME else raw if raw.dtype.is_integer() else as_ids(raw)
     return values, values.is_null().to_numpy() if kind is not Kind.CATEGORY and values.has_nulls() else None
+
+
+def _as_cells(raw: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """In one type for every file of the log, so that equal cells compare equal."""
+    if raw.dtype.is_nested() or raw.dtype == pl.Binary:
+        return raw
+    if dtype in (pl.Date, pl.Datetime):
+        try:
+            return to_time(raw)
+        except ReplayError:
+            return to_time(raw.clear(len(raw)))
+    if dtype.is_integer():
+        return raw.cast(pl.Int64, strict=False, wrap_numerical=True)
+    if dtype == pl.Boolean:
+        return as_numbers(raw).cast(pl.Boolean)
+    if dtype.is_numeric():
+        return as_numbers(raw).cast(pl.Float32 if dtype == pl.Float32 else pl.Float64).fill_nan(None)
+    return raw.cast(pl.String)
 
 
 def _unread(values: pl.Series, raw: pl.Series) -> Flags | None:

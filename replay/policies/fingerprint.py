@@ -75,17 +75,17 @@ def _is_plain(values: pl.Series) -> bool:
     return not values.dtype.is_nested() and not values.dtype.is_temporal()
 
 
+def context_hashes(batch: Batch, columns: dict[str, str], *first: pl.Series) -> Ints:
+    hashes: Ints = np.zeros(len(batch), np.uint64)
+    for values in *first, *(batch.column(name, Kind[kind]) for name, kind in columns.items()):
+        hashes = hashes * np.uint64(0x100000001B3) + _tokens(values)
+    return mixed(hashes)
+
+
 def _hashes(batch: Batch, columns: dict[str, str], window: int) -> Ints:
     """The outcome is left out, since it may be coded in many ways."""
-    hashes: Ints = np.zeros(len(batch), np.uint64)
-    labels = [batch.column(name, Kind[kind]) for name, kind in columns.items()]
-    for values in (
-        batch.action if batch.action.dtype.is_float() else batch.action.cast(pl.String),
-        batch.frame["propensity"],
-        *labels,
-    ):
-        hashes = hashes * np.uint64(0x100000001B3) + _tokens(values)
-    hashes, width = mixed(hashes), 1
+    action = batch.action if batch.action.dtype.is_float() else batch.action.cast(pl.String)
+    hashes, width = context_hashes(batch, columns, action, batch.frame["propensity"]), 1
     while width < window:
         hashes, width = mixed(hashes[:-width] * np.uint64(3) + hashes[width:]), 2 * width
     return hashes

@@ -16,10 +16,13 @@ from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.policies.base import Policy
+from replay.policies.counts import ActionCounts
 from replay.policies.fingerprint import Fingerprint, any_in
 from replay.report.document import Document, Printable
 from replay.writing.files import PathName
 
+RECENT_COUNTS = 4  # Each costs a pass, so those of a policy's last few training logs are kept.
+MISTAKEN = 1e-3  # The chance that another log's counts pass for one of them.
 OWN_ROWS = "It was trained on rows of this log, which flatter it. Evaluate it on later rows."
 
 
@@ -37,6 +40,7 @@ class Provenance:
     leaks: list[str] = field(default_factory=list)
     fingerprints: list[Fingerprint] = field(default_factory=list)
     holdout: dict[str, Any] | None = None  # As `evaluate --json` gives it.
+    counts: list[ActionCounts] = field(default_factory=list)  # For training rows that are much alike.
 
     @classmethod
     def of(
@@ -48,7 +52,12 @@ class Provenance:
         if earlier is None:
             return history
         past = earlier.history
-        return replace(history, rows=past.rows + rows, leaks=past.leaks, fingerprints=[*past.fingerprints, fingerprint])
+        fingerprints, counts = [*past.fingerprints, fingerprint], past.counts[1 - RECENT_COUNTS :]
+        return replace(history, rows=past.rows + rows, leaks=past.leaks, fingerprints=fingerprints, counts=counts)
+
+    def has_rows_of(self, log: Log) -> bool:
+        recent = [] if log.roles.continuous else self.counts
+        return any_in(self.fingerprints, log) or any(each.is_in(log, MISTAKEN / len(recent)) for each in recent)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +96,7 @@ class LearnedPolicy(Policy, Printable):
             )
 
     def doubts(self, log: Log) -> list[str]:
-        own = [OWN_ROWS] * any_in(self.history.fingerprints, log)
+        own = [OWN_ROWS] * self.history.has_rows_of(log)
         return list(dict.fromkeys([*self.core.doubts(log), *self.history.leaks, *own]))
 
     def predict_proba(self, contexts: Any, **options: Any) -> Floats:
@@ -123,7 +132,7 @@ class LearnedPolicy(Policy, Printable):
 
     def to_dict(self) -> dict[str, Any]:
         """What `replay show --json` prints."""
-        facts = {name: value for name, value in vars(self.history).items() if name != "fingerprints"}
+        facts = {name: value for name, value in vars(self.history).items() if name not in ("fingerprints", "counts")}
         actions = None if self.actions is None else self.actions.to_list()
         return facts | {"explore": self.explore, "actions": actions, "candidates": self.candidates}
 

@@ -43,6 +43,7 @@ TYPES = {
         "learners.protocol": "Problem",
         "agents.observer": "ActionObserver AdviceObserver CellObserver FeatureObserver",
         "policies.adapters": "Classifier",
+        "policies.counts": "ActionCounts",
         "policies.fingerprint": "Fingerprint",
         "policies.fixed": "Always Choice LoggedProbability Scores Uniform",
         "policies.learned": "Provenance LearnedPolicy",

@@ -21,7 +21,7 @@ from replay.policies.learned import LearnedPolicy
 from replay.policies.packing import Packer, Unpacker
 from replay.writing.files import PathName, written_whole
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "policy.json"
 MAX_BYTES = 4 << 30  # Unpacked.
 LIBRARIES = ("bandit-replay", "numpy", "polars", "scikit-learn")

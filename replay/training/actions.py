@@ -17,9 +17,11 @@ from replay.learners.protocol import Problem, Tally
 from replay.logs.log import Log
 from replay.logs.needs import NOTHING, Needs
 from replay.logs.values import sorted_ids
+from replay.policies.counts import ActionCounts
 from replay.policies.learned import LearnedPolicy, Provenance
 from replay.training import entry
 from replay.training.replaying import Run, replay
+from replay.training.split import Split
 from replay.training.survey import Survey
 
 BASELINE_ROWS = 10_000
@@ -40,10 +42,11 @@ class ActionRun(Run):
         needs = Needs.union(each.needs for each in (*observers.values(), pool) if each)
         survey = Survey.of(log, needs, sorted({first, *stops[1:]}), problem.seed)
         keep = _keep(log, problem.mode)
+        kept = log.density * (keep * log.census.events / log.census.rows if keep else 1)
         problem = replace(
             problem,
             actions=log.census.most_candidates or len(log.actions),
-            horizon=max(round((rows - stops[0]) * (keep * log.census.events / log.census.rows if keep else 1)), 1),
+            horizon=max(round((rows - stops[0]) * kept), 1),
             usual_loss=survey.usual_loss(first),
         )
         run = cls(log, entry.started(learners, observers, pool, problem), rows, pool, survey, problem.seed)
@@ -80,12 +83,15 @@ class ActionRun(Run):
                 # Rows without a click have nothing to teach, and must not replace what was learned before.
                 observer.experts = self.pool.fit(sample, self.seed)
 
-    def policy(self, explore: float, earlier: LearnedPolicy | None) -> LearnedPolicy:
+    def policy(self, split: Split, explore: float, earlier: LearnedPolicy | None) -> LearnedPolicy:
         log, winner, sample = self.log, self.winner, self.survey.sample
         needs = winner.agent.observer.needs
         inputs = {name: sample.column(name, kind) for name, kind in needs.inputs}
-        leaks = [leak.reason for leak in find_leaks(sample, pl.DataFrame(inputs))] if inputs else []
-        history = Provenance.of(winner.learner, log, self.rows, needs, [self.survey.stretches], earlier)
+        leaks = [leak.reason for leak in find_leaks(sample, pl.DataFrame(inputs), log.cluster_key)] if inputs else []
+        history = Provenance.of(winner.learner, log, split.rows, needs, [self.survey.stretches], earlier)
+        if (fingerprint := history.fingerprints[-1]).window > 1:
+            counts = ActionCounts.of(sample, fingerprint.columns, log.between(0, self.rows), split.whole)
+            history = replace(history, counts=[*history.counts, counts])
         history = replace(history, leaks=list(dict.fromkeys([*history.leaks, *leaks])))
         if self.pool and winner.is_advised:
             weights = dict(zip(self.pool.names, winner.weights, strict=True))

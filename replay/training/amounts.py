@@ -18,6 +18,7 @@ from replay.policies.continuous import Smoothed, logged_span
 from replay.policies.fingerprint import Fingerprint
 from replay.policies.learned import LearnedPolicy, Provenance
 from replay.training.replaying import Entrant, Run
+from replay.training.split import Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +45,11 @@ class AmountRun(Run):
             entrants.append(Entrant(name, learner.name, tuned, tally, 0.0 - training.census.total_reward))
         return cls(log, entrants, rows)
 
-    def policy(self, explore: float, earlier: LearnedPolicy | None) -> LearnedPolicy:
+    def policy(self, split: Split, explore: float, earlier: LearnedPolicy | None) -> LearnedPolicy:
         if explore:
             raise ReplayError("A continuous policy explores within its bandwidth already. Leave out --explore.")
         runs = self.log.between(0, self.rows).map(lambda batch: Fingerprint.stretches(batch, self.rows))
-        history = Provenance.of(self.winner.learner, self.log, self.rows, NOTHING, list(runs), earlier)
+        history = Provenance.of(self.winner.learner, self.log, split.rows, NOTHING, list(runs), earlier)
         return LearnedPolicy(self.winner.agent, 0.0, None, None, history, pl.DataFrame({"position": [0]}))
 
 

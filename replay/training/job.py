@@ -6,8 +6,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
+from replay.checks.diagnosis import Diagnosis
+from replay.checks.inspection import Inspector
+from replay.checks.views import Inspected
 from replay.errors import ReplayError
-from replay.evaluation import evaluate, options
+from replay.evaluation import options
+from replay.evaluation.job import judge
 from replay.learners.protocol import MODES, Problem
 from replay.logs.log import Log
 from replay.logs.order import check_time_order
@@ -18,6 +22,7 @@ from replay.training.amounts import AmountRun
 from replay.training.entry import chosen_learners
 from replay.training.replaying import Run
 from replay.training.result import Training
+from replay.training.split import Split
 
 TRAINED = "the trained policy"
 
@@ -38,7 +43,7 @@ def train(
     cluster: str | None = None,
     seed: int = 0,
 ) -> Training:
-    """Learn a policy by replaying the log, then judge it, frozen, on the last rows.
+    """Learn a policy by replaying the log, then judge it, frozen, on rows that were held out.
 
     Args:
         log: From `replay.scan`.
@@ -47,14 +52,15 @@ def train(
         rate: A number, "theory", "doubling", "anytime" or "adaptive"; or a list of them to compare.
         baseline: What is subtracted from each loss: a number, or "auto".
         mode: "ips" learns from every row. "rejection" shows how the learner would have done live.
-        holdout: The share of rows, at the end, that is kept for the verdict.
+        holdout: The share of rows that is kept for the verdict: the last, or those of a random share of the users.
         explore: The share of traffic that the policy spreads evenly, so that its own log can be used in turn.
         resume: A policy, or its file, to carry on from. `trust` is as in `replay.load`.
         confidence, cluster: As in `evaluate`, for the held-out rows.
         seed: For samples, fitted models and rejection.
     """
     _check(log, mode, holdout, explore)
-    options.check_interval(confidence, "beta", options.grouping(log, cluster, "--cluster"))
+    options.check_interval(confidence, "beta", cluster)
+    log = options.clustered(log, cluster)
     earlier = _earlier(loaded(resume, trust), log, learner=learner, rate=rate, baseline=baseline, mode=mode)
     learners = chosen_learners(learner or ("fkm" if log.roles.continuous else "exp4"), rate, baseline)
     check_time_order(log)
@@ -62,7 +68,9 @@ def train(
         from replay.experts.propensity import with_propensities
 
         log = with_propensities(log, seed=seed)
-    rows, problem = _training_rows(log, holdout), Problem(mode=mode or "ips", seed=seed)
+    checked = _checked(log, seed) if holdout else None
+    split, problem = Split.of(log, holdout, checked, seed), Problem(mode=mode or "ips", seed=seed)
+    log, rows = split.learned, split.stop
     run: Run
     if log.roles.continuous:
         if experts is not None:
@@ -72,12 +80,12 @@ def train(
         run = ActionRun.resume(earlier, experts or getattr(learner, "experts", None), log, rows, seed)
     else:
         run = ActionRun.start(learners, experts, log, rows, problem)
-    policy = run.policy((earlier.explore if earlier else 0.0) if explore is None else explore, earlier)
+    policy = run.policy(split, (earlier.explore if earlier else 0.0) if explore is None else explore, earlier)
     held_out = None
-    if holdout:
-        held_out = evaluate(log.between(run.rows, None), {TRAINED: policy}, confidence=confidence, cluster=cluster)
+    if split.held_out:
+        held_out = judge(split.held_out, {TRAINED: policy}, confidence, whole=checked)
         policy = replace(policy, history=replace(policy.history, holdout=held_out.to_dict()))
-    return Training.of(run, policy, held_out)
+    return Training.of(split, run, policy, held_out)
 
 
 def _check(log: Log, mode: str | None, holdout: float, explore: float | None) -> None:
@@ -118,9 +126,8 @@ def _same(given: Any, own: Any) -> bool:
         return bool(given == own)
 
 
-def _training_rows(log: Log, holdout: float) -> int:
-    total = log.census.rows
-    rows = total - round(holdout * total)
-    if not rows or (holdout and rows == total):
-        raise ReplayError(f"{total:,} rows are too few to split by --holdout {holdout}. Use a longer log.")
-    return rows
+def _checked(log: Log, seed: int) -> tuple[Inspector, Diagnosis]:
+    """The whole log shows a fault more clearly than the held-out rows alone."""
+    inspector = Inspector.of(log, seed=seed)
+    inspection, tally = log.fold(inspector, inspector.needs)
+    return inspector, Diagnosis.of(Inspected(log, inspection), tally)

@@ -15,6 +15,7 @@ from replay.logs.batch import Batch
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.policies.learned import LearnedPolicy
+from replay.training.split import Split
 
 CURVE_POINTS = 100
 
@@ -69,7 +70,7 @@ class Run(ABC):
         return []
 
     @abstractmethod
-    def policy(self, explore: float, earlier: LearnedPolicy | None) -> LearnedPolicy:
+    def policy(self, split: Split, explore: float, earlier: LearnedPolicy | None) -> LearnedPolicy:
         """The winner, frozen."""
 
 

@@ -9,13 +9,14 @@ import polars as pl
 
 from replay.evaluation.result import Evaluation
 from replay.learners.protocol import Tally
-from replay.logs.reader import Tally as Read
+from replay.logs.tally import Tally as Read
 from replay.policies.learned import LearnedPolicy
 from replay.report.document import Document
 from replay.report.result import Result
 from replay.report.views.log import source_of
 from replay.report.views.training import describe_training
 from replay.training.replaying import Entrant, Run
+from replay.training.split import Split
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,8 @@ class Training(Result):
     source: list[tuple[str, str]]
 
     @classmethod
-    def of(cls, run: Run, policy: LearnedPolicy, holdout: Evaluation | None) -> Training:
-        log, entrants, winner = run.log, run.entrants, run.winner
+    def of(cls, split: Split, run: Run, policy: LearnedPolicy, holdout: Evaluation | None) -> Training:
+        log, entrants, winner = split.whole, run.entrants, run.winner
         sign, census = -1.0 if log.roles.higher_is_better else 1.0, log.census
 
         def summary(entrant: Entrant, tally: Tally, logged: float) -> Replay:
@@ -80,7 +81,8 @@ class Training(Result):
         learners = [summary(each, each.tally, each.logged_loss) for each in entrants]
         is_rate = set(census.rewards) <= {0.0, -sign}
         frame, best = pl.DataFrame(curve, infer_schema_length=None), learners[entrants.index(winner)]
-        return cls(policy, census.rows, run.rows, best, learners, holdout, frame, is_rate, log.tally, source_of(log))
+        source = source_of(log) + [("held out", split.description)] * bool(holdout)
+        return cls(policy, census.rows, split.rows, best, learners, holdout, frame, is_rate, log.tally, source)
 
     @property
     def weights(self) -> dict[str, float]:

@@ -10,7 +10,7 @@ import polars as pl
 from replay.experts.columns import commonest
 from replay.logs.batch import Batch
 from replay.logs.log import Log
-from replay.logs.needs import Kind, Needs
+from replay.logs.needs import NOTHING, Kind, Needs
 from replay.logs.sample import Sampler
 from replay.policies.fingerprint import Fingerprint
 
@@ -27,6 +27,7 @@ class Survey:
     @classmethod
     def of(cls, log: Log, needs: Needs, stops: list[int], seed: int) -> Survey:
         """`stops` ends with the number of training rows."""
+        needs |= log.cluster_key.needs if log.cluster_key else NOTHING
         sizes = [*[EARLY_SAMPLE_ROWS] * (len(stops) - 1), SAMPLE_ROWS]
         samplers = {stop: Sampler.for_log(log, needs, size, seed) for stop, size in zip(stops, sizes, strict=True)}
 

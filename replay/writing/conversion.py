@@ -16,9 +16,9 @@ from replay.logs.batch import Batch
 from replay.logs.formats import stored_options
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
-from replay.logs.reader import Tally
-from replay.logs.roles import find_column
+from replay.logs.roles import NO_COLUMN, OPTIONAL_CONVENTIONS, find_column
 from replay.logs.scan import scan
+from replay.logs.tally import Tally
 from replay.logs.values import as_ids, as_numbers, type_of_text
 from replay.writing.files import PathName, check_output
 from replay.writing.frames import write_frames
@@ -48,14 +48,15 @@ def convert(log: Any, path: PathName, **options: Any) -> Tally:
     kinds |= {name: Kind.MEASURE for name in loose if found[name].is_numeric()}
     columns = {name: (kinds[name], dtype or found[name]) for name, dtype in stored.items()}
     table = _Table(_role_columns(log), log.roles.higher_is_better, columns)
-    tally = Tally()
+    tally, metadata = Tally(), stored_options.pack(_options(log), log.action_features)
 
     def frames() -> Iterator[pl.DataFrame]:
         yield from log.map(table, Needs(frozenset(kinds.items())), tally)
         if not tally.rows:
             raise log.empty(tally)
+        metadata.update(stored_options.pack_left_out(tally + log.left_out_before))  # It is written last.
 
-    write_frames(frames(), path, log.paths, stored_options.pack(_options(log), log.action_features))
+    write_frames(frames(), path, log.paths, metadata)
     return tally
 
 
@@ -166,6 +167,7 @@ def _options(log: Log) -> dict[str, Any]:
     return {
         **roles,
         **outcome,
+        **{role: roles[role] or NO_COLUMN for role in OPTIONAL_CONVENTIONS},
         "categorical": log.categorical,
         "actions": declared.to_list() if isinstance(declared, pl.Series) else declared,
         "first_action": log.sources[0].options.get("first_action"),

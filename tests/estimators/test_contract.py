@@ -10,12 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from replay.estimators.betting import Bounds
+from replay.estimators.covariance import Buckets
 from replay.estimators.evidence import Evidence, Request
 from replay.estimators.family import ESTIMATORS, Predictions
 from replay.estimators.intervals import spanning
 from replay.estimators.moments import Rewards
 from replay.estimators.outcomes import Outcomes
-from replay.estimators.verdict import Judge
+from replay.estimators.unaccounted import Account
+from replay.estimators.verdict import Judge, Rival
 
 METHODS = ["plain", "weighted", "clustered", "rival", "model", "clustered model", "anytime", "weighted anytime"]
 OUTCOMES = {
@@ -41,12 +43,12 @@ def judged(method, outcome, seed, cuts=(), scale=1.0, shift=0.0, rows=3000):
         extras = {
             "rival": theirs[part] if method == "rival" else None,
             "model": Predictions(predicted[part], predicted[part]) if "model" in method else None,
-            "buckets": buckets[part] if "clustered" in method else None,
+            "buckets": Buckets(buckets[part], 500) if "clustered" in method else None,
         }
         evidence = [Evidence.of(each[part], batch, request, **extras) for each in (weights, theirs)]
         parts.append(pickle.loads(pickle.dumps((Outcomes.of(batch), *evidence))))
     outcomes, ours, rival = (reduce(add, column) for column in zip(*parts, strict=True))
-    return Judge(outcomes, request, rival=rival if method == "rival" else None)(ours)
+    return Judge(outcomes, request, rival=Rival("the rival", rival, Account()) if method == "rival" else None)(ours)
 
 
 def figures(found):
@@ -94,7 +96,9 @@ def test_any_rows_give_finite_ordered_limits(rows, alpha, clustered):
     weights, rewards = np.array(rows, float).T
     batch = Rewards.of(rewards)
     outcomes = spanning(Outcomes.of(batch), min(rewards[0], -1), max(rewards[0], 1))
-    evidence = Evidence.of(weights, batch, Request(), buckets=np.arange(len(rows)) // 2 if clustered else None)
+    evidence = Evidence.of(
+        weights, batch, Request(), buckets=Buckets(np.arange(len(rows)) // 2, 64) if clustered else None
+    )
     found = Judge(outcomes, Request(), alpha)(evidence)
     assert np.isfinite(figures(found)).all()
     assert outcomes.lowest <= found.low <= found.value <= found.high <= outcomes.highest

@@ -27,7 +27,7 @@ def judged(table, request=Request()):  # noqa: B008
 
 def with_whole_phantom(table):
     outcomes, evidence = gather(table)
-    found = Beta(outcomes, 0.05).value(evidence.sums.weights, evidence.sums.typical_weight, 0.0)
+    found = Beta(outcomes, 0.05).value(evidence.sums.weights, evidence.sums.typical_weight)
     return found.low, found.high
 
 

@@ -33,7 +33,7 @@ def test_coverage_is_above_the_floor(regime):
 
 def test_the_floor_catches_an_interval_that_ignores_clusters():
     regime, rng = SLICE[5], np.random.default_rng(0)
-    policies = [judged(regime, rng) for _ in range(100)]
+    policies = [judged(regime, rng, cluster="none") for _ in range(100)]
     covered = sum(policy.low <= regime.value <= policy.high for policy in policies)
     assert binom.cdf(covered, 100, intervals.COVERAGE_FLOOR) < 0.005
 

@@ -48,7 +48,9 @@ def test_more_policies_widen_the_lift_but_not_the_value(two_arms):
 def test_rows_logged_four_times_gain_nothing_once_clustered(two_arms):
     once = two_arms.with_row_index("user")
     repeated = pl.concat([once] * 4)
-    assert width(one(repeated).lift) == pytest.approx(width(one(once).lift) / 2, rel=0.1)
+    assert one(repeated).verdict == "not enough data"
+    repeated = repeated.with_row_index("visit").sample(fraction=1, shuffle=True, seed=0)
+    assert width(one(repeated, cluster="none").lift) == pytest.approx(width(one(once).lift) / 2, rel=0.1)
     clustered = one(repeated, cluster="user")
     assert width(clustered) == pytest.approx(width(one(once)), rel=0.1)
     assert width(clustered.lift) == pytest.approx(width(one(once).lift), rel=0.1)

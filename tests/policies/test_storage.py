@@ -57,8 +57,8 @@ def test_changed_answers_are_caught_on_load(saved):
 
 
 def test_a_later_format_is_named(saved):
-    with pytest.raises(ReplayError, match="format 2"):
-        replay.load(rewritten(saved, lambda manifest: manifest.update(format=2)))
+    with pytest.raises(ReplayError, match="format 3"):
+        replay.load(rewritten(saved, lambda manifest: manifest.update(format=3)))
 
 
 def test_only_known_types_are_built(saved, tmp_path):

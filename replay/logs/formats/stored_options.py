@@ -5,16 +5,18 @@ from __future__ import annotations
 import base64
 import json
 from collections.abc import Mapping
+from dataclasses import astuple
 from typing import Any
 
 import polars as pl
 
 from replay.errors import ReplayError
+from replay.logs.tally import LeftOut, Tally
 
-_OPTIONS, _SIDE_TABLE = "replay.options", "replay.action_features"
+_OPTIONS, _SIDE_TABLE, _LEFT_OUT = "replay.options", "replay.action_features", "replay.left_out"
 _COLUMNS = ("action", "propensity", "reward", "loss", "weight", "candidates", "candidate_features", "time", "slot")
 _TYPES = {
-    **dict.fromkeys(_COLUMNS, str),
+    **dict.fromkeys((*_COLUMNS, "id", "cluster"), str),
     **{"context": list, "categorical": list, "actions": (list, int), "first_action": int, "continuous": bool},
 }
 
@@ -28,6 +30,11 @@ def pack(options: Mapping[str, Any], action_features: pl.DataFrame | None) -> di
     return metadata
 
 
+def pack_left_out(tally: Tally) -> dict[str, str]:
+    """Rows that were left out of the file, so that a verdict on it can still allow for them."""
+    return {_LEFT_OUT: json.dumps([astuple(tally.lost), astuple(tally.filtered)])}
+
+
 def unpack(source: str, metadata: Mapping[str, str]) -> dict[str, Any]:
     """The side table is stored whole: a file never names another file for us to open."""
     try:
@@ -38,6 +45,9 @@ def unpack(source: str, metadata: Mapping[str, str]) -> dict[str, Any]:
                 raise TypeError(name)
         if _SIDE_TABLE in metadata:
             options["action_features"] = pl.read_ipc(base64.b64decode(metadata[_SIDE_TABLE]))
+        if _LEFT_OUT in metadata:
+            lost, filtered = (LeftOut(int(n), float(k), float(r)) for n, k, r in json.loads(metadata[_LEFT_OUT]))
+            options["left_out"] = Tally(lost=lost, filtered=filtered)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise ReplayError(
             f"{source} holds log options that are damaged or from a later version. Convert it again."

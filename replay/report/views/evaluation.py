@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 def describe_evaluation(result: Evaluation) -> Document:
     view = _View(result)
     answer: list[Table | Notes] = [view.verdicts(), view.reasons(), view.outlooks(), view.caveats(), view.segments()]
-    settings = {"cluster": result.settings.cluster, "reward model": result.settings.reward_model}
+    settings = {"reward model": result.settings.reward_model}
     return Document(
         "Evaluation",
         view.headline() + " (Propensities were estimated.)" * (result.settings.propensities == "estimated"),
@@ -28,6 +29,14 @@ def describe_evaluation(result: Evaluation) -> Document:
         view.tone,
         [*result.source, ("rows", f"{result.rows:,}"), *((name, text) for name, text in settings.items() if text)],
     )
+
+
+def _shared(sentences: Iterable[tuple[str, str]]) -> list[str]:
+    """Each sentence once, after the policies that it is about."""
+    names: dict[str, list[str]] = {}
+    for name, sentence in sentences:
+        names.setdefault(sentence, []).append(name)
+    return [f"{listed(who, 4)}: {sentence}" for sentence, who in names.items()]
 
 
 @dataclass(frozen=True)
@@ -104,11 +113,8 @@ class _View:
         return Table("", self._header("policy"), rows, "lrrrl", caption)
 
     def reasons(self) -> Notes:
-        names: dict[str, list[str]] = {}
-        for policy in self.contenders:
-            for reason in policy.reasons:
-                names.setdefault(reason, []).append(policy.name)
-        return Notes("Why there is no verdict", [f"{listed(who, 4)}: {reason}" for reason, who in names.items()])
+        reasons = ((policy.name, reason) for policy in self.contenders for reason in policy.reasons)
+        return Notes("Why there is no verdict", _shared(reasons))
 
     def outlooks(self) -> Notes:
         size, items = self.figures.size, []
@@ -158,11 +164,14 @@ class _View:
         return Table(f"By {result.settings.by}", self._header("segment"), rows, "lrrrl", caption)
 
     def caveats(self) -> Notes:
-        items = list(self.result.notes)
-        for policy in self.result.policies:
-            if policy.unsupported >= 0.001:
-                share = f"{policy.unsupported:.1%} of its traffic"
-                items.append(f"{policy.name}: the log cannot speak for {share}, which goes to actions never shown.")
+        result = self.result
+        items = _shared((each.name, each.assumes) for each in result.policies if each.assumes)
+        allowances = ((each.name, reason) for each in result.policies for reason in each.allowances)
+        items += _shared((name, f"The intervals allow for this: {reason}") for name, reason in allowances)
+        items += result.notes
+        if cluster := result.settings.cluster:
+            items.append(f"Rows that share a {cluster} are taken to depend on each other.")
+        for policy in result.policies:
             if policy.rough and policy.verdict in ("better", "worse"):
                 items.append(f"{policy.name}: the verdict rests on few outcomes, so the size of the lift is rough.")
         return Notes("Keep in mind", items)

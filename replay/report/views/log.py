@@ -9,7 +9,7 @@ from replay.report.document import Document, Notes, Table
 
 if TYPE_CHECKING:
     from replay.logs.log import Log
-    from replay.logs.reader import Tally
+    from replay.logs.tally import Tally
 
 DECLARED = {"uniform": "declared uniform", "estimate": "estimated from the context"}
 
@@ -24,6 +24,10 @@ def source_of(log: Log) -> list[tuple[str, str]]:
         "reward" if roles.higher_is_better else "loss": roles.outcome,
         "context": listed(roles.context, most=6),
         "weight": roles.weight,
+        "id": roles.id,
+        "cluster": roles.cluster,
+        "missing outcome": log.missing_outcome,
+        "dedupe": (log.dedupe and f"the first row of each {roles.id or 'set of identical rows'}") or None,
         "candidates": roles.candidates,
         "where": selection.where,
         "since": selection.since,

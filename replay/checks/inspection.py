@@ -1,0 +1,233 @@
+"""What each batch adds to the checks of a log."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from replay.arrays import Floats, Ints
+from replay.checks.axis import PARTS, Axis
+from replay.checks.draws import AmountRanges, Draws
+from replay.checks.order import Order
+from replay.checks.rounding import VALUES, Written, may_be_rounded
+from replay.checks.sketch import Sketch
+from replay.checks.table import Cells, Table, Weighting
+from replay.estimators.moments import Rewards
+from replay.estimators.outcomes import Outcomes
+from replay.estimators.sums import Additive
+from replay.logs.batch import Batch
+from replay.logs.keys import Key
+from replay.logs.log import Log, shared_columns
+from replay.logs.needs import NOTHING, Kind, Needs
+from replay.logs.sample import draw_sample
+
+GROUPS = 64  # Within a part of the log, more actions than this are tested in groups.
+MAX_SEGMENTS = 500
+MAX_COLUMNS = 100  # Of the context, the first so many are checked.
+CLUSTER_BUCKETS = 256
+CERTAIN = 1 - 1e-9
+FLOOR = 1 / 256  # Capping can only lower a sum, and keeps one huge weight from hiding an excess in all the others.
+ALONG, ACTIONS, CLUSTERS = "along", "actions", "clusters"
+
+
+@dataclass(frozen=True)
+class Largest:
+    """Maxima, which merge."""
+
+    inverse: float  # Of the propensity, over the number of any candidates.
+    chance: float  # Below 1.
+    events: float
+    candidates: int
+
+    def __add__(self, other: Largest) -> Largest:
+        return Largest(**{name: max(own, getattr(other, name)) for name, own in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class Target:
+    """A policy's probabilities of the logged actions."""
+
+    total: float
+    distance: float  # The most by which one differs from the propensity.
+    is_column: bool
+    written: Written
+
+    def __add__(self, other: Target) -> Target:
+        distance = max(self.distance, other.distance)
+        return Target(self.total + other.total, distance, self.is_column, self.written + other.written)
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection(Additive):
+    outcomes: Outcomes
+    tables: dict[str, Table]  # Along the log, by action, and by bucket of clusters.
+    columns: dict[str, Table]
+    order: Order
+    largest: Largest
+    total_propensity: float
+    propensities: Written
+    targets: dict[str, Target]
+    ids: Sketch | None
+
+    @property
+    def all_tables(self) -> list[Table]:
+        return [*self.tables.values(), *self.columns.values()]
+
+    def with_policies(self, judged: Inspection) -> Inspection:
+        """This inspection of a whole log, with the policies' weights on the rows that judge them."""
+
+        def joined(ours: dict[str, Table], theirs: dict[str, Table]) -> dict[str, Table]:
+            return {name: table.with_policies(theirs[name]) for name, table in ours.items()}
+
+        return replace(self, tables=joined(self.tables, judged.tables), columns=joined(self.columns, judged.columns))
+
+
+@dataclass(frozen=True)
+class Inspector:
+    """It holds no rows, so that it can run on any worker."""
+
+    columns: dict[str, Kind]
+    id: Key | None
+    cluster: Key | None
+    ranges: AmountRanges | None
+    is_written: bool  # The propensities are a column.
+    has_candidates: bool
+
+    @classmethod
+    def of(cls, log: Log, by: Iterable[str] = (), seed: int = 0, inputs: Iterable[str] = ()) -> Inspector:
+        """`inputs` are the columns that policies read, which must have been known beforehand as the context was."""
+        roles, schema = log.roles, log.sources[0].schema
+        known = dict.fromkeys([roles.time, *roles.context, *map(log.column, inputs)])
+        named = [name for name in known if name and name not in (roles.id, roles.cluster, *roles.after_action)]
+        shared = set(shared_columns(log.sources)) if named else set()
+        plain = [name for name in named if name in shared and not _is_opaque(schema[name])]
+        segments = dict.fromkeys(filter(None, (*by, roles.slot)), Kind.CATEGORY)
+        amounts = draw_sample(log, NOTHING, seed=seed).action.to_numpy() if roles.continuous else None
+        return cls(
+            dict.fromkeys(plain[:MAX_COLUMNS], Kind.CELL) | segments,
+            None if log.dedupe else log.id_key,
+            log.cluster_key,
+            None if amounts is None else AmountRanges.of(amounts),
+            roles.propensity_column is not None,
+            bool(roles.candidates),
+        )
+
+    @property
+    def needs(self) -> Needs:
+        keys = (key.needs for key in (self.id, self.cluster) if key)
+        return Needs.union([Needs(frozenset(self.columns.items()), self.has_candidates), *keys])
+
+    def __call__(self, batch: Batch) -> Inspection:
+        return Sheet(self, batch, Rewards.of(batch.reward, batch.weight)).inspection()
+
+
+def _is_opaque(dtype: pl.DataType) -> bool:
+    return dtype.is_nested() or dtype in (pl.Object, pl.Binary)
+
+
+class Sheet:
+    """One batch's tables, to which policies are added one at a time."""
+
+    def __init__(self, inspector: Inspector, batch: Batch, rewards: Rewards) -> None:
+        self.inspector, self.batch, self.rewards = inspector, batch, rewards
+        self.draws = draws = Draws.of(batch, inspector.ranges)
+        grouped = _in_groups(draws)
+        self.tables = {ALONG: Cells(*Axis.of_rows(batch.position), rewards, grouped)}
+        if grouped.actions.shift:
+            self.tables[ACTIONS] = Cells(Axis.whole(), np.zeros(len(batch), np.intp), rewards, draws)
+        if inspector.cluster:
+            buckets = Axis.of_keys("label", inspector.cluster.hashes(batch) >> np.uint64(56), CLUSTER_BUCKETS)
+            self.tables[CLUSTERS] = Cells(*buckets, rewards, grouped)
+        self.columns = {
+            name: Cells(*_parts(batch.column(name, kind), kind), rewards, grouped)
+            for name, kind in inspector.columns.items()
+        }
+        self.propensities = self._by_value(batch.propensity) if inspector.is_written else None
+        self.targets: dict[str, Target] = {}
+        self.largest = self._add_logger()
+
+    def add(self, name: str, target: Floats, weights: Floats, is_column: bool) -> None:
+        """A policy's probabilities of the logged actions, and its weights."""
+        weighed, written = self.rewards.weigh(weights), self._by_value(target) if is_column else None
+        self._add(name, weighed, *filter(None, [written]))
+        propensity = self.batch.propensity
+        is_near = np.abs(target[:64] - propensity[:64]).max() < 0.01
+        distance = float(np.abs(target - propensity).max()) if is_near else 1.0
+        self.targets[name] = Target(float(self.rewards.weigh(target).sum()), distance, is_column, _written(written))
+
+    def inspection(self, outcomes: Outcomes | None = None) -> Inspection:
+        """`outcomes` spares working them out again."""
+        batch, draws, key = self.batch, self.draws, self.inspector.id
+        tables = {name: cells.table() for name, cells in self.tables.items()}
+        ids = None
+        if key:
+            shown = draws.actions.keys[draws.shown]
+            ids = Sketch.of(key.hashes(batch), action=shown, reward=batch.reward, position=batch.position)
+        return Inspection(
+            outcomes or Outcomes.of(self.rewards),
+            {ACTIONS: tables[ALONG].pooled(draws.actions)} | tables,
+            {name: cells.table() for name, cells in self.columns.items()},
+            Order.of(batch, draws),
+            self.largest,
+            float(self.rewards.weigh(batch.propensity).sum()),
+            _written(self.propensities),
+            self.targets,
+            ids,
+        )
+
+    def _add_logger(self) -> Largest:
+        chance, choices, events = self.draws.chance, self.draws.choices, self.batch.weight
+        least, most, drawn = float(chance.min()), float(chance.max()), events
+        if most >= CERTAIN and not self.inspector.ranges:  # A density may exceed 1.
+            drawn, most = self.batch.events * (chance < CERTAIN), float(chance.max(initial=0, where=chance < CERTAIN))
+        shares = 1.0 if drawn is None else drawn
+        shares = shares if choices is None else shares / choices
+        self._add(Weighting.ROWS, None)
+        self._add_unless_same(Weighting.LOGGED, events, Weighting.ROWS if events is None else None)
+        self._add_unless_same(Weighting.DRAWN, drawn, Weighting.LOGGED if drawn is events else None)
+        self._add(Weighting.INVERSE, shares / chance)
+        capped = shares / chance.clip(FLOOR) if least < FLOOR else None
+        self._add_unless_same(Weighting.CAPPED, capped, Weighting.INVERSE if capped is None else None)
+        if choices is None:
+            return Largest(1 / least, most, 1.0 if events is None else float(events.max()), 0)
+        for cells in *self.tables.values(), *self.columns.values():
+            cells.add_offers(np.asarray(shares))
+        return Largest(float(1 / (chance * choices).min()), most, float(self.batch.events.max()), int(choices.max()))
+
+    @property
+    def _all(self) -> list[Cells]:
+        return [*self.tables.values(), *self.columns.values(), *filter(None, [self.propensities])]
+
+    def _add(self, name: Weighting | str, weights: Floats | None, *more: Cells) -> None:
+        squares = None if weights is None else weights * weights
+        for cells in *self._all, *more:
+            cells.add(name, weights, squares)
+
+    def _add_unless_same(self, name: Weighting, weights: Floats | None, same: Weighting | None) -> None:
+        if same is None:
+            return self._add(name, weights)
+        for cells in self._all:
+            cells.sums[name] = cells.sums[same]
+
+    def _by_value(self, values: Floats) -> Cells | None:
+        return Cells(*Axis.of(pl.Series(values), VALUES), self.rewards) if may_be_rounded(values) else None
+
+
+def _written(cells: Cells | None) -> Written:
+    return Written(cells.table() if cells else None)
+
+
+def _parts(values: pl.Series, kind: Kind) -> tuple[Axis, Ints]:
+    return Axis.of_labels(values, MAX_SEGMENTS) if kind is Kind.CATEGORY else Axis.of(values, PARTS)
+
+
+def _in_groups(draws: Draws) -> Draws:
+    groups = draws.actions.within(GROUPS)
+    if not groups.shift:
+        return replace(draws, actions=groups)
+    places = np.append(groups.places(draws.actions), -1)
+    offered = None if draws.offered is None else places[draws.offered]
+    return replace(draws, actions=groups, shown=places[draws.shown], offered=offered)

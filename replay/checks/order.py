@@ -1,0 +1,62 @@
+"""What the order of the rows shows: a file that was sorted, and runs of rows that come twice."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import gcd
+
+import numpy as np
+
+from replay.arrays import Floats, Ints, mixed
+from replay.checks.draws import Draws
+from replay.checks.sketch import Sketch
+from replay.logs.batch import Batch
+
+RUN = 16  # Rises of the outcome. So many, with their actions and the gaps between them, never recur by chance.
+RHYTHM_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    first: int  # Position.
+    last: int
+    # How often, from one row to the next, the action changes, the outcome rises, and the propensity rises and falls.
+    steps: Ints
+    # The rows between changes are all multiples of `rhythm`, as where each row stands twice in a row.
+    rhythm: int
+    beats: int  # The changes that bear it out.
+    runs: Sketch
+
+    @classmethod
+    def of(cls, batch: Batch, draws: Draws) -> Order:
+        reward, chance, position = batch.reward, batch.propensity, batch.position
+        changes, rises = draws.shown[1:] != draws.shown[:-1], np.flatnonzero(reward[1:] > reward[:-1]) + 1
+        steps = [*map(np.count_nonzero, (changes, chance[1:] > chance[:-1], chance[1:] < chance[:-1])), len(rises)]
+        head = slice(min(RHYTHM_ROWS, len(batch) - 1))
+        beats = np.diff(np.flatnonzero(changes[head] | (np.diff(reward[: head.stop + 1]) != 0)))
+        rhythm = int(np.gcd.reduce(beats))
+        return cls(int(position[0]), int(position[-1]), np.array(steps), rhythm, len(beats), _runs(batch, draws, rises))
+
+    def __add__(self, other: Order) -> Order:
+        rhythm, beats = gcd(self.rhythm, other.rhythm), self.beats + other.beats
+        return Order(self.first, other.last, self.steps + other.steps, rhythm, beats, self.runs + other.runs)
+
+    def is_sorted(self, rows_by_action: Floats, telling_share: float) -> bool:
+        """By the action, the propensity or the outcome. Weights then owe nothing to a stretch of the file."""
+        changes, up, down, rises = self.steps
+        rows = rows_by_action.sum()
+        by_action = changes <= 0.05 * (rows - rows_by_action @ rows_by_action / rows)
+        by_propensity = max(up, down) > 0 and min(up, down) <= max(2, max(up, down) / 50)
+        return bool(by_action or by_propensity or rises < 0.1 * rows * telling_share - 0.5)
+
+
+def _runs(batch: Batch, draws: Draws, rises: Ints) -> Sketch:
+    """A hash for each run of rows. Starting them at the rises of the outcome lets a click log skip most rows."""
+    at = rises[1:]
+    hashes = draws.actions.keys[draws.shown[at]] + np.diff(rises).astype(np.uint64)
+    for values in batch.reward, batch.propensity:
+        hashes = mixed(hashes) + values[at].astype(np.float32).view(np.uint32)
+    width = 1
+    while width < RUN:
+        hashes, width = mixed(hashes[:-width]) + hashes[width:], 2 * width
+    return Sketch.of(mixed(hashes), position=batch.position[at[: len(hashes)]])

@@ -1,0 +1,120 @@
+"""Weights summed by part of the log and by action."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from replay.arrays import Floats, Ints
+from replay.checks.axis import Axis
+from replay.checks.draws import Draws
+from replay.estimators.moments import Rewards
+
+
+class Weighting(Enum):
+    """The weights that every table holds, beside those of the policies. k is the event weight."""
+
+    ROWS = auto()  # 1
+    LOGGED = auto()  # k
+    DRAWN = auto()  # k, but 0 where the logger had no choice
+    INVERSE = auto()  # That, over the propensity and the number of any candidates
+    CAPPED = auto()  # The same with a floor under the propensity
+    OFFERED = auto()  # What INVERSE should come to, where rows list their candidates
+
+
+class Sums(NamedTuple):
+    """Of weights a, with x the reward less a pivot."""
+
+    total: Floats  # Σ a
+    square: Floats  # Σ a²
+    first: Floats  # Σ a x
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    parts: Axis
+    actions: Axis
+    pivot: float
+    names: tuple[Weighting | str, ...]  # A policy goes by its name.
+    sums: Floats  # Names × the three sums × parts × actions.
+
+    def __getitem__(self, name: Weighting | str) -> Sums:
+        return Sums(*self.sums[self.names.index(name)])
+
+    def by_part(self, name: Weighting | str) -> Sums:
+        return Sums(*self.sums[self.names.index(name)].sum(axis=2))
+
+    def __add__(self, other: Table) -> Table:
+        parts, actions = self.parts | other.parts, self.actions | other.actions
+        sums = self._laid_on(parts, actions, self.pivot) + other._laid_on(parts, actions, self.pivot)
+        return Table(parts, actions, self.pivot, self.names, sums)
+
+    def with_policies(self, judged: Table) -> Table:
+        """This table of a whole log, with the policies' weights on some of its rows."""
+        parts, actions = self.parts | judged.parts, self.actions | judged.actions
+        theirs = judged._laid_on(parts, actions, self.pivot)[len(self.names) :]
+        sums = np.concatenate([self._laid_on(parts, actions, self.pivot), theirs])
+        return Table(parts, actions, self.pivot, judged.names, sums)
+
+    def pooled(self, actions: Axis) -> Table:
+        """All parts as one. `actions` are its own, under their own limit."""
+        return replace(self, parts=Axis.whole(), actions=actions, sums=self.sums.sum(axis=2, keepdims=True))
+
+    def _laid_on(self, parts: Axis, actions: Axis, pivot: float) -> Floats:
+        sums = regrouped(self.sums, parts.places(self.parts), len(parts), axis=2)
+        sums = regrouped(sums, actions.places(self.actions), len(actions), axis=3)
+        if pivot != self.pivot:
+            sums = sums.copy()
+            sums[:, 2] += (self.pivot - pivot) * sums[:, 0]
+        return sums
+
+
+def regrouped(sums: Floats, groups: Ints, count: int, axis: int = 0) -> Floats:
+    """Added up along one axis into that many groups, whose numbers never fall."""
+    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    added = sums if len(starts) == len(groups) else np.add.reduceat(sums, starts, axis)
+    if len(starts) == count:
+        return added
+    spread = np.zeros((*sums.shape[:axis], count, *sums.shape[axis + 1 :]))
+    np.moveaxis(spread, axis, 0)[groups[starts]] = np.moveaxis(added, axis, 0)
+    return spread
+
+
+class Cells:
+    """One batch's rows, sorted into a table that is filled one weighting at a time."""
+
+    def __init__(self, parts: Axis, part: Ints, rewards: Rewards, draws: Draws | None = None) -> None:
+        self.parts, self.part, self.rewards, self.draws = parts, part, rewards, draws
+        self.actions = draws.actions if draws else Axis.whole()
+        self.cell = part * len(self.actions) + draws.shown if draws else part
+        self.sums: dict[Weighting | str, Floats] = {}
+
+    def add(self, name: Weighting | str, weights: Floats | None, squares: Floats | None = None) -> None:
+        """None stands for ones."""
+        away, distance = self.rewards.away, self.rewards.distance
+        total = self._summed(self.cell, weights)
+        square = total if weights is None else self._summed(self.cell, weights**2 if squares is None else squares)
+        first = self._summed(self.cell[away], distance if weights is None else weights[away] * distance)
+        self.sums[name] = np.stack([total, square, first])
+
+    def add_offers(self, shares: Floats) -> None:
+        """Each row's share goes to every one of its candidates."""
+        assert self.draws and self.draws.offered is not None and self.draws.choices is not None
+        offered = self.draws.offered
+        cells = (self.part[:, None] * len(self.actions) + offered)[offered >= 0]
+        total = self._summed(cells, shares.repeat(self.draws.choices))
+        self.sums[Weighting.OFFERED] = np.stack([total, 0 * total, 0 * total])
+
+    def table(self) -> Table:
+        sums = np.stack(list(self.sums.values())).reshape(-1, 3, len(self.parts), len(self.actions))
+        return Table(self.parts, self.actions, self.rewards.pivot, tuple(self.sums), sums)
+
+    def _summed(self, cells: Ints, values: Floats | None) -> Floats:
+        sums = np.zeros(len(self.parts) * len(self.actions))
+        if len(sums) == 1:
+            return sums + (len(cells) if values is None else values.sum())
+        np.add.at(sums, cells, 1.0 if values is None else values)
+        return sums

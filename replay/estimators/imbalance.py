@@ -1,0 +1,45 @@
+"""The one flaw that a policy's own sums show: weights that do not average 1."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from replay.estimators.balance import credit, evidence_against, nearest_due, needed
+from replay.estimators.evidence import Evidence
+from replay.estimators.outcomes import Outcomes
+from replay.estimators.unaccounted import BALANCE, Account, Flaw, Unaccounted
+
+# A shortfall needs no fault in the log, only traffic that production never tried, so less evidence will do.
+ENOUGH_FOR_SHORTFALL = 4.2
+
+
+@dataclass(frozen=True)
+class Imbalance:
+    mean_weight: float
+    share: float  # What is taken to be real, beyond rounding and the traffic that is known to be unsupported.
+    certain: bool
+    uneven: float  # How far to credit that the weights do not average 1, for whatever reason.
+
+    def flaws(self, account: Account) -> list[Flaw]:
+        unsupported = account.unsupported
+        parts = Unaccounted(self.share, account.filtered if self.share > 0 else None), Unaccounted(-unsupported)
+        if unsupported > abs(self.share):
+            share = f"{unsupported:.0%}" if unsupported >= 0.1 else f"{100 * unsupported:.2g}%"
+            reason = f"It sends {share} of traffic to actions that the log never shows. Let production try them."
+            return [Flaw(BALANCE, reason, parts, of_log=False)]
+        cause = "it takes actions that production rarely or never took there, or " * (self.share < 0)
+        mean = f"{self.mean_weight:.{3 if abs(self.mean_weight - 1) > 0.02 else 5}g}"
+        reason = f"Its weights average {mean} and should average 1: {cause}the probabilities are wrong."
+        flaw = Flaw(BALANCE, f"{reason} {account.advice}", parts, certain=self.certain, of_log=False)
+        return [flaw] if self.share and self.mean_weight else []
+
+
+def imbalance(outcomes: Outcomes, evidence: Evidence, account: Account, design_effect: float = 1.0) -> Imbalance:
+    total, error = evidence.sums.weights.total, evidence.shortfall(outcomes)[1]
+    due = float(nearest_due(total, outcomes.events * max(1 - account.unsupported, 0), account.rounded.weight))
+    dispersion, unit = design_effect * error**2 / total if total else 0.0, outcomes.logged.square / outcomes.events
+    enough = ENOUGH_FOR_SHORTFALL if total < due and not account.supported else needed(1)
+    real, uneven = credit(evidence_against(total, np.array([due, outcomes.events]), dispersion, unit), enough).tolist()
+    return Imbalance(total / outcomes.events, real * (total - due) / outcomes.events, real == 1, uneven)

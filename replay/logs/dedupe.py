@@ -1,0 +1,84 @@
+"""`--dedupe`: the later copies of each event are found on disk, and marked in front of the reader."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from itertools import accumulate
+from tempfile import TemporaryFile
+from typing import IO
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from replay.logs.formats.source import FAULT, IGNORED, Source
+from replay.logs.keys import Key, id_hashes, row_hashes
+from replay.logs.needs import Kind
+from replay.logs.roles import find_column
+from replay.logs.validation import convert
+
+REPEAT = "repeats of an earlier row (--dedupe)"
+SHARDS = 64
+# Two hashes, since among a billion rows one alone might match by chance.
+_ENTRY = np.dtype([("hash", np.uint64), ("check", np.uint64), ("record", np.int64)])
+
+
+class Deduplicated(Source):
+    """A part of a log whose repeats are no events. It holds one bit for each record."""
+
+    def __init__(self, part: Source, repeats: NDArray[np.uint8]) -> None:
+        self.part, self.repeats = part, repeats
+        self.name, self.format, self.untyped = part.name, part.format, part.untyped
+
+    @property
+    def schema(self) -> Mapping[str, pl.DataType]:
+        return self.part.schema
+
+    def frames(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        start = 0
+        for frame in self.part.frames(columns, numeric):
+            stop = start + frame.height
+            bits = np.unpackbits(self.repeats[start // 8 : stop // 8 + 1])[start % 8 :][: frame.height]
+            otherwise = pl.col(IGNORED) if IGNORED in frame else None
+            marks = pl.when(pl.Series(bits > 0)).then(pl.lit(REPEAT)).otherwise(otherwise)
+            yield frame.with_columns(marks.alias(IGNORED))
+            start = stop
+
+    def locate(self, row: int) -> str:
+        return self.part.locate(row)
+
+
+def deduplicated(parts: Sequence[Source], key: Key, types: Mapping[str, pl.DataType]) -> list[Source]:
+    """Keys are spread over files by their hash, so that only one file's worth is in memory at a time."""
+    with ExitStack() as stack:
+        shards = [stack.enter_context(TemporaryFile()) for _ in range(SHARDS)]
+        starts = list(accumulate(parts, lambda start, part: _spill(part, start, key, types, shards), initial=0))
+        bits = np.zeros(starts[-1] // 8, np.uint8)
+        for shard in shards:
+            shard.seek(0)
+            entries = np.frombuffer(shard.read(), _ENTRY)
+            keys = pl.DataFrame({name: entries[name] for name in ("hash", "check")}).to_struct()
+            later = entries["record"][~keys.is_first_distinct().to_numpy()]
+            np.bitwise_or.at(bits, later // 8, (128 >> later % 8).astype(np.uint8))
+    spans = zip(parts, starts, starts[1:], strict=False)
+    return [Deduplicated(part, bits[start // 8 : stop // 8]) for part, start, stop in spans]
+
+
+def _spill(part: Source, start: int, key: Key, types: Mapping[str, pl.DataType], shards: Sequence[IO[bytes]]) -> int:
+    """Write out the part's keys, and give the number of the next part's first record, which starts a byte."""
+    names = {name: find_column(name, part.schema, part.name) for name in key.columns}
+    for frame in part.frames(sorted(set(names.values()))):
+        columns = [convert(frame[actual], key.kind, types.get(name))[0] for name, actual in names.items()]
+        entries = np.empty(frame.height, _ENTRY)
+        entries["record"] = np.arange(start, start := start + frame.height)
+        for seed, field in enumerate(("hash", "check")):
+            is_whole = key.kind is Kind.CELL
+            entries[field] = row_hashes(columns, seed) if is_whole else id_hashes(columns, entries["record"], seed)
+        if marks := [frame[label].is_null().to_numpy() for label in (FAULT, IGNORED) if label in frame]:
+            entries = entries[np.logical_and.reduce(marks)]
+        shard = (entries["hash"] % np.uint64(SHARDS)).astype(np.uint8)
+        pieces = np.split(entries[shard.argsort(kind="stable")], np.bincount(shard, minlength=SHARDS).cumsum()[:-1])
+        for file, piece in zip(shards, pieces, strict=True):
+            file.write(piece.tobytes())
+    return start + -start % 8
