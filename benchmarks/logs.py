@@ -18,7 +18,7 @@ DISTINCT_ROWS = 10_000_000  # A longer log repeats these.
 
 @dataclass(frozen=True)
 class Shape:
-    """A log from the ad simulator, with a `user` column and policies' probabilities in `p0`, `p1` and so on."""
+    """A log from the ad simulator, with a `shopper` column and policies' probabilities in `p0`, `p1` and so on."""
 
     rows: int
     ads: int = 20
@@ -27,6 +27,7 @@ class Shape:
     dense: bool = False  # Every row has an outcome of its own, as revenue would.
     files: int = 1
     suffix: str = "parquet"
+    stamped: bool = False  # Add an id and a time, as `row` and `at`, and the propensity to three decimals as `rounded`.
 
     @property
     def path(self) -> Path:
@@ -35,6 +36,8 @@ class Shape:
     def _write(self, path: Path) -> None:
         world, rng = replay.AdClicks(self.ads), np.random.default_rng(0)
         frame = pl.concat(self._widened(each, rng) for each in world.frames(min(self.rows, DISTINCT_ROWS)))
+        if self.stamped:
+            frame = frame.with_columns(at=pl.from_epoch(pl.int_range(pl.len()) // 10 + 1_700_000_000))
         if self.suffix == "vw":
             numbered = frame.with_columns(action=pl.col("ad").str.slice(2).cast(int) + 1)
             vowpal.write_text(numbered.select(*CONTEXT.split(","), *vowpal.LABELS), path)
@@ -50,7 +53,9 @@ class Shape:
         columns = {f"p{n}": (rng.random(rows) * 2 / self.ads).round(6) for n in range(self.policies)}
         columns |= {f"x{n}": rng.normal(size=rows).round(3) for n in range(self.noise)}
         columns |= {"click": frame["click"] + rng.random(rows)} if self.dense else {}
-        return frame.with_columns(pl.col("propensity").round(6), user=rng.integers(1_000_000, size=rows), **columns)
+        if self.stamped:
+            columns |= {"row": rng.integers(1 << 62, size=rows), "rounded": frame["propensity"].round(3).clip(0.001)}
+        return frame.with_columns(pl.col("propensity").round(6), shopper=rng.integers(1_000_000, size=rows), **columns)
 
 
 def trained_policy() -> Path:

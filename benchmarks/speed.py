@@ -1,6 +1,6 @@
 """Every job through the command line and the library, beside its peer: `python -m benchmarks.speed [PART ...]`.
 
-The parts are targets, jobs, shapes, scaling, starts and cluster. A command's time is that of the whole process.
+The parts are targets, checks, jobs, shapes, scaling, starts and cluster. A command's time is that of the whole process.
 The library's is that of one call, in a process that has made it once before on a small log. All run on two threads.
 """
 
@@ -25,6 +25,28 @@ for path in {small!r}, {path!r}:
     start = time.perf_counter()
     {call}
 print(time.perf_counter() - start)
+"""
+# The seconds that one call spends in the checks that every log gets.
+ALWAYS_CHECKED = """
+import sys, time, replay
+from collections import Counter
+from replay.checks import diagnosis, inspection, order
+spent = Counter()
+def timed(owner, name, label):
+    function = getattr(owner, name)
+    def wrapped(*arguments):
+        start = time.perf_counter()
+        result = function(*arguments)
+        spent[label] += time.perf_counter() - start
+        return result
+    setattr(owner, name, wrapped)
+timed(inspection.Sheet, "__init__", "Weights by action and along the log, and late outcomes")
+timed(inspection.Sheet, "add", "Weights by action and along the log, and late outcomes")
+timed(order.Order, "of", "The order of the rows")
+timed(diagnosis, "check_repeats", "Whole rows, in the log's head")
+replay.evaluate(replay.scan(sys.argv[1]), "prob:p0")
+for label, seconds in spent.items():
+    print(label, seconds, sep="|")
 """
 DECISION = """
 import sys, timeit, replay
@@ -61,7 +83,7 @@ JOBS = {
     "evaluate": EVALUATE,
     "evaluate --by": Job(f"{EVALUATE.command} --by country", "replay.evaluate(scan(path), 'prob:p0', by='country')"),
     "evaluate --cluster": Job(
-        f"{EVALUATE.command} --cluster user", "replay.evaluate(scan(path), 'prob:p0', cluster='user')"
+        f"{EVALUATE.command} --cluster shopper", "replay.evaluate(scan(path), 'prob:p0', cluster='shopper')"
     ),
     "evaluate, doubly robust": ROBUST,
     "evaluate a saved policy": Job("evaluate {log} --policy {policy}", "replay.evaluate(scan(path), policy)"),
@@ -142,6 +164,26 @@ def targets() -> Iterator[list[str]]:
     yield _within("Evaluate, 10,000 rows", evaluate(Shape(10 * K), 9), "imports alone", imports, 1.4)
 
 
+def checks() -> Iterator[list[str]]:
+    for line in python("-c", ALWAYS_CHECKED, Shape(10 * M).path, repeats=5).output.splitlines():
+        label, seconds = line.split("|")
+        yield [label, "always", f"{float(seconds):.2f} s", ""]
+    log = Shape(10 * M, stamped=True)
+    plain = EVALUATE.through_command(log, 5)
+    for label, flags in {
+        "Rounding": "--propensity rounded",
+        "Repeated ids": "--id row",
+        "Clusters": "--cluster shopper",
+        "Weights and late outcomes by time": "--time at",
+        "Weights within six context columns": "{context}",
+        "Dropping repeats by id": "--id row --dedupe",
+        "Dropping identical rows": "--dedupe",
+    }.items():
+        timing = Job(f"{EVALUATE.command} {flags}").through_command(log, 3)
+        shown = flags.replace("{context}", "--context")
+        yield [label, f"`{shown}`", f"{timing.seconds - plain.seconds:.2f} s", f"{timing.peak_mb:,.0f} MB"]
+
+
 def jobs() -> Iterator[list[str]]:
     for name, job in JOBS.items():
         logs = map(Shape, (10 * K, M, 10 * M))
@@ -201,6 +243,7 @@ def cluster() -> Iterator[list[str]]:
 
 PARTS = {
     targets: ["Job", "Ours", "Against", "Theirs", "Ratio", "Target", ""],
+    checks: ["Check", "When", "Added to 10M rows", "Peak memory"],
     jobs: ["Job: command; library", "10,000 rows", "1M rows", "10M rows"],
     shapes: ["1M rows", "evaluate", "doubly robust", "train", "audit"],
     scaling: ["Ten times as many", "Before", "After", "Time", "Memory"],

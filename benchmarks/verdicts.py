@@ -8,6 +8,7 @@ The exit status is 1 if a situation is past its limit by more than simulation er
 import argparse
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
 
@@ -82,6 +83,13 @@ FAINT = {
     "late clicks, rows 15,000": partial(flaws.late_clicks, rows=15_000),
     "hidden unsupported traffic, ads 20": partial(flaws.unsupported, ads=20),
 }
+# Here the unaccounted rows click nine times the usual rate, which is more than the default allows for.
+BEYOND = {
+    "override, rate 0.6": partial(flaws.override, share=0.05, rate=0.6),
+    "the same with --outcome-range 0 1": lambda rng: replace(
+        flaws.override(rng, share=0.05, rate=0.6), options={"outcome_range": (0, 1)}
+    ),
+}
 KINDS = ("even", "softmax", "greedy", "rounded", "seasons", "users", "ids", "sorted")
 SOUND = {kind: partial(flaws.sound, kind=kind) for kind in KINDS}
 UNDECIDED = {
@@ -149,7 +157,7 @@ def main() -> None:
         return [name, *"{:.1%} {:.2f}".format(*decided(make, logs)).split()]
 
     for row, situations, header in (
-        (damaged, DAMAGED | FAINT, ["Damage", "Wrong", "Of those, with an audit's alarm"]),
+        (damaged, DAMAGED | FAINT | BEYOND, ["Damage", "Wrong", "Of those, with an audit's alarm"]),
         (sound, SOUND, ["Sound log", "Verdicts", "Lost"]),
         (undecided, UNDECIDED, ["Log", "Decided", "Width"]),
     ):

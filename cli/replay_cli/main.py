@@ -31,7 +31,7 @@ class Commands(click.Group):
         return import_module(f"replay_cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(100_000)  # Imports make many objects and no garbage, and the process ends soon.
+        gc.set_threshold(400_000)  # Imports make many objects and no garbage, and the process ends soon.
         atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)

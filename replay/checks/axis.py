@@ -14,12 +14,12 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Floats, Ints
+from replay.logs.distinct import Distinct, distinct, places
 from replay.logs.values import as_ids
 
 PARTS = 128
 BLOCK_ROWS = 125
 _SIGN = np.uint64(1 << 63)
-_MULTIPLIERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0xD6E8FEB86659FD93], np.uint64)
 Scale = Literal["label", "number", "time", "row"]
 
 
@@ -42,34 +42,29 @@ class Axis:
             bits = numbers.view(np.int64)
             keys = (bits ^ (bits >> 63 | np.int64(-1 << 63))).view(np.uint64)
             return cls.of_keys("number" if values.dtype.is_numeric() else "time", keys, limit)
-        return cls.of_labels(values, limit)
+        return cls.of_labels(Distinct(values), limit)
 
     @classmethod
     def of_keys(cls, scale: Scale, keys: Ints, limit: int) -> tuple[Axis, Ints]:
-        axis = cls(scale, _distinct(keys), limit).within(limit)
-        return axis, _places(keys >> np.uint64(axis.shift) if axis.shift else keys, axis.keys)
+        axis = cls(scale, distinct(keys), limit).within(limit)
+        return axis, places(keys >> np.uint64(axis.shift) if axis.shift else keys, axis.keys)
 
     @classmethod
-    def of_labels(cls, values: pl.Series, limit: int) -> tuple[Axis, Ints]:
-        hashes = values.hash().to_numpy()
-        if len(distinct := _distinct(hashes)) > limit:
-            return cls.of_keys("label", as_ids(values).hash().to_numpy(), limit)
-        # Only the distinct values are cleaned, so that 7, "7" and " 7" are one label at little cost.
-        codes, examples = _places(hashes, distinct), np.full(len(distinct), -1)
-        for rows in min(4096, len(codes)), len(codes):
-            if examples.min() < 0:
-                examples[codes[:rows]] = np.arange(rows)
-        labels = as_ids(values.gather(examples))
-        keys, first, places = np.unique(labels.hash().to_numpy(), return_index=True, return_inverse=True)
-        return cls("label", keys, limit, labels=labels.gather(first)), places.take(codes)
+    def of_labels(cls, column: Distinct, limit: int) -> tuple[Axis, Ints]:
+        if len(column.seen) > limit:
+            return cls.of_keys("label", as_ids(column.values).hash().to_numpy(), limit)
+        return cls("label", column.ids.keys, limit, labels=column.ids.labels), column.codes
 
     @classmethod
-    def of_rows(cls, positions: Ints) -> tuple[Axis, Ints]:
-        """Stretches of the log."""
-        blocks = np.arange(positions[0] // BLOCK_ROWS, positions[-1] // BLOCK_ROWS + 1).astype(np.uint64)
-        axis = cls("row", blocks).within(PARTS)
-        starts = positions.searchsorted((axis.keys.astype(np.int64) << axis.shift) * BLOCK_ROWS)
-        return axis, np.arange(len(axis)).repeat(np.diff(starts, append=len(positions)))
+    def of_rows(cls, positions: Ints, start: int) -> tuple[Axis, Ints]:
+        """Stretches of a log that starts at that position, as long as they must be by the last of these."""
+        first, last = (int(position) // BLOCK_ROWS for position in positions[[0, -1]])
+        shift = next(shift for shift in range(64) if (last >> shift) - (start // BLOCK_ROWS >> shift) < PARTS)
+        blocks = np.arange(first >> shift, (last >> shift) + 1)
+        if len(blocks) == 1:
+            return cls("row", blocks.astype(np.uint64), shift=shift), np.broadcast_to(np.intp(0), len(positions))
+        sizes = np.diff(positions.searchsorted((blocks << shift) * BLOCK_ROWS), append=len(positions))
+        return cls("row", blocks.astype(np.uint64), shift=shift), np.arange(len(blocks)).repeat(sizes)
 
     @classmethod
     def whole(cls) -> Axis:
@@ -80,10 +75,12 @@ class Axis:
             return replace(self, limit=limit)
         # Two neighbours stay apart until the highest bit in which they differ is dropped.
         more = int(np.partition(self.keys[1:] ^ self.keys[:-1], -limit)[-limit]).bit_length()
-        return Axis(self.scale, _distinct(self.keys >> np.uint64(more)), limit, self.shift + more)
+        return Axis(self.scale, distinct(self.keys >> np.uint64(more)), limit, self.shift + more)
 
     def __or__(self, other: Axis) -> Axis:
         shift = max(self.shift, other.shift)
+        if self.keys is other.keys:
+            return self
         if self.shift == shift and np.array_equal(self.keys.take(self.places(other), mode="clip"), other._at(shift)):
             return self
         keys, first = np.unique(np.concatenate([self._at(shift), other._at(shift)]), return_index=True)
@@ -130,20 +127,3 @@ class Axis:
             return f"at least {self.value(first)}"
         lower = f"at least {self.value(first)} and " if first else ""
         return f"{lower}below {self.value(last + 1)}"
-
-
-def _distinct(keys: Ints) -> Ints:
-    ordered = np.sort(keys)
-    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
-
-
-def _places(keys: Ints, distinct: Ints) -> Ints:
-    """A perfect hash finds few keys several times as fast as a search does."""
-    for multiplier in _MULTIPLIERS if len(distinct) <= 2 * PARTS and len(keys) > 4096 else ():
-        slots = (distinct * multiplier >> np.uint64(48)).view(np.int64)
-        if len(np.unique(slots)) == len(slots):
-            places = np.empty(1 << 16, np.intp)
-            places[slots] = np.arange(len(slots))
-            hashed = keys * multiplier
-            return places.take(np.right_shift(hashed, np.uint64(48), out=hashed).view(np.int64))
-    return distinct.searchsorted(keys)

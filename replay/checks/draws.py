@@ -12,6 +12,7 @@ from replay.arrays import Floats, Ints
 from replay.checks.axis import Axis
 from replay.logs.batch import Batch
 from replay.logs.census import MAX_ACTIONS
+from replay.logs.distinct import Distinct
 
 RANGES = 8
 
@@ -49,11 +50,11 @@ class Draws:
     @classmethod
     def of(cls, batch: Batch, ranges: AmountRanges | None) -> Draws:
         if ranges:
-            actions, places = Axis.of_labels(ranges.ids, MAX_ACTIONS)
+            actions, places = Axis.of_labels(Distinct(ranges.ids), MAX_ACTIONS)
             shown, chance = ranges.drawn(batch)
             return cls(actions, places[shown], chance)
         if "candidates" not in batch.frame:
-            return cls(*Axis.of_labels(batch.frame["action"], MAX_ACTIONS), batch.propensity)
-        actions, places = Axis.of_labels(batch.choices.ids, MAX_ACTIONS)
+            return cls(*Axis.of_labels(batch.shown, MAX_ACTIONS), batch.propensity)
+        actions, places = Axis.of_labels(Distinct(batch.choices.ids), MAX_ACTIONS)
         offered = batch.choices.spread(places, padding=-1)
         return cls(actions, batch.at_logged(offered), batch.propensity, offered, batch.choices.counts)

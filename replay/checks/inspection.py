@@ -19,6 +19,7 @@ from replay.estimators.moments import Rewards
 from replay.estimators.outcomes import Outcomes
 from replay.estimators.sums import Additive
 from replay.logs.batch import Batch
+from replay.logs.distinct import Distinct
 from replay.logs.keys import Key
 from replay.logs.log import Log, shared_columns
 from replay.logs.needs import NOTHING, Kind, Needs
@@ -95,6 +96,7 @@ class Inspector:
     ranges: AmountRanges | None
     is_written: bool  # The propensities are a column.
     has_candidates: bool
+    start: int  # The log's first position.
 
     @classmethod
     def of(cls, log: Log, by: Iterable[str] = (), seed: int = 0, inputs: Iterable[str] = ()) -> Inspector:
@@ -113,6 +115,7 @@ class Inspector:
             None if amounts is None else AmountRanges.of(amounts),
             roles.propensity_column is not None,
             bool(roles.candidates),
+            log.window[0],
         )
 
     @property
@@ -135,7 +138,7 @@ class Sheet:
         self.inspector, self.batch, self.rewards = inspector, batch, rewards
         self.draws = draws = Draws.of(batch, inspector.ranges)
         grouped = _in_groups(draws)
-        self.tables = {ALONG: Cells(*Axis.of_rows(batch.position), rewards, grouped)}
+        self.tables = {ALONG: Cells(*Axis.of_rows(batch.position, inspector.start), rewards, grouped)}
         if grouped.actions.shift:
             self.tables[ACTIONS] = Cells(Axis.whole(), np.zeros(len(batch), np.intp), rewards, draws)
         if inspector.cluster:
@@ -221,7 +224,7 @@ def _written(cells: Cells | None) -> Written:
 
 
 def _parts(values: pl.Series, kind: Kind) -> tuple[Axis, Ints]:
-    return Axis.of_labels(values, MAX_SEGMENTS) if kind is Kind.CATEGORY else Axis.of(values, PARTS)
+    return Axis.of_labels(Distinct(values), MAX_SEGMENTS) if kind is Kind.CATEGORY else Axis.of(values, PARTS)
 
 
 def _in_groups(draws: Draws) -> Draws:

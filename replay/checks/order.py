@@ -13,7 +13,8 @@ from replay.checks.sketch import Sketch
 from replay.logs.batch import Batch
 
 RUN = 16  # Rises of the outcome. So many, with their actions and the gaps between them, never recur by chance.
-RHYTHM_ROWS = 4096
+RHYTHM_ROWS = 2048
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Order:
     def of(cls, batch: Batch, draws: Draws) -> Order:
         reward, chance, position = batch.reward, batch.propensity, batch.position
         changes, rises = draws.shown[1:] != draws.shown[:-1], np.flatnonzero(reward[1:] > reward[:-1]) + 1
-        steps = [*map(np.count_nonzero, (changes, chance[1:] > chance[:-1], chance[1:] < chance[:-1])), len(rises)]
+        steps = [np.count_nonzero(changes), *_ups_and_downs(chance), len(rises)]
         head = slice(min(RHYTHM_ROWS, len(batch) - 1))
         beats = np.diff(np.flatnonzero(changes[head] | (np.diff(reward[: head.stop + 1]) != 0)))
         rhythm = int(np.gcd.reduce(beats))
@@ -50,13 +51,23 @@ class Order:
         return bool(by_action or by_propensity or rises < 0.1 * rows * telling_share - 0.5)
 
 
+def _ups_and_downs(values: Floats) -> list[int]:
+    """Where the first rows go both ways often, they stand for the rest."""
+    for rows in values[:RHYTHM_ROWS], values:
+        steps = [np.count_nonzero(rows[1:] > rows[:-1]), np.count_nonzero(rows[1:] < rows[:-1])]
+        if min(steps) > 100:
+            break
+    return [int(count) * len(values) // len(rows) for count in steps]
+
+
 def _runs(batch: Batch, draws: Draws, rises: Ints) -> Sketch:
     """A hash for each run of rows. Starting them at the rises of the outcome lets a click log skip most rows."""
     at = rises[1:]
     hashes = draws.actions.keys[draws.shown[at]] + np.diff(rises).astype(np.uint64)
     for values in batch.reward, batch.propensity:
-        hashes = mixed(hashes) + values[at].astype(np.float32).view(np.uint32)
+        hashes = hashes * _ODD + values[at].astype(np.float32).view(np.uint32)
+    hashes = mixed(hashes)
     width = 1
     while width < RUN:
-        hashes, width = mixed(hashes[:-width]) + hashes[width:], 2 * width
+        hashes, width = hashes[:-width] * np.uint64(pow(int(_ODD), width, 1 << 64)) + hashes[width:], 2 * width
     return Sketch.of(mixed(hashes), position=batch.position[at[: len(hashes)]])

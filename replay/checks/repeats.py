@@ -10,18 +10,16 @@ import polars as pl
 from scipy.special import pdtrc
 
 from replay.arrays import Flags, Ints, mixed
-from replay.checks.axis import Axis
 from replay.checks.findings import Finding
 from replay.checks.sketch import Sketch
 from replay.checks.views import Inspected
 from replay.logs.batch import Batch
-from replay.logs.census import MAX_ACTIONS
 from replay.logs.keys import Key
 from replay.logs.log import Log
 
 CHECK = "repeats"
 # Whole rows are compared in a pass of their own. Past so many cells, it goes on only if the head has copies.
-WHOLE_CELLS, HEAD_ROWS, CELLS_IN_A_LIST = 12_000_000, 1 << 17, 64
+WHOLE_CELLS, HEAD_ROWS, CELLS_IN_A_LIST = 12_000_000, 1 << 16, 64
 MOST_COPIES = 8  # Rows that come more often than this are alike because the log has few kinds of row.
 SLIGHT = 1e-3
 BY_CHANCE = 0.01  # If more rows than this share are alike by chance, dropping identical ones would bias the log.
@@ -101,12 +99,11 @@ def _by_order(inspected: Inspected, advice: str) -> Repeats | None:
 
 
 def _sketched(key: Key, batch: Batch) -> Sketch:
-    actions, shown = Axis.of_labels(batch.frame["action"], MAX_ACTIONS)
     others = key.hashes(batch)
     return Sketch.of(
         _with_outcome(others, batch.reward),
         others=others,
-        action=actions.keys[shown],
+        action=batch.shown.ids.keys[batch.shown.codes],
         reward=batch.reward,
         position=batch.position,
     )
@@ -133,8 +130,8 @@ class _Rows:
         most = WHOLE_CELLS // sum(CELLS_IN_A_LIST if schema[name].is_nested() else 1 for name in key.columns)
         log = replace(log, propensity_model=None)
         if order.last - order.first > most:
-            head = cls._of(log.between(order.first, order.first + min(most, HEAD_ROWS)), key)
-            if not head._are_copied and head._twins < 3:  # Few copies have their first in the head too.
+            head = cls._of(log.head(min(most, HEAD_ROWS)), key)
+            if not head._are_copied and not head._may_be_copied:
                 return head
         return cls._of(log, key)
 
@@ -179,6 +176,12 @@ class _Rows:
         """Under chance, fewer than half of the kinds of row come an even number of times."""
         common = int(np.gcd.reduce(self.counts))
         return common if 1 < common <= 4 and len(self.counts) >= 14 else 0
+
+    @property
+    def _may_be_copied(self) -> bool:
+        """A low bar, for the head of a log, in which few copies meet their first. Chance would leave clashes."""
+        expected = 2 * np.count_nonzero(self.counts == 2) * self.unusual.mean()
+        return self._twins >= 3 or bool(not self.clashes and expected > 4)
 
     @property
     def _twins(self) -> int:

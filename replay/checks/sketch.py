@@ -11,6 +11,8 @@ import polars as pl
 from replay.arrays import Ints
 
 CAPACITY = 1 << 18
+MOST_PIECES = 256
+Piece = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,40 +22,51 @@ class Sketch:
     It keeps the count, and the first and last of each column that it was given: `x` and `last x`.
     """
 
-    pieces: tuple[pl.DataFrame, ...]
+    pieces: tuple[Piece, ...]
     level: int = 0
 
     @classmethod
     def of(cls, hashes: Ints, **columns: np.ndarray) -> Sketch:
         lasts = {f"last {name}": values for name, values in columns.items()}
-        return cls((pl.DataFrame({"hash": hashes, "rows": np.ones(len(hashes), np.int64), **columns, **lasts}),))
+        return cls(({"hash": hashes, "rows": np.ones(len(hashes), np.int64), **columns, **lasts},))
 
     def __add__(self, other: Sketch) -> Sketch:
         level = max(self.level, other.level)
         both = Sketch((*self._at(level), *other._at(level)), level)
-        return both.settled if sum(map(len, both.pieces)) > 2 * CAPACITY or len(both.pieces) > 256 else both
+        is_full = sum(len(piece["hash"]) for piece in both.pieces) > 2 * CAPACITY or len(both.pieces) > MOST_PIECES
+        return both._settled if is_full else both
 
     @cached_property
-    def settled(self) -> Sketch:
-        """With one row for each key, and no more than fit."""
-        rows = pl.concat(self.pieces)
-        firsts = [name for name in rows.columns[2:] if not name.startswith("last ")]
-        kept = pl.col("rows").sum(), pl.col(firsts).first(), pl.col("^last .*$").last()
-        sketch = Sketch((rows.group_by("hash").agg(kept),), self.level)
-        while len(sketch.pieces[0]) > CAPACITY:
-            sketch = Sketch(sketch._at(sketch.level + 1), sketch.level + 1)
-        return sketch
-
-    @property
     def keys(self) -> pl.DataFrame:
-        return self.settled.pieces[0]
+        """A row for each."""
+        return pl.DataFrame(self._settled.pieces[0])
 
     @property
     def rate(self) -> float:
         """The share of all keys that it holds."""
-        return 0.5**self.settled.level
+        return 0.5**self._settled.level
 
-    def _at(self, level: int) -> tuple[pl.DataFrame, ...]:
+    @cached_property
+    def _settled(self) -> Sketch:
+        """One piece, with a row for each key, and no more than fit."""
+        rows = {name: np.concatenate([piece[name] for piece in self.pieces]) for name in self.pieces[0]}
+        ordered = np.sort(rows["hash"])
+        if (ordered[1:] == ordered[:-1]).any():
+            order = rows["hash"].argsort()
+            starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+            first, last = np.minimum.reduceat(order, starts), np.maximum.reduceat(order, starts)
+            counts = np.add.reduceat(rows["rows"][order], starts)
+            rows = {name: each[last if name.startswith("last ") else first] for name, each in rows.items()}
+            rows["rows"] = counts
+        sketch = Sketch((rows,), self.level)
+        while len(sketch.pieces[0]["hash"]) > CAPACITY:
+            sketch = Sketch(sketch._at(sketch.level + 1), sketch.level + 1)
+        return sketch
+
+    def _at(self, level: int) -> tuple[Piece, ...]:
         if level == self.level:
             return self.pieces
-        return tuple(piece.filter(piece["hash"].to_numpy() < 1 << 64 - level) for piece in self.pieces)
+        kept = (np.flatnonzero(piece["hash"] < 1 << 64 - level) for piece in self.pieces)
+        return tuple(
+            {name: each[rows] for name, each in piece.items()} for piece, rows in zip(self.pieces, kept, strict=True)
+        )

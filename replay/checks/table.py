@@ -49,7 +49,12 @@ class Table:
 
     def __add__(self, other: Table) -> Table:
         parts, actions = self.parts | other.parts, self.actions | other.actions
-        sums = self._laid_on(parts, actions, self.pivot) + other._laid_on(parts, actions, self.pivot)
+        # A batch lies in a stretch or two of the log, so only those are touched.
+        first, last = parts.places(other.parts)[[0, -1]]
+        touched = replace(parts, keys=parts.keys[first : last + 1])
+        sums = self._laid_on(parts, actions, self.pivot)
+        sums = sums.copy() if sums is self.sums else sums
+        sums[:, :, first : last + 1] += other._laid_on(touched, actions, self.pivot)
         return Table(parts, actions, self.pivot, self.names, sums)
 
     def with_policies(self, judged: Table) -> Table:
@@ -64,8 +69,10 @@ class Table:
         return replace(self, parts=Axis.whole(), actions=actions, sums=self.sums.sum(axis=2, keepdims=True))
 
     def _laid_on(self, parts: Axis, actions: Axis, pivot: float) -> Floats:
-        sums = regrouped(self.sums, parts.places(self.parts), len(parts), axis=2)
-        sums = regrouped(sums, actions.places(self.actions), len(actions), axis=3)
+        sums = self.sums
+        for axis, (ours, wanted) in enumerate(((self.parts, parts), (self.actions, actions)), 2):
+            if ours.keys is not wanted.keys:
+                sums = regrouped(sums, wanted.places(ours), len(wanted), axis)
         if pivot != self.pivot:
             sums = sums.copy()
             sums[:, 2] += (self.pivot - pivot) * sums[:, 0]
@@ -74,12 +81,12 @@ class Table:
 
 def regrouped(sums: Floats, groups: Ints, count: int, axis: int = 0) -> Floats:
     """Added up along one axis into that many groups, whose numbers never fall."""
-    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    starts = np.flatnonzero(np.append(True, groups[1:] != groups[:-1]))
     added = sums if len(starts) == len(groups) else np.add.reduceat(sums, starts, axis)
     if len(starts) == count:
         return added
     spread = np.zeros((*sums.shape[:axis], count, *sums.shape[axis + 1 :]))
-    np.moveaxis(spread, axis, 0)[groups[starts]] = np.moveaxis(added, axis, 0)
+    spread.swapaxes(0, axis)[groups[starts]] = added.swapaxes(0, axis)
     return spread
 
 
@@ -89,7 +96,9 @@ class Cells:
     def __init__(self, parts: Axis, part: Ints, rewards: Rewards, draws: Draws | None = None) -> None:
         self.parts, self.part, self.rewards, self.draws = parts, part, rewards, draws
         self.actions = draws.actions if draws else Axis.whole()
-        self.cell = part * len(self.actions) + draws.shown if draws else part
+        self.cell = (
+            part if draws is None else draws.shown if len(parts) == 1 else part * len(self.actions) + draws.shown
+        )
         self.sums: dict[Weighting | str, Floats] = {}
 
     def add(self, name: Weighting | str, weights: Floats | None, squares: Floats | None = None) -> None:

@@ -49,6 +49,13 @@ class Limits:
         split = self._split(evidence, alpha, rival, 1.0)
         return split.moved_to(split.value + uneven * (lift - split.value)).within(-width, width).holding(lift)
 
+    def between_values(self, lift: Interval, evidence: Evidence, rival: Interval, alpha: float) -> Interval:
+        """A lift reaches no further than the two values do. Its own, heavier phantom can take it past them."""
+        if self.bounds:  # Two sequences of limits together have no guarantee.
+            return lift
+        value = self._padded(evidence, alpha, 1.0, padding=1.0).holding(self.snips(evidence)).within(*self._range)
+        return Interval(lift.value, max(lift.low, value.low - rival.high), min(lift.high, value.high - rival.low))
+
     def with_model(
         self, evidence: Evidence, sndr: float, alpha: float, lift_alpha: float
     ) -> tuple[Interval, Interval] | None:
@@ -91,9 +98,9 @@ class Limits:
     def snips(self, evidence: Evidence) -> float:
         return min(max(self._measured(evidence).mean, self.outcomes.lowest), self.outcomes.highest)
 
-    def _padded(self, evidence: Evidence, alpha: float, unexplained: float) -> Interval:
+    def _padded(self, evidence: Evidence, alpha: float, unexplained: float, padding: float = LIGHT_PADDING) -> Interval:
         beta = Beta(self.outcomes, alpha, evidence.dependence(self.outcomes, alpha, weights=1), unexplained)
-        padding = LIGHT_PADDING if self.outcomes.one_sided and not evidence.clusters else 1.0
+        padding = padding if self.outcomes.one_sided and not evidence.clusters else 1.0
         return beta.value(evidence.sums.weights, padding * evidence.sums.typical_weight)
 
     def _split(self, evidence: Evidence, alpha: float, rival: Evidence | None, unexplained: float) -> Interval:

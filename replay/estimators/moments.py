@@ -63,11 +63,16 @@ class Rewards:
 
     @cached_property
     def best_rows(self) -> Ints:
-        return np.flatnonzero(self.values == self.highest)
+        return self._rows_at(self.highest)
 
     @cached_property
     def worst_rows(self) -> Ints:
-        return np.flatnonzero(self.values == self.lowest)
+        return self._rows_at(self.lowest)
+
+    def _rows_at(self, reward: float) -> Ints:
+        if isinstance(self.away, slice) or reward == self.pivot:
+            return np.flatnonzero(self.values == reward)
+        return self.away[self.values[self.away] == reward]
 
     def take(self, rows: Ints | slice) -> Rewards:
         if isinstance(rows, slice) and rows == slice(None):

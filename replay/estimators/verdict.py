@@ -87,7 +87,7 @@ class Judge:
         }
         sndr = found["sndr"][0] if "sndr" in found and not self.rival else None
         lift_alpha, width = self.alpha / self.comparisons, outcomes.highest - outcomes.lowest
-        value, sampled, is_modelled = self._sampled(evidence, account, sndr, lift_alpha)
+        value, sampled, is_modelled = self._sampled(evidence, account, sndr, lift_alpha, logged)
         allowance = self._allowance(evidence, account, value.value)
         lift = allowance.widened(sampled).within(-width, width).holding(sampled.value)
         value = allowance.margin(allowance.ours).around(value.widened(account.rounded.error()))
@@ -95,7 +95,7 @@ class Judge:
             theirs = self._limits(rival.account).value(rival.evidence, self.alpha)
             logged = allowance.margin(allowance.theirs).around(theirs).within(outcomes.lowest, outcomes.highest)
         if logged:
-            alone = sampled if self.comparisons == 1 else self._sampled(evidence, account, sndr, self.alpha)[1]
+            alone = sampled if self.comparisons == 1 else self._sampled(evidence, account, sndr, self.alpha, logged)[1]
             value = _agreeing(value, allowance.widened(alone), logged)
 
         gates = self._doubts(evidence, account)
@@ -131,7 +131,7 @@ class Judge:
         return Limits(self.outcomes, self.request.bounds, supported, account.rounded.weight)
 
     def _sampled(
-        self, evidence: Evidence, account: Account, sndr: float | None, lift_alpha: float
+        self, evidence: Evidence, account: Account, sndr: float | None, lift_alpha: float, logged: Interval | None
     ) -> tuple[Interval, Interval, bool]:
         """The value and the lift as far as chance alone goes, and whether a reward model narrowed them."""
         limits, rival = self._limits(account), self.rival.evidence if self.rival else None
@@ -139,6 +139,9 @@ class Judge:
         sides = [(evidence, account), *([(self.rival.evidence, self.rival.account)] if self.rival else [])]
         uneven = max(self._imbalance(*side).uneven for side in sides)
         value, lift = modelled or (limits.value(evidence, self.alpha), limits.lift(evidence, lift_alpha, rival, uneven))
+        other = limits.value(rival, lift_alpha) if rival else logged
+        if other and not modelled:
+            lift = limits.between_values(lift, evidence, other, lift_alpha)
         # Errors in estimated propensities do not cancel in a paired comparison.
         error = sqrt(2 * self.propensity_error * evidence.sums.weights.variance)
         value, lift = value.widened(-ndtri(self.alpha / 2) * error), lift.widened(-ndtri(lift_alpha / 2) * error)

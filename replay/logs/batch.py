@@ -12,8 +12,9 @@ import polars as pl
 
 from replay.arrays import Flags, Floats, Ints
 from replay.logs.choices import Choices
+from replay.logs.distinct import Distinct
 from replay.logs.needs import Kind, key
-from replay.logs.values import as_ids
+from replay.logs.values import as_ids, index_in
 
 T = TypeVar("T")
 MAX_CELLS = 1 << 21  # Rows × choices in one batch.
@@ -95,9 +96,14 @@ class Batch(Contexts):
         return as_ids(action) if action.dtype == pl.String else action
 
     @cached_property
+    def shown(self) -> Distinct:
+        """The same as a code for each row."""
+        return Distinct(self.frame["action"])
+
+    @cached_property
     def chosen(self) -> Ints:
         """The logged action's column in a rows × choices array."""
-        return self.choices.column_of(self.action)
+        return self.choices.column_of(index_in(self.shown.ids.labels, self.choices.ids).take(self.shown.codes))
 
     @cached_property
     def propensity(self) -> Floats:

@@ -58,9 +58,8 @@ class Choices:
         codes = self.codes_in(known)
         return np.where(codes >= 0, np.take_along_axis(table, codes, axis=1), absent)
 
-    def column_of(self, actions: pl.Series) -> Ints:
-        """Where each row's given action stands among its choices, or -1."""
-        codes = index_in(actions, self.ids)
+    def column_of(self, codes: Ints) -> Ints:
+        """Where each row's action, given by its place in `ids`, stands among its choices; or -1."""
         if self.fixed:
             return codes
         match = (self.codes == codes[:, None]) & self.offered

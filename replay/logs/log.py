@@ -90,6 +90,13 @@ class Log(Printable):
         """The rows at those positions. Its actions are still the whole log's."""
         return replace(self, window=(start, stop))
 
+    def head(self, rows: int) -> Log:
+        """Its first rows. Where every record is a row, a file need not be read past them."""
+        first = self.between(self.window[0], self.window[0] + rows)
+        if self.window[0] or self.skip_invalid or self.selection.where is not None or self.selection.is_timed:
+            return first
+        return replace(first, _found=replace(self._found, sizes=[], parts=[part.head(rows) for part in self._parts]))
+
     @property
     def density(self) -> float:
         """About what share of the positions in its window it has rows at."""

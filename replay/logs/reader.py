@@ -13,13 +13,14 @@ import polars as pl
 from replay.arrays import Flags, Floats
 from replay.errors import ReplayError
 from replay.logs.batch import Batch
+from replay.logs.distinct import Distinct
 from replay.logs.formats.source import FAULT, IGNORED, ROW, Source
 from replay.logs.needs import Kind, Needs, key
 from replay.logs.roles import Roles, find_column
 from replay.logs.selection import Selection
 from replay.logs.tally import LeftOut, Tally
 from replay.logs.validation import RANGES, Fault, convert, repeats
-from replay.logs.values import is_missing, none_blank
+from replay.logs.values import is_missing
 
 _AFTER_ACTION = ("action", "propensity", "reward", "weight", "candidates")
 _SKIP = "Mend it, or drop such rows with --skip-invalid."
@@ -104,6 +105,8 @@ class Reader:
         batch = batch if valid is None else batch.take(valid)
         if not self.roles.higher_is_better:
             batch = batch.with_columns(reward=0.0 - batch.reward)
+        if rows.shown and valid is None:
+            vars(batch)["shown"] = rows.shown  # Worked out already.
         if len(batch):
             yield from self._with_propensities(batch)
 
@@ -126,8 +129,8 @@ class Reader:
     ) -> tuple[dict[str, pl.Series], list[Fault]]:
         columns, faults = {}, []
         for label, (name, kind) in wanted.items():
-            if label == "action" and kind is Kind.ID and none_blank(rows.column(name)):
-                columns[label] = rows.column(name)
+            if label == "action" and kind is Kind.ID and (shown := rows.filled_ids(name)):
+                columns[label], rows.shown = shown.values, shown
                 continue
             is_text = rows.source.untyped and not rows.column(name).dtype.is_nested()
             dtype = self.types.get(name) if is_text and kind is Kind.CONTEXT else None
@@ -171,6 +174,14 @@ class _Rows:
     before: int  # Rows of the source ahead of this frame.
     tally: Tally
     skip_invalid: bool
+    shown: Distinct | None = None
+
+    def filled_ids(self, name: str) -> Distinct | None:
+        """A column of text in which every cell holds an id. Only the distinct ones need be looked at."""
+        if self.column(name).dtype != pl.String:
+            return None
+        column = Distinct(self.column(name))
+        return None if column.ids.labels.has_nulls() else column
 
     def column(self, name: str) -> pl.Series:
         return self.frame[self.actual[name]]

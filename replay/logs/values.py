@@ -42,11 +42,6 @@ def _cleaned(values: pl.Series) -> pl.Series:
     return text.replace("", None) if text.str.len_bytes().min() == 0 else text
 
 
-def none_blank(values: pl.Series) -> bool:
-    """A quick proof that every cell holds an id: each is text that starts with a visible ASCII character."""
-    return values.dtype == pl.String and not values.has_nulls() and "!" <= str(values.min()) <= str(values.max()) < "~"
-
-
 def as_numbers(values: pl.Series) -> pl.Series:
     """Numbers, null where a cell holds none. True and false count as 1 and 0."""
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:

@@ -15,7 +15,7 @@ from replay.logs.formats import stored_options
 from replay.logs.formats.columns import Columns
 from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import Source
-from replay.logs.formats.streams import ahead, reading
+from replay.logs.formats.streams import MAX_THREADS, ahead, reading
 
 PART_ROWS = 1 << 22
 _WINDOW_ROWS = 1 << 20
@@ -46,7 +46,8 @@ class Columnar(FileSource):
         def window(start: int) -> pl.DataFrame:
             return self.columns.take(table.slice(start, min(step, self.rows.stop - start)).collect(), columns)
 
-        for frame in ahead(window, self.rows[::step]):
+        # Polars spreads each window over the cores, and the job needs one of them.
+        for frame in ahead(window, self.rows[::step], most=min(max(pl.thread_pool_size() // 2, 1), MAX_THREADS)):
             yield from _cut(frame, frame_rows)
 
     def split(self) -> Sequence[Source]:
@@ -55,6 +56,11 @@ class Columnar(FileSource):
             parts.append(copy.copy(self))
             parts[-1].rows = self.rows[start : start + PART_ROWS]
         return parts
+
+    def head(self, records: int) -> Source:
+        first = copy.copy(self)
+        first.rows = self.rows[:records]
+        return first
 
     def locate(self, row: int) -> str:
         return super().locate(self.rows.start + row)

@@ -54,6 +54,10 @@ class Source(ABC):
         """Consecutive parts that can be read apart."""
         return [self]
 
+    def head(self, records: int) -> Source:
+        """This source, told that no more than so many of its records will be read."""
+        return self
+
     def locate(self, row: int) -> str:
         """Where a user finds that row."""
         return f"{self.name}, row {row}"

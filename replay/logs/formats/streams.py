@@ -154,9 +154,9 @@ def count(data: bytes, byte: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
 
 
-def ahead(function: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
+def ahead(function: Callable[[Item], Made], items: Iterable[Item], most: int = MAX_THREADS) -> Iterator[Made]:
     """`map`, with the next few items worked on in threads while the caller is busy."""
-    threads = min(pl.thread_pool_size(), MAX_THREADS)
+    threads = min(pl.thread_pool_size(), most)
     items = iter(items)
     first = list(islice(items, 2))
     if len(first) < 2:  # Small files start no thread.
