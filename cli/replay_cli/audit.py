@@ -16,8 +16,9 @@ from replay_cli.output import output_options
 def command(log: Any, by: tuple[str, ...], seed: int) -> Any:
     """Say whether a log can be trusted, and what it can answer.
 
-    It checks the propensities against what was shown, and looks for rows that dominate, actions that were
-    barely shown, and drift. With --context it also looks for columns that give away the action or the outcome.
+    It checks the propensities against what was shown, and looks for repeats, late outcomes, rows that dominate,
+    actions that were barely shown, and drift. With --context it also looks for columns that give away the action
+    or the outcome.
 
     \b
     Examples:

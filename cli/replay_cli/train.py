@@ -13,7 +13,7 @@ from replay_cli.output import output_options, require_better_option
 @click.option("--rate", "rates", multiple=True, metavar="RATE", help="A number, theory, doubling, anytime or adaptive.")
 @click.option("--baseline", metavar="LOSS", help="Subtracted from each loss: a number, or auto (the default).")
 @click.option("--mode", type=click.Choice(["ips", "rejection"]), help="'rejection': how it would have done live.")
-@click.option("--holdout", type=float, default=0.2, show_default=True, help="The last rows' share, for the verdict.")
+@click.option("--holdout", type=float, default=0.2, show_default=True, help="The share held out for the verdict.")
 @click.option("--explore", type=float, metavar="EPS", help="The share of traffic to spread evenly.")
 @click.option("--resume", metavar="FILE", help="Carry on from a saved policy.")
 @click.option("-o", "--output", metavar="FILE", help="Save the policy, as in policy.replay.")
@@ -31,7 +31,7 @@ def command(
     output: str | None,
     **options: Any,
 ) -> Any:
-    """Learn a policy by replay, then judge it on the last rows.
+    """Learn a policy by replay, then judge it on held-out rows.
 
     \b
     Learners: exp4, s-exp3, exp3, exp3-experts, epsilon-greedy, monster, fkm,

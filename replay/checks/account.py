@@ -22,6 +22,7 @@ from replay.estimators.unaccounted import BALANCE, Account, Flaw, Rounded, Unacc
 from replay.logs.values import index_in
 
 NO_PROBABILITY = 0.02  # A column whose weights are in excess by this much, on a sound log, is no policy's.
+ECHO = 1.5  # A flaw up to so many times one that lies in some segments is that one, seen another way.
 MEANING = "prob: must name the policy's probability of the logged action."
 
 
@@ -50,9 +51,26 @@ class Accountant:
             account = replace(account, filtered=diagnosis.tally.filtered.mean, advice=f"{FILTER} {account.advice}")
         return replace(account, objections=tuple(self._is_no_policy(name, evidence, account)))
 
-    def _of_fault(self, name: str, fault: Fault) -> Flaw:
+    def by_segment(self, name: str, account: Account, by: str) -> dict[str | None, Account]:
+        """A segment shares the log's flaws, but for those that are seen to lie in other segments."""
+        table = self.judged.inspection.columns[by]
+        assert table.parts.labels is not None
+        faults = [fault for fault in self.diagnosis.faults if fault.table is table]
+        test = WeightTest(self.judged, name, account.rounded.weight, account.unsupported)
+        located = [self._of_fault(name, fault) for fault in faults]
+        located += [flaw for view in self.judged.views if view.table is table for flaw in test.within(view)]
+        explained = ECHO * max((flaw.share for flaw in located), default=0.0)
+        shared = [flaw for flaw in account.flaws if flaw.kind != BALANCE or flaw.share > explained]
+        return {
+            label: replace(account, flaws=(*(self._of_fault(name, fault, part) for fault in faults), *shared))
+            for part, label in enumerate(table.parts.labels)
+        }
+
+    def _of_fault(self, name: str, fault: Fault, part: int | None = None) -> Flaw:
         table, events = fault.table, self.judged.outcomes.events
         weights, logged = table[name].total, table[Weighting.LOGGED]
+        if part is not None:
+            weights, events = weights * (np.arange(len(weights)) == part)[:, None], logged.total[part].sum()
         excess, missing = weights * fault.excess, weights * fault.missing
         means = table.pivot + logged.first / logged.total.clip(1e-300)
         seen = float((excess * means).sum() / excess.sum()) if excess.any() else None

@@ -12,7 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
-from replay.arrays import Flags, Floats, Ints
+from replay.arrays import Flags, Floats
+from replay.checks.excess import Cell, clearest, excesses
 from replay.checks.findings import Finding
 from replay.checks.showings import Showings
 from replay.checks.table import Table, Weighting
@@ -64,24 +65,13 @@ def why_not(inspected: Inspected) -> str | None:
 
 
 @dataclass(frozen=True)
-class _Cell:
-    """Where a test found most: an action, or all of them, in a group of parts."""
-
-    evidence: float
-    level: int
-    group: int
-    action: int | None
-    ratio: float
-
-
-@dataclass(frozen=True)
 class _Test:
     inspected: Inspected
 
     def overall(self) -> Fault | None:
         actions, table = self._actions, self.inspected.actions
         pooled, tests = actions.pooled(), actions.due.size + 1
-        excess, missing, real = _excesses(actions, [np.zeros(1, np.intp)], self._unshown, tests)
+        excess, missing, real = excesses(actions, [np.zeros(1, np.intp)], self._unshown, tests)
         mistaken = self._is_click_rate and pooled.shortfall(1 / self._short_by).item() > needed(1)
         is_short = mistaken or (self._is_short(actions, 1.0, 1) and not self._is_patchy)
         short = (self._short_actions & self._forced) | is_short
@@ -101,11 +91,11 @@ class _Test:
         """The clearest fault in any part. One that goes no further than the `overall` fault takes its finding."""
         showings = self.inspected.showings(view.table)
         tests = view.tests * (showings.due.shape[1] + 1)
-        excess, missing, real = _excesses(showings, view.levels, self._unshown, tests)
+        excess, missing, real = excesses(showings, view.levels, self._unshown, tests)
         whole = showings.whole()
         if real:
             each, together = (whole.ratio.clip(1), max(whole.mean, 1)) if overall else (np.ones(1), 1.0)
-            cell = _clearest(showings, view.levels, self._unshown * each, self._unshown * together, needed(tests))
+            cell = clearest(showings, view.levels, self._unshown * each, self._unshown * together, needed(tests))
             message = f"{self._who(view.table, cell)}{view.where(view.levels[cell.level], cell.group)}."
             fault = self._fault(message, f"{view.advice} {RECORD}", view.table, excess, missing, real == 1)
             is_echo = overall and cell.evidence < needed(tests) and (overall.certain or not fault.certain)
@@ -229,7 +219,7 @@ class _Test:
         named = ", ".join(f"{ids.value(index)} was shown {_times(ratio[index])[:-3]}" for index in worst[:3])
         return named + (f", and {len(worst) - 3:,} more are off" if len(worst) > 3 else "")
 
-    def _who(self, table: Table, cell: _Cell) -> str:
+    def _who(self, table: Table, cell: Cell) -> str:
         if cell.action is None:
             return f"Actions were shown {_times(cell.ratio)} their propensities claim"
         actions = self.inspected.actions.actions
@@ -250,41 +240,6 @@ def looks_like_click_rate(mean: float, outcomes: Outcomes, slack: float = 1.25) 
     below, above = outcomes.logged.mean - outcomes.lowest, outcomes.highest - outcomes.logged.mean
     is_binary = 0 < below * above * (1 - 1e-6) <= outcomes.variance
     return is_binary and 1 / slack < mean * (below + above) / min(below, above) < slack
-
-
-def _excesses(showings: Showings, levels: list[Ints], limit: float, tests: int) -> tuple[Floats, Floats, float]:
-    """The share of each cell's weight in excess, the share missing, and the most credit that any test got."""
-    excess, missing, most = np.zeros_like(showings.due), np.zeros_like(showings.due), 0.0
-    for groups in levels:
-        grouped = showings.grouped(groups)
-        for cells in grouped, grouped.pooled():
-            real = credit(cells.excess(limit), needed(tests))
-            if not real.any():
-                continue
-            share = real * (1 - cells.allowed(limit) / cells.weight.clip(1e-300))
-            # Rows that were given one action too often were taken from the others, if those are short by as much.
-            displaced = (share * cells.shown).sum(axis=1) / cells.events[:, 0].clip(1e-300)
-            rest = (cells.weight * (real == 0)).sum(axis=1) / (cells.due * (real == 0)).sum(axis=1).clip(1e-300)
-            lacking = np.minimum(displaced, 1 - rest).clip(0) / rest.clip(0.01)
-            excess, missing = (
-                np.maximum(excess, share[groups]),
-                np.maximum(missing, (lacking[:, None] * (real == 0))[groups]),
-            )
-            most = max(most, float(real.max()))
-    return excess, missing, most
-
-
-def _clearest(showings: Showings, levels: list[Ints], limits: Floats | float, limit: float, enough: float) -> _Cell:
-    """All actions together, if that is enough for an alarm; otherwise wherever the evidence is strongest."""
-    found = []
-    for level, groups in enumerate(levels):
-        grouped = showings.grouped(groups)
-        for cells, bound, is_pooled in (grouped.pooled(), limit, True), (grouped, limits, False):
-            evidence = cells.excess(bound)
-            group, action = map(int, np.unravel_index(evidence.argmax(), evidence.shape))
-            ratio = float(cells.ratio[group, action])
-            found.append(_Cell(float(evidence.max()), level, group, None if is_pooled else action, ratio))
-    return max(found, key=lambda cell: (cell.action is None and cell.evidence > enough, cell.evidence))
 
 
 def _are_even(tables: list[Showings]) -> bool:

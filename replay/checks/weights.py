@@ -31,7 +31,9 @@ class WeightTest:
         for groups in view.levels:
             own, logged = (Sums(*each) for each in regrouped(fine, groups, int(groups[-1]) + 1, axis=2))
             rows = logged.total**2 / logged.square.clip(1e-300)
-            gaps, real = self._gaps(own, logged.total * (1 - self.unsupported), rows, view.tests)
+            # Traffic that is known to be unsupported is counted already, in whichever parts it lies.
+            due = own.total.clip(logged.total * (1 - self.unsupported), logged.total)
+            gaps, real = self._gaps(own, due, rows, view.tests)
             if not gaps.any():
                 continue
             group = int(np.abs(gaps).argmax())

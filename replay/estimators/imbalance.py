@@ -38,7 +38,8 @@ class Imbalance:
 
 def imbalance(outcomes: Outcomes, evidence: Evidence, account: Account, design_effect: float = 1.0) -> Imbalance:
     total, error = evidence.sums.weights.total, evidence.shortfall(outcomes)[1]
-    due = float(nearest_due(total, outcomes.events * max(1 - account.unsupported, 0), account.rounded.weight))
+    supported = min(max(total, outcomes.events * (1 - account.unsupported)), outcomes.events)
+    due = float(nearest_due(total, supported, account.rounded.weight))
     dispersion, unit = design_effect * error**2 / total if total else 0.0, outcomes.logged.square / outcomes.events
     enough = ENOUGH_FOR_SHORTFALL if total < due and not account.supported else needed(1)
     real, uneven = credit(evidence_against(total, np.array([due, outcomes.events]), dispersion, unit), enough).tolist()

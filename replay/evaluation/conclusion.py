@@ -50,6 +50,17 @@ def conclude(
     overall = panel.judge(None, whole, 1)
     labels = _in_order(list(gathered.segments)) if settings.by else []
     is_rate = _is_rate(outcomes, log.roles.higher_is_better)
+    by_segment = {name: accountant.by_segment(name, each, by) for name, each in accounts.items() if (by := settings.by)}
+
+    def in_segment(label: str | None) -> _Panel:
+        segment, own = gathered.segments[label], {}
+        for name, account in accounts.items():
+            # Which rows go to actions outside the log is known; which go to listed ones that it never shows is not.
+            here, overall = (each.policies[name].unsupported / each.outcomes.events for each in (segment, whole))
+            unsupported = max(account.unsupported - overall, 0.0) + here
+            own[name] = replace(by_segment[name][label], unsupported=unsupported)
+        return replace(panel, accounts=own)
+
     assumed = _assumed(log, is_rate, declared is not None)
     return Evaluation(
         tally=tally,
@@ -59,7 +70,7 @@ def conclude(
         is_rate=is_rate,
         logged=overall.logged,
         policies=[_with_details(policy, log, gathered, whole, assumed) for policy in overall.policies],
-        segments=[panel.judge(label, gathered.segments[label], len(labels)) for label in labels],
+        segments=[in_segment(label).judge(label, gathered.segments[label], len(labels)) for label in labels],
         settings=settings,
         notes=_notes(settings, even, range_is_known=is_rate or declared is not None),
         source=source_of(log),
@@ -79,7 +90,6 @@ class _Panel:
     propensity_error: float
 
     def judge(self, label: str | None, segment: Segment, segments: int) -> SegmentResult:
-        """A segment shares the whole log's flaws, and has its own mean weight tested."""
         baseline = self.settings.baseline_policy
         comparisons = max(len(segment.policies) - (baseline is not None), 1) * segments
         outcomes, alpha = spanning(segment.outcomes, *self.span), 1 - self.settings.confidence
@@ -117,6 +127,7 @@ def _assumed(log: Log, is_rate: bool, has_range: bool) -> str:
     clauses = [
         "it was not fitted or picked on these rows",
         *["rows are independent"] * (not log.roles.cluster),
+        *["--where does not depend on the action shown"] * (log.selection.where is not None),
         *["no rare, huge outcome went unseen"] * (not is_rate),
         f"traffic that the log cannot account for would get {unseen}",
     ]

@@ -24,6 +24,7 @@ from replay.logs.values import is_missing
 
 _AFTER_ACTION = ("action", "propensity", "reward", "weight", "candidates")
 _SKIP = "Mend it, or drop such rows with --skip-invalid."
+_SKIP_AT_A_COST = "Mend it. With --skip-invalid such rows are dropped, and intervals widen for what they might hold."
 
 
 @dataclass(frozen=True)
@@ -197,7 +198,7 @@ class _Rows:
             marked = self.frame[label].is_not_null()
             if label == FAULT and not self.skip_invalid:
                 first = int(marked.arg_true()[0])
-                raise self._refusal(first, f": {self.frame[FAULT][first].rstrip('.')}. {_SKIP}")
+                raise self._refusal(first, f": {self.frame[FAULT][first].rstrip('.')}. {_SKIP_AT_A_COST}")
             if label == FAULT:
                 self.tally.lost += LeftOut(int(marked.sum()))
             counter.update(dict(self.frame[label].drop_nulls().value_counts().iter_rows()))

@@ -201,6 +201,19 @@ def test_segments_share_the_logs_flaws():
     assert all("request_id" in part.policies[0].reasons[0] for part in result.segments)
 
 
+@pytest.mark.parametrize("flaw", ["stale propensities", "a new ad"])
+def test_a_flaw_in_one_segment_costs_the_other_no_verdict(flaw):
+    frame = seeded(flaws.sound, power=8).frame.with_columns(broken=pl.col("x") > 0, pick=0)
+    clean = replay.evaluate(replay.scan(frame), "choice:pick", by="broken").segments[0].policies[0]
+    changes = {"propensity": pl.col("propensity") / (1 + pl.col("broken"))}
+    frame = frame.with_columns(**changes if flaw == "stale propensities" else {"pick": 9 * pl.col("broken")})
+    sound, broken = (
+        each.policies[0] for each in replay.evaluate(replay.scan(frame), "choice:pick", by="broken").segments
+    )
+    assert (sound.verdict, broken.verdict) == ("better", "not enough data")
+    assert sound.lift.low == pytest.approx(clean.lift.low, rel=0.05)
+
+
 @pytest.mark.skipif(not COOKIE_CATS.exists(), reason="the Cookie Cats experiment is not beside the checkout")
 @pytest.mark.parametrize(("outcome", "confidence"), [("sum_gamerounds", 0.95), ("retention_7", 0.99)])
 def test_a_real_experiment_with_uneven_arms_gets_welchs_interval(outcome, confidence):
