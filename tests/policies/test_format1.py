@@ -1,0 +1,41 @@
+"""Files that release 0.1.0 wrote, with every type that it could store, open with their answers and resume."""
+
+import json
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+import polars as pl
+import pytest
+
+import replay
+
+FOLDER = Path(__file__).parent / "format1/all"
+INDEX = json.loads((FOLDER / "index.json").read_text())
+LATER = pl.read_parquet(FOLDER / "later.parquet")
+
+
+def test_the_files_hold_all_45_types():
+    manifests = [json.loads(ZipFile(FOLDER / f"{name}.replay").read("policy.json")) for name in INDEX]
+    assert {manifest["format"] for manifest in manifests} == {1}
+    assert len({each["type"] for manifest in manifests for each in manifest["objects"] if "type" in each}) == 45
+
+
+@pytest.mark.parametrize("name", INDEX)
+def test_it_gives_its_answers_also_when_saved_again(name, tmp_path):
+    policy, expected = replay.load(FOLDER / f"{name}.replay"), INDEX[name]
+    for each in policy, replay.load(policy.save(tmp_path / "again.replay")):
+        shown = each.to_dict()
+        assert shown | {"holdout": shown["holdout"] and shown["holdout"]["rows"]} == expected["shown"]
+        if name.startswith("fkm"):
+            np.testing.assert_allclose(each.predict(LATER[:20], seed=0), expected["answers"], atol=1e-6)
+        elif expected["answers"]:
+            np.testing.assert_allclose(each.predict_proba(LATER[:20]), expected["answers"], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", INDEX)
+def test_it_resumes_as_it_did(name):
+    log, expected = replay.scan(LATER, **INDEX[name]["scan"]), INDEX[name]["resumed"]
+    history = replay.train(log, resume=FOLDER / f"{name}.replay", holdout=0).policy.history
+    assert history.rows == expected["rows"]
+    assert history.weights == pytest.approx(expected["weights"], abs=1e-6)
