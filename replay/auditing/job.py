@@ -17,7 +17,7 @@ from replay.auditing.stretches import Stretches
 from replay.auditing.subject import Subject
 from replay.auditing.survey import Surveyor
 from replay.checks import delay, propensities, repeats
-from replay.checks.diagnosis import SKIPPED, Diagnosis
+from replay.checks.diagnosis import LEFT_OUT, Diagnosis
 from replay.checks.findings import Finding
 from replay.checks.inspection import MAX_SEGMENTS, Inspector
 from replay.errors import ReplayError
@@ -94,7 +94,10 @@ def _checks(subject: Subject, diagnosis: Diagnosis) -> tuple[Check, ...]:
     """First those that every verdict rests on, then those that only an audit makes."""
     inspected = subject.inspected
     shared = {propensities.CHECK: propensities.why_not(inspected), repeats.CHECK: None}
-    shared |= {delay.CHECK: delay.why_not(inspected), **({SKIPPED: None} if diagnosis.skipped else {})}
+    shared |= {
+        delay.CHECK: delay.why_not(inspected),
+        **({LEFT_OUT: None} if diagnosis.skipped or diagnosis.filtered else {}),
+    }
     found = [
         Check(name, tuple(finding for finding in diagnosis.findings if finding.check == name), why)
         for name, why in shared.items()
@@ -106,6 +109,8 @@ def _checks(subject: Subject, diagnosis: Diagnosis) -> tuple[Check, ...]:
         ("drift", check_drift, None if subject.stretches.spans else "the log is too short"),
     ]
     found += [Check(name, skipped=why) if why else Check(name, tuple(run(subject))) for name, run, why in own]
+    if not diagnosis.repeats and (rows := repeats.compared_rows(inspected)):
+        found.append(Check(f"identical rows past the first {rows:,}", skipped="the log is long, and has no --id"))
     if subject.log.roles.continuous:
         found.append(Check("rare actions and certain rows", skipped="the action is an amount"))
     return tuple(found)

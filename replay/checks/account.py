@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Floats
-from replay.checks.delay import Ends
 from replay.checks.diagnosis import Diagnosis
 from replay.checks.propensities import FILTER, Fault, looks_like_click_rate
 from replay.checks.repeats import Repeats
@@ -44,7 +43,7 @@ class Accountant:
             *(() if sent is None else test.by_action(sent)),
             *(() if diagnosis.repeats is None else [self._of_repeats(name, diagnosis.repeats)]),
             *self._late(name, evidence),
-            *self._skipped(),
+            *self._left_out(),
         ]
         account = Account(tuple(flaws), (), rounded, unsupported, sent is not None and self._has_even_chances)
         if diagnosis.tally.filtered.rows:
@@ -94,22 +93,23 @@ class Accountant:
 
     def _late(self, name: str, evidence: Evidence) -> Iterator[Flaw]:
         # Rows that are held out may be the log's end, so it is on the whole log that they are seen to sag.
-        whole, ends = self.diagnosis, Ends.of(self.diagnosis.inspected)
-        if not ends:
-            return
-        own = ends.of_policy(name, evidence.sums.weights) if self._is_whole else None
-        if not (delays := list(filter(None, [whole.delay, own]))):
-            return
-        delay = max(delays, key=lambda each: each.credit)
-        ours, theirs = ends.lacking(name, delay.credit), ends.lacking(Weighting.LOGGED, delay.credit)
-        if not self._is_whole:
-            ours = theirs = ends.deepest(delay.credit)
-        yield Flaw("late", delay.finding.reason, (ours,), (theirs,), certain=delay.credit == 1)
+        for ends in self.diagnosis.ends:
+            own = ends.of_policy(name, evidence.sums.weights) if self._is_whole else None
+            if delay := max(filter(None, [ends.by_action, own]), key=lambda each: each.credit, default=None):
+                ours, theirs = ends.lacking(name, delay.credit), ends.lacking(Weighting.LOGGED, delay.credit)
+                if not self._is_whole:
+                    ours = theirs = ends.deepest(delay.credit)
+                yield Flaw("late", delay.finding.reason, (ours,), (theirs,), certain=delay.credit == 1)
 
-    def _skipped(self) -> Iterator[Flaw]:
-        if finding := self.diagnosis.skipped:
-            lost = (Unaccounted(-self.diagnosis.lost_share, self.diagnosis.lost.mean),)
-            yield Flaw("skipped", finding.reason, lost, lost)
+    def _left_out(self) -> Iterator[Flaw]:
+        diagnosis = self.diagnosis
+        for kind, finding, share, rows in (
+            ("skipped", diagnosis.skipped, diagnosis.lost_share, diagnosis.tally.lost),
+            ("filtered", diagnosis.filtered, diagnosis.filtered_share, diagnosis.tally.filtered),
+        ):
+            if finding:
+                missing = (Unaccounted(-share, rows.mean),)
+                yield Flaw(kind, finding.reason, missing, missing)
 
     def _is_no_policy(self, name: str, evidence: Evidence, account: Account) -> Iterator[str]:
         """Nothing but its weights vouches for a column of probabilities, so their imbalance may be no small flaw."""

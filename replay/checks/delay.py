@@ -19,6 +19,7 @@ CHECK = "late outcomes"
 ENDS = np.array([1 / 2, 1 / 4, 1 / 8, 1 / 16])
 ENOUGH_TO_DIFFER = 4.0  # Once one side sags beyond doubt, the evidence that it sags more than the rest.
 ENOUGH_ROWS = 30
+NEWEST_LAST = 10  # The odds that a file ends with its newest rows.
 SAFETY = 2.0  # The rows before the end lack some outcomes too.
 
 
@@ -41,12 +42,17 @@ class Ends:
 
     inspected: Inspected
     view: View
+    newest_first: bool
 
     @classmethod
-    def of(cls, inspected: Inspected) -> Ends | None:
+    def of(cls, inspected: Inspected) -> list[Ends]:
+        """With no time to go by, the newest rows may be the file's first."""
         view = inspected.timeline
-        return cls(inspected, view) if view and not why_not(inspected) else None
+        if not view or why_not(inspected):
+            return []
+        return [cls(inspected, view, newest_first) for newest_first in ([False] if view.column else [False, True])]
 
+    @cached_property
     def by_action(self) -> Delay | None:
         """It must show in the plain rates, which heavy weights cannot sway, and in the weighted ones, which a
         change of logger cannot."""
@@ -95,7 +101,8 @@ class Ends:
     def _in_end(self) -> Floats:
         """Ends × parts."""
         events = self.view.table.by_part(Weighting.LOGGED).total
-        return 1.0 * ((events.cumsum() - events / 2) / events.sum() > 1 - ENDS[:, None])
+        middles = (events.cumsum() - events / 2) / events.sum()
+        return 1.0 * (middles < ENDS[:, None] if self.newest_first else middles > 1 - ENDS[:, None])
 
     @property
     def _shares(self) -> Floats:
@@ -135,7 +142,8 @@ class Ends:
         # Outcomes that are late for all sag alike, so there the difference has to stand out from as many tests.
         is_common = (others - others_end).clip(0) ** 2 / (2 * others_variance).clip(1e-300) > ENOUGH_TO_DIFFER
         enough = np.where(is_common, ENOUGH_TO_DIFFER + np.log(sag.size), ENOUGH_TO_DIFFER)
-        real = credit(alone, needed(sag.size)) * credit(apart**2 / (2 * together).clip(1e-300) - enough, 0.0)
+        tests = sag.size * (NEWEST_LAST if self.newest_first else 1)
+        real = credit(alone, needed(tests)) * credit(apart**2 / (2 * together).clip(1e-300) - enough, 0.0)
         return real * (1 + 1e-12 * alone)
 
     def _delay(self, real: float, end: int, who: str) -> Delay | None:
@@ -143,13 +151,15 @@ class Ends:
             return None
         view, outcome = self.view, self.inspected.log.roles.outcome
         where = view.where(self._in_end[end].astype(np.intp), 1)
+        place = "start, which may be its newest rows," if self.newest_first else "end"
         flags = "--until" if self.inspected.log.roles.time else "--time and --until"
         return Delay(
             Finding(
                 CHECK,
                 "alarm" if real == 1 else "note",
-                f"The log's end sags for one side: {outcome} falls off for {who}, more than for the rest,{where}.",
-                f"If outcomes were still to arrive, leave out the rows that are too recent, with {flags}.",
+                f"The log's {place} sags for one side: {outcome} falls off for {who}, more than for the rest,{where}.",
+                f"If outcomes were still to arrive, leave out the rows that are too recent, with {flags}."
+                " If it really did worse there, the figures hold only for the log as a whole.",
             ),
             real,
         )

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from replay.checks.delay import Delay, Ends
+from replay.checks.delay import Ends
 from replay.checks.findings import Finding
+from replay.checks.inspection import ALONG
 from replay.checks.propensities import Fault, check_propensities
 from replay.checks.repeats import SLIGHT, Repeats, check_repeats
 from replay.checks.views import Inspected
 from replay.errors import listed
 from replay.logs.tally import LeftOut, Tally
 
-SKIPPED = "skipped rows"
+LEFT_OUT = "rows left out"
+SURE, FEWEST = 0.95, 10  # No honest column makes the rarer outcome so sure, on so many rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,15 +23,14 @@ class Diagnosis:
     inspected: Inspected
     faults: list[Fault]
     repeats: Repeats | None
-    delay: Delay | None
     tally: Tally  # With what `convert` left out before.
 
     @classmethod
     def of(cls, inspected: Inspected, tally: Tally) -> Diagnosis:
-        ends = Ends.of(inspected)
-        delay = ends.by_action() if ends and len(inspected.actions.actions) > 1 else None
-        faults, repeats = check_propensities(inspected), check_repeats(inspected)
-        return cls(inspected, faults, repeats, delay, tally + inspected.log.left_out_before)
+        faults, along = check_propensities(inspected), inspected.inspection.tables[ALONG]
+        elsewhere = [fault.finding for fault in faults if fault.table is not along]
+        is_local = any(fault.certain and fault.finding not in elsewhere for fault in faults)
+        return cls(inspected, faults, check_repeats(inspected, is_local), tally + inspected.log.left_out_before)
 
     def with_policies(self, judged: Inspected) -> Diagnosis:
         """The same faults, on tables that also hold the policies' weights on some of the rows."""
@@ -39,10 +41,14 @@ class Diagnosis:
         faults = [replace(fault, table=tables[id(fault.table)]) for fault in self.faults]
         return replace(self, inspected=replace(self.inspected, inspection=after), faults=faults)
 
+    @cached_property
+    def ends(self) -> list[Ends]:
+        return Ends.of(self.inspected)
+
     @property
     def findings(self) -> list[Finding]:
-        found = (each.finding for each in (*self.faults, self.repeats, self.delay) if each)
-        return list(dict.fromkeys([*found, *filter(None, [self.skipped])]))
+        found = (each.finding for each in (*self.faults, self.repeats, *(ends.by_action for ends in self.ends)) if each)
+        return list(dict.fromkeys([*found, *filter(None, [self.skipped, self.filtered])]))
 
     @property
     def lost(self) -> LeftOut:
@@ -59,6 +65,25 @@ class Diagnosis:
         causes = f": {listed(self.tally.skipped, 3)}" if self.tally.skipped else " when the log was converted"
         message = f"{self.lost.rows:,} of the rows ({100 * self.lost_share:.2g}%) were skipped{causes}."
         advice = "What they earned is not counted, which can bias every figure. Mend them, and drop --skip-invalid."
+        advice += "" if self.tally.skipped else " Or --dedupe dropped rows that were no copies."
         if self.lost.events < self.lost.rows:
             advice += " If an empty outcome stands for 0, say --missing-outcome 0."
-        return Finding(SKIPPED, "alarm" if self.lost_share >= 10 * SLIGHT else "note", message, advice)
+        return Finding(LEFT_OUT, "alarm" if self.lost_share >= 10 * SLIGHT else "note", message, advice)
+
+    @property
+    def filtered_share(self) -> float:
+        return self.tally.filtered.events / (self.tally.filtered.events + self.inspected.outcomes.events)
+
+    @property
+    def filtered(self) -> Finding | None:
+        """A filter that takes out next to nothing but clicks selects on what came after."""
+        outcomes, rows = self.inspected.outcomes, self.tally.filtered
+        if rows.mean is None or rows.rows < FEWEST or not outcomes.is_binary or outcomes.telling_share > 0.25:
+            return None
+        if not SURE <= abs(rows.mean - outcomes.usual_end) / (outcomes.highest - outcomes.lowest) <= 1:
+            return None
+        message = (
+            f"--where leaves out {rows.rows:,} rows, and next to all have the rarer {self.inspected.log.roles.outcome}."
+        )
+        advice = "If it reads a column that was set after the outcome, drop it: that biases every estimate."
+        return Finding(LEFT_OUT, "alarm", message, advice)

@@ -127,6 +127,12 @@ class Inspector:
         return Sheet(self, batch, Rewards.of(batch.reward, batch.weight)).inspection()
 
 
+def events_by(hashes: Ints, batch: Batch, **more: Ints) -> Sketch:
+    """The rows under each hash, with what tells a copy from another event."""
+    action = batch.shown.ids.keys[batch.shown.codes]
+    return Sketch.of(hashes, action=action, reward=batch.reward, position=batch.position, **more)
+
+
 def _is_opaque(dtype: pl.DataType) -> bool:
     return dtype.is_nested() or dtype in (pl.Object, pl.Binary)
 
@@ -165,20 +171,16 @@ class Sheet:
         """`outcomes` spares working them out again."""
         batch, draws, key = self.batch, self.draws, self.inspector.id
         tables = {name: cells.table() for name, cells in self.tables.items()}
-        ids = None
-        if key:
-            shown = draws.actions.keys[draws.shown]
-            ids = Sketch.of(key.hashes(batch), action=shown, reward=batch.reward, position=batch.position)
         return Inspection(
             outcomes or Outcomes.of(self.rewards),
             {ACTIONS: tables[ALONG].pooled(draws.actions)} | tables,
             {name: cells.table() for name, cells in self.columns.items()},
-            Order.of(batch, draws),
+            Order.of(batch, draws, self.rewards),
             self.largest,
             float(self.rewards.weigh(batch.propensity).sum()),
             _written(self.propensities),
             self.targets,
-            ids,
+            events_by(key.hashes(batch), batch) if key else None,
         )
 
     def _add_logger(self) -> Largest:

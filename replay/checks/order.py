@@ -10,10 +10,12 @@ import numpy as np
 from replay.arrays import Floats, Ints, mixed
 from replay.checks.draws import Draws
 from replay.checks.sketch import Sketch
+from replay.estimators.moments import Rewards
 from replay.logs.batch import Batch
 
 RUN = 16  # Rises of the outcome. So many, with their actions and the gaps between them, never recur by chance.
 RHYTHM_ROWS = 2048
+FAR = 11
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -27,20 +29,29 @@ class Order:
     rhythm: int
     beats: int  # The changes that bear it out.
     runs: Sketch
+    echoes: Ints  # Unusual outcomes that recur, with their action, on the next row; and a few rows on, as by chance.
 
     @classmethod
-    def of(cls, batch: Batch, draws: Draws) -> Order:
+    def of(cls, batch: Batch, draws: Draws, rewards: Rewards) -> Order:
         reward, chance, position = batch.reward, batch.propensity, batch.position
         changes, rises = draws.shown[1:] != draws.shown[:-1], np.flatnonzero(reward[1:] > reward[:-1]) + 1
         steps = [np.count_nonzero(changes), *_ups_and_downs(chance), len(rises)]
         head = slice(min(RHYTHM_ROWS, len(batch) - 1))
         beats = np.diff(np.flatnonzero(changes[head] | (np.diff(reward[: head.stop + 1]) != 0)))
         rhythm = int(np.gcd.reduce(beats))
-        return cls(int(position[0]), int(position[-1]), np.array(steps), rhythm, len(beats), _runs(batch, draws, rises))
+        runs, echoes = _runs(batch, draws, rises), _echoes(draws, rewards)
+        return cls(int(position[0]), int(position[-1]), np.array(steps), rhythm, len(beats), runs, echoes)
 
     def __add__(self, other: Order) -> Order:
         rhythm, beats = gcd(self.rhythm, other.rhythm), self.beats + other.beats
-        return Order(self.first, other.last, self.steps + other.steps, rhythm, beats, self.runs + other.runs)
+        runs, echoes = self.runs + other.runs, self.echoes + other.echoes
+        return Order(self.first, other.last, self.steps + other.steps, rhythm, beats, runs, echoes)
+
+    @property
+    def stutters(self) -> bool:
+        """As a log does in which a join has repeated some rows."""
+        near, far = self.echoes
+        return bool(near > far + 4 * np.sqrt(near + far))
 
     def is_sorted(self, rows_by_action: Floats, telling_share: float) -> bool:
         """By the action, the propensity or the outcome. Weights then owe nothing to a stretch of the file."""
@@ -58,6 +69,16 @@ def _ups_and_downs(values: Floats) -> list[int]:
         if min(steps) > 100:
             break
     return [int(count) * len(values) // len(rows) for count in steps]
+
+
+def _echoes(draws: Draws, rewards: Rewards) -> Ints:
+    values, counts = rewards.values, []
+    at = np.arange(len(values)) if isinstance(rewards.away, slice) else rewards.away
+    at = at[at < len(values) - FAR]
+    for step in 1, FAR:
+        same = at[values[at] == values[at + step]]
+        counts.append(np.count_nonzero(draws.shown[same] == draws.shown[same + step]))
+    return np.array(counts)
 
 
 def _runs(batch: Batch, draws: Draws, rises: Ints) -> Sketch:

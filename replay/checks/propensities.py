@@ -237,9 +237,7 @@ class _Test:
 
 def looks_like_click_rate(mean: float, outcomes: Outcomes, slack: float = 1.25) -> bool:
     """Whether a column with that mean could be the predicted rate of an outcome that has two values."""
-    below, above = outcomes.logged.mean - outcomes.lowest, outcomes.highest - outcomes.logged.mean
-    is_binary = 0 < below * above * (1 - 1e-6) <= outcomes.variance
-    return is_binary and 1 / slack < mean * (below + above) / min(below, above) < slack
+    return outcomes.is_binary and 1 / slack < mean / outcomes.telling_share < slack
 
 
 def _are_even(tables: list[Showings]) -> bool:

@@ -11,6 +11,7 @@ from scipy.special import pdtrc
 
 from replay.arrays import Flags, Ints, mixed
 from replay.checks.findings import Finding
+from replay.checks.inspection import events_by
 from replay.checks.sketch import Sketch
 from replay.checks.views import Inspected
 from replay.logs.batch import Batch
@@ -25,6 +26,10 @@ SLIGHT = 1e-3
 BY_CHANCE = 0.01  # If more rows than this share are alike by chance, dropping identical ones would bias the log.
 DEDUPE = "Keep the first of each with --dedupe."
 UPSTREAM = "Export each event once: this log's rows are too much alike to tell the copies from the others."
+STILL_THERE = "--dedupe cannot take these for copies, since they differ in some column. Export each event once."
+ADD_UP = "Give each event one row, with its outcomes added up: keeping only the first would bias every figure."
+_REPEATED = pl.col("rows") > 1
+_OTHER_OUTCOME = (pl.col("action") == pl.col("last action")) & (pl.col("reward") != pl.col("last reward"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +42,43 @@ class Repeats:
     dropped: bool = False  # These are rows that --dedupe took for copies.
 
 
-def check_repeats(inspected: Inspected) -> Repeats | None:
-    log, ids = inspected.log, inspected.inspection.ids
-    if log.roles.id:
-        return _by_id(log, ids) if ids else None
-    rows = _Rows.read(log.with_repeats if log.dedupe else log, inspected)
+def check_repeats(inspected: Inspected, is_suspect: bool) -> Repeats | None:
+    """`is_suspect` if another check has found a stretch of the log that copies might explain."""
+    log, ids, order = inspected.log, inspected.inspection.ids, inspected.inspection.order
     if log.dedupe:
-        return rows.dropped_by_chance()
+        return wrongly_dropped(log) or (None if log.roles.id else _by_order(inspected, STILL_THERE))
+    if ids:
+        return _by_id(log, ids)
+    head = None if is_suspect or order.stutters else compared_rows(inspected)
+    rows = _Rows.read(log.head(head)) if head else None
+    rows = _Rows.read(log) if rows is None or rows.may_be_copied else rows
     return rows.repeats() or _by_order(inspected, DEDUPE if rows.by_chance < BY_CHANCE else UPSTREAM)
 
 
-def _found(sketch: Sketch, message: str, advice: str, key: Key | None) -> Repeats:
+def compared_rows(inspected: Inspected) -> int | None:
+    """How many of a long log's first rows are compared whole, unless there are signs of copies. None is all."""
+    log, order = inspected.log, inspected.inspection.order
+    schema = log.sources[0].schema
+    most = WHOLE_CELLS // sum(CELLS_IN_A_LIST if dtype.is_nested() else 1 for dtype in schema.values())
+    return min(most, HEAD_ROWS) if order.last - order.first > most and not log.roles.id and not log.dedupe else None
+
+
+def wrongly_dropped(log: Log) -> Repeats | None:
+    """What --dedupe takes out of a log that was no copy."""
+    before = replace(log.with_repeats, propensity_model=None)
+    if not (key := log.id_key):
+        return _Rows.read(before).dropped_by_chance()
+    sketch = before.fold(lambda batch: events_by(key.hashes(batch), batch), key.needs)[0]
+    if not sketch.keys.select(_OTHER_OUTCOME.any()).item():
+        return None
+    message = f"--dedupe drops outcomes: {{}} have an earlier row's {log.roles.id} and action, and another outcome."
+    return replace(_found(sketch, message, ADD_UP, None, _OTHER_OUTCOME), dropped=True)
+
+
+def _found(sketch: Sketch, message: str, advice: str, key: Key | None, which: pl.Expr = _REPEATED) -> Repeats:
     """`message` has a place for the number of repeats."""
     keys = sketch.keys
-    repeated = keys.filter(pl.col("rows") > 1)
+    repeated = keys.filter(which)
     copies = repeated["rows"].to_numpy() - 1
     share = float(copies.sum() / keys["rows"].sum())
     count = f"{'About ' * (sketch.rate < 1)}{round(copies.sum() / sketch.rate):,} of the rows ({100 * share:.2g}%)"
@@ -65,7 +93,7 @@ def _example(log: Log, repeated: pl.DataFrame) -> str:
 
 
 def _by_id(log: Log, sketch: Sketch) -> Repeats | None:
-    repeated = sketch.keys.filter(pl.col("rows") > 1)
+    repeated = sketch.keys.filter(_REPEATED)
     if repeated.is_empty():
         return None
     name = log.roles.id
@@ -75,6 +103,8 @@ def _by_id(log: Log, sketch: Sketch) -> Repeats | None:
             f"They differ in their action. If they are the slots of one page, name the slot with --slot; if {name} is"
             f" no event's id, say --id none --cluster {name}. Only if they are copies, keep the first with --dedupe."
         )
+    elif repeated.select(_OTHER_OUTCOME.mean()).item() > 0.1:
+        advice = f"They differ in their outcome. {ADD_UP}"
     return _found(sketch, f"{{}} repeat an earlier row's {name}: {_example(log, repeated)}.", advice, log.id_key)
 
 
@@ -82,7 +112,7 @@ def _by_order(inspected: Inspected, advice: str) -> Repeats | None:
     """Even rows of few kinds do not come in the same long order twice, nor always in pairs."""
     order = inspected.inspection.order
     runs = order.runs.keys
-    repeated = runs.filter(pl.col("rows") > 1)
+    repeated = runs.filter(_REPEATED)
     if (runs["rows"] > 4 * MOST_COPIES).any():  # A pattern that goes round and round was made up, not logged twice.
         return None
     if 1 < order.rhythm <= 4 and order.beats >= 30:
@@ -99,14 +129,7 @@ def _by_order(inspected: Inspected, advice: str) -> Repeats | None:
 
 
 def _sketched(key: Key, batch: Batch) -> Sketch:
-    others = key.hashes(batch)
-    return Sketch.of(
-        _with_outcome(others, batch.reward),
-        others=others,
-        action=batch.shown.ids.keys[batch.shown.codes],
-        reward=batch.reward,
-        position=batch.position,
-    )
+    return events_by(_with_outcome(key.hashes(batch), batch.reward), batch, others=key.hashes(batch))
 
 
 def _with_outcome(others: Ints, rewards: np.ndarray) -> Ints:
@@ -124,20 +147,9 @@ class _Rows:
     clashes: float  # Unusual rows that are like a usual one in all else, and so show what chance does.
 
     @classmethod
-    def read(cls, log: Log, inspected: Inspected) -> _Rows:
+    def read(cls, log: Log) -> _Rows:
         key = replace(log.row_key, columns=tuple(name for name in log.row_key.columns if name != log.roles.outcome))
-        schema, order = log.sources[0].schema, inspected.inspection.order
-        most = WHOLE_CELLS // sum(CELLS_IN_A_LIST if schema[name].is_nested() else 1 for name in key.columns)
-        log = replace(log, propensity_model=None)
-        if order.last - order.first > most:
-            head = cls._of(log.head(min(most, HEAD_ROWS)), key)
-            if not head._are_copied and not head._may_be_copied:
-                return head
-        return cls._of(log, key)
-
-    @classmethod
-    def _of(cls, log: Log, key: Key) -> _Rows:
-        sketch = log.fold(partial(_sketched, key), key.needs)[0]
+        sketch = replace(log, propensity_model=None).fold(partial(_sketched, key), key.needs)[0]
         keys = sketch.keys
         usual = keys.group_by("reward").agg(pl.col("rows").sum()).sort("rows", "reward")["reward"][-1]
         unusual = (keys["reward"] != usual).to_numpy()
@@ -157,7 +169,7 @@ class _Rows:
             return Repeats(Finding(CHECK, "alarm", message, UPSTREAM), 1 - 1 / copies)
         if not copies and not self._are_copied:
             return None
-        example = _example(self.log, self.sketch.keys.filter(pl.col("rows") > 1))
+        example = _example(self.log, self.sketch.keys.filter(_REPEATED))
         message = f"{{}} are identical to an earlier one, more than chance explains: {example}."
         if self.by_chance < BY_CHANCE:
             return _found(self.sketch, message, DEDUPE, self.log.row_key)
@@ -178,10 +190,10 @@ class _Rows:
         return common if 1 < common <= 4 and len(self.counts) >= 14 else 0
 
     @property
-    def _may_be_copied(self) -> bool:
+    def may_be_copied(self) -> bool:
         """A low bar, for the head of a log, in which few copies meet their first. Chance would leave clashes."""
         expected = 2 * np.count_nonzero(self.counts == 2) * self.unusual.mean()
-        return self._twins >= 3 or bool(not self.clashes and expected > 4)
+        return self._are_copied or self._twins >= 3 or bool(not self.clashes and expected > 4)
 
     @property
     def _twins(self) -> int:

@@ -13,6 +13,7 @@ LEAST_ROWS = 100
 LEAST_CLICKS = 10
 LEAST_DIFFERING_ROWS = 30
 LEAST_CLUSTERS = 30
+FEW_CLUSTERS = "If one id stands for all unknown users, empty it. If the column is no user's id, say --cluster none."
 ROUNDING = 5e-3  # Weights this close to the rival's differ only by how the probabilities were written down.
 
 
@@ -54,7 +55,7 @@ def _scarcity(outcomes: Outcomes, evidence: Evidence, rival: str) -> Iterator[Do
         clusters = min(evidence.clusters.clusters(name) for name in ("weights", "favoured", "avoided"))
         if clusters < LEAST_CLUSTERS:
             few = _too_few("In effect its evidence comes from only {} clusters", clusters, LEAST_CLUSTERS)
-            yield Doubt(f"{few.reason} If one id stands for all unknown users, leave it empty.", few.growth)
+            yield Doubt(f"{few.reason} {FEW_CLUSTERS}", few.growth)
 
 
 def _too_few(sentence: str, count: float, least: int, binding: bool = True) -> Doubt:

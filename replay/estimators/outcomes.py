@@ -95,6 +95,11 @@ class Outcomes:
         return bad + (1 - doubt) * max(low - bad, 0.0), good - (1 - doubt) * max(good - high, 0.0)
 
     @property
+    def is_binary(self) -> bool:
+        """Only rewards that all lie at the two ends of their range vary as much as they could."""
+        return 0 < -self._ends[0] * self._ends[1] * (1 - 1e-6) <= self.variance
+
+    @property
     def usual_end(self) -> float:
         """The end of their range that rewards are nearer to, such as "no click"."""
         return self.lowest if -self._ends[0] <= self._ends[1] else self.highest

@@ -14,7 +14,7 @@ from replay.logs.needs import Kind, Needs
 from replay.logs.values import MISSING
 
 # What is logged for a visitor who is not known. Such rows have nothing in common.
-_NOBODY = [*MISSING, "-1", "unknown", "anonymous", "00000000-0000-0000-0000-000000000000"]
+_NOBODY = [*MISSING, "-1", "unknown", "anonymous", "guest", "00000000-0000-0000-0000-000000000000"]
 
 
 def row_hashes(columns: Sequence[pl.Series], seed: int = 0) -> Ints:

@@ -57,6 +57,8 @@ def convert(raw: pl.Series, kind: Kind, dtype: pl.DataType | None = None) -> tup
         return lists, empty.to_numpy() if empty.any() else None
     if raw.dtype.is_nested():
         raise ReplayError(f"Column {raw.name!r} holds {raw.dtype}, but each of its cells must be a single value.")
+    if kind is Kind.CATEGORY and raw.dtype == pl.Binary:
+        return raw.bin.encode("hex"), None
     values = to_time(raw) if kind is Kind.TIME else raw if raw.dtype.is_integer() else as_ids(raw)
     return values, values.is_null().to_numpy() if kind is not Kind.CATEGORY and values.has_nulls() else None
 

@@ -6,7 +6,7 @@ import polars as pl
 from replay.arrays import Ints
 from replay.errors import ReplayError
 
-MISSING = ["", "na", "n/a", "nan", "null", "none", "#n/a"]
+MISSING = ["", "na", "n/a", "nan", "null", "none", "#n/a", r"\n"]
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0}
 STRAYS = 0.05
 _FEW_CELLS = 1024

@@ -24,6 +24,7 @@ from replay.writing.files import PathName
 RECENT_COUNTS = 4  # Each costs a pass, so those of a policy's last few training logs are kept.
 MISTAKEN = 1e-3  # The chance that another log's counts pass for one of them.
 OWN_ROWS = "It was trained on rows of this log, which flatter it. Evaluate it on later rows."
+OWN_USERS = " Where users keep their action, those must be other users' rows too."
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class LearnedPolicy(Policy, Printable):
             )
 
     def doubts(self, log: Log) -> list[str]:
-        own = [OWN_ROWS] * self.history.has_rows_of(log)
+        own = [OWN_ROWS + OWN_USERS * bool(log.roles.cluster)] * self.history.has_rows_of(log)
         return list(dict.fromkeys([*self.core.doubts(log), *self.history.leaks, *own]))
 
     def predict_proba(self, contexts: Any, **options: Any) -> Floats:

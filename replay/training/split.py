@@ -64,7 +64,10 @@ def _apart(log: Log, key: Key, share: float, seed: int) -> tuple[Log, Log]:
     """The rows to learn from, and that share of the keys."""
     held = Fold(key, 0.0, share, seed)
     if not 0 < log.fold(lambda batch: int(held.rows(batch).sum()), key.needs)[0] < log.census.rows:
-        raise ReplayError(f"The log has too few values of {key.columns[0]} to hold some out. Log more of them.")
+        raise ReplayError(
+            f"The log has too few values of {key.columns[0]} to hold some out, and rows that share one are taken to"
+            " depend on each other. Log more users; or if that column is no user's id, say --cluster none."
+        )
     return replace(log, share=Fold(key, share, 1.0, seed)), replace(log, share=held)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from replay.checks.repeats import wrongly_dropped
 from replay.errors import ReplayError
 from replay.logs.batch import Batch
 from replay.logs.formats import stored_options
@@ -18,7 +19,7 @@ from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
 from replay.logs.roles import NO_COLUMN, OPTIONAL_CONVENTIONS, find_column
 from replay.logs.scan import scan
-from replay.logs.tally import Tally
+from replay.logs.tally import LeftOut, Tally
 from replay.logs.values import as_ids, as_numbers, type_of_text
 from replay.writing.files import PathName, check_output
 from replay.writing.frames import write_frames
@@ -54,7 +55,12 @@ def convert(log: Any, path: PathName, **options: Any) -> Tally:
         yield from log.map(table, Needs(frozenset(kinds.items())), tally)
         if not tally.rows:
             raise log.empty(tally)
-        metadata.update(stored_options.pack_left_out(tally + log.left_out_before))  # It is written last.
+        dropped = wrongly_dropped(log) if log.dedupe else None
+        rows = round(tally.rows * dropped.share / (1 - dropped.share)) if dropped else 0
+        lost = LeftOut(rows, rows, rows * dropped.reward) if dropped and dropped.reward is not None else LeftOut(rows)
+        metadata.update(
+            stored_options.pack_left_out(tally + log.left_out_before + Tally(lost=lost))
+        )  # It is written last.
 
     write_frames(frames(), path, log.paths, metadata)
     return tally

@@ -123,3 +123,31 @@ def test_a_log_far_larger_than_the_sketch(named, monkeypatch, tmp_path):
     (finding,) = found(tmp_path)
     assert finding.message.startswith("About ")
     assert int(finding.message.split()[1].replace(",", "")) == pytest.approx(50_000, rel=4 / 1024**0.5)
+
+
+def test_an_ids_rows_that_differ_in_their_outcome_are_to_be_added_up(tmp_path):
+    """Ad 1 sells more often, and the others sell more: a join leaves a row for each purchase."""
+    frame = even(40_000, rate=0.1).with_row_index("request_id").with_columns(pl.col("click") * 1.0)
+    frame = frame.filter((pl.col("ad") == 1) | (pl.col("click") == 0) | (pl.col("request_id") % 3 > 0))
+    more = frame.filter(pl.col("ad") != 1, click=1).with_columns(click=2.0)
+    joined = pl.concat([frame, more]).sort("request_id", maintain_order=True)
+    assert "added up" in found(joined)[0].advice
+    assert "--dedupe" not in found(joined)[0].advice
+    replay.convert(joined, tmp_path / "first.parquet", dedupe=True)
+    assert figures(frame)["verdict"][0] == "better"
+    assert figures(joined, dedupe=True)["verdict"][0] == figures(tmp_path)["verdict"][0] == "not enough data"
+
+
+def test_copies_that_dedupe_cannot_see_are_still_caught():
+    frame = even().with_columns(x=np.random.default_rng(1).random(6000))
+    assert "--dedupe cannot" in found([frame, frame.with_columns(pl.col("x").round(6))], dedupe=True)[0].advice
+
+
+@pytest.mark.parametrize("appended", [False, True])
+def test_copies_past_the_head_of_a_long_log(monkeypatch, appended):
+    monkeypatch.setattr(repeats, "WHOLE_CELLS", 40_000)
+    frame = even(200_000, stamped=True)
+    assert "identical rows past the first 8,000" in repr(replay.audit(replay.scan(frame)))
+    again = frame[20_000:].filter(pl.col("seen") % 3 == 0, ad=1, click=1)
+    frame = pl.concat([frame, again])
+    assert found(frame if appended else frame.sort("seen"))[0].message.startswith(f"{len(again):,} of the rows")

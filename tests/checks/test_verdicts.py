@@ -214,6 +214,18 @@ def test_a_flaw_in_one_segment_costs_the_other_no_verdict(flaw):
     assert sound.lift.low == pytest.approx(clean.lift.low, rel=0.05)
 
 
+def test_late_clicks_in_a_file_with_the_newest_first():
+    case = seeded(flaws.late_clicks, timed=False)
+    assert "may be its newest rows" in replace(case, frame=case.frame.reverse()).judged().reasons[0]
+
+
+def test_a_filter_on_what_came_after_the_click():
+    frame = flaws.even(np.random.default_rng(0), 40_000, ads=2)
+    bounced = (pl.col("ad") == 0) & (pl.col("click") == 1) & (pl.int_range(pl.len()) % 3 == 0)
+    log = replay.scan(frame.with_columns(bounced=bounced), where="NOT bounced")
+    assert replay.evaluate(log, "always:1").policies[0].reasons == [replay.audit(log).alarms[0].reason]
+
+
 @pytest.mark.skipif(not COOKIE_CATS.exists(), reason="the Cookie Cats experiment is not beside the checkout")
 @pytest.mark.parametrize(("outcome", "confidence"), [("sum_gamerounds", 0.95), ("retention_7", 0.99)])
 def test_a_real_experiment_with_uneven_arms_gets_welchs_interval(outcome, confidence):

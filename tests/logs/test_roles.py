@@ -39,6 +39,11 @@ def test_unknown_users_are_no_cluster():
     assert (result.policies[0].verdict, result.to_dict()["cluster"]) == ("better", "user_id")
 
 
+def test_ids_may_be_bytes():
+    ids = pl.Series([b"\xff\x01", b"\xfe\x02", b"\xff\x01", None])
+    assert replay.evaluate(replay.scan(FOUR.with_columns(event_id=ids, user_id=ids), dedupe=True), "uniform").rows == 3
+
+
 def test_an_unnamed_weight_is_a_question(cli):
     FOUR.with_columns(Weight=pl.Series([1, 10, 10, 10])).write_csv("log.csv")
     job = "evaluate", "log.csv", "--policy", "uniform"
@@ -55,7 +60,7 @@ def test_convert_keeps_the_answers(cli):
     assert (kept.weight, kept.cluster, kept.id) == (None, None, "event_id")
 
 
-@pytest.mark.parametrize("empty", ["", "NA", "null", " "])
+@pytest.mark.parametrize("empty", ["", "NA", "null", " ", r"\N"])
 @pytest.mark.parametrize("role", ["reward", "loss"])
 def test_missing_outcome(cli, tmp_path, empty, role):
     (tmp_path / "log.csv").write_text(f"ad,prob,spend\na,.5,8\nb,.5,{empty}\na,.5,{empty}\nb,.5,2\n")
