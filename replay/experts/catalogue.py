@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
+from inspect import signature
 from typing import Any
 
 from replay.errors import ReplayError, suggestion
@@ -32,6 +33,8 @@ def estimator_named(name: str) -> Any:
         raise ReplayError(f"There is no model called {name!r}. {suggestion(name, ESTIMATORS)}")
     module, attribute, settings = ESTIMATORS[name]
     make: Callable[..., Any] = getattr(import_module(module), attribute)
+    if "C" in settings and "alpha" in signature(make).parameters:  # Its name from scikit-learn 1.10 on.
+        settings = {name: value for name, value in settings.items() if name != "C"} | {"alpha": 1 / settings["C"]}
     return make(**settings)
 
 

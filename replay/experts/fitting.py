@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from replay.arrays import Floats
+from replay.experts.trees import Trees
 from replay.policies.adapters import users_code
 
 
@@ -62,12 +63,15 @@ def log_odds(model: Any, inputs: Any) -> Floats:
     if isinstance(model, DummyClassifier):
         return np.full(inputs.shape[0], 20.0 if model.classes_[0] else -20.0)
     with users_code(f"Predicting with {type(model).__name__}"):
-        if not is_regressor(model) and (is_logistic(model) or not hasattr(model, "predict_proba")):
+        regresses = model.classes_ is None if isinstance(model, Trees) else is_regressor(model)
+        if not regresses and (is_logistic(model) or not hasattr(model, "predict_proba")):
             return np.asarray(model.decision_function(inputs))
-        share = model.predict(inputs) if is_regressor(model) else model.predict_proba(inputs)[:, 1]
+        share = model.predict(inputs) if regresses else model.predict_proba(inputs)[:, 1]
     share = np.clip(np.asarray(share, float), 1e-9, 1 - 1e-9)
     return np.log(share / (1 - share))
 
 
 def is_logistic(model: Any) -> bool:
+    if isinstance(model, Trees):
+        return model.kind == "booster"
     return type(model).__name__ in ("LogisticRegression", "HistGradientBoostingClassifier")

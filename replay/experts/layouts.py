@@ -18,6 +18,7 @@ from replay.arrays import Floats, Ints
 from replay.experts.columns import Features, narrowed
 from replay.experts.encoding import Encoder, Pairs
 from replay.experts.fitting import fitted_to_shares, last_step, log_odds
+from replay.experts.trees import Trees
 from replay.logs.batch import Contexts
 
 MAX_SEPARATE_MODELS = 200
@@ -152,7 +153,9 @@ class Shared:
 
 
 def _takes_codes(estimator: Any) -> bool:
-    return hasattr(estimator, "categorical_features")
+    if isinstance(estimator, Trees):
+        return estimator.kind == "booster"
+    return hasattr(estimator, "categorical_features") and hasattr(estimator, "max_bins")
 
 
 def _sides(estimator: Any, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> tuple[Any, Any]:

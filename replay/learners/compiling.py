@@ -1,11 +1,10 @@
-"""Compile plain Python loops with Numba on first use, and keep the result on disk."""
+"""The learners' loops, put together from their steps and compiled on first use."""
 
-import inspect
-import zlib
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+from replay.compiling import cached
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,16 +33,9 @@ def build(make_loop: Callable[..., Function], *steps: Callable[..., Any]) -> Fun
     if not all(step in _kernels for step in steps):
         return loop
 
-    from numba import njit
-
     for function in _kernels:
         _register(function)
-    # Numba files its cache under this name, and would not notice by itself that a step's source has changed.
-    loop.__qualname__ = f"{make_loop.__name__}_{_fingerprint(steps):08x}"
-    try:
-        return njit(cache=True, **_OPTIONS)(loop)
-    except RuntimeError:  # No folder to cache in is writable.
-        return njit(**_OPTIONS)(loop)
+    return cast(Function, cached(loop, _OPTIONS, kernel, *steps))
 
 
 @cache
@@ -51,9 +43,3 @@ def _register(function: Callable[..., Any]) -> None:
     from numba.extending import register_jitable
 
     register_jitable(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-
-
-def _fingerprint(steps: tuple[Callable[..., Any], ...]) -> int:
-    files = sorted({*Path(__file__).parent.glob("*.py"), *(Path(inspect.getfile(step)) for step in steps)})
-    names = " ".join(f"{step.__module__}.{step.__name__}" for step in steps)
-    return zlib.crc32(names.encode() + b"".join(file.read_bytes() for file in files))

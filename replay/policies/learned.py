@@ -63,6 +63,8 @@ class Provenance:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LearnedPolicy(Policy, Printable):
+    """What `train` makes and `load` opens. It predicts, decides and saves itself, and can be evaluated or resumed."""
+
     core: Policy
     explore: float
     actions: pl.Series | None  # None where each row lists its candidates, or the action is an amount.

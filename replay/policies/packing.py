@@ -13,6 +13,7 @@ import polars as pl
 from scipy import sparse
 
 from replay.errors import ReplayError, listed
+from replay.experts.tree_reading import trees_in, trees_of
 from replay.policies.adapters import Expression, Function
 
 # A type's tag is its name when it was first stored. Types may move, but tags and fields are part of the format.
@@ -30,6 +31,7 @@ TYPES = {
         "experts.encoding": "Encoder Inputs",
         "experts.layouts": "PerAction Shared",
         "experts.outcome": "Direct OutcomeModel",
+        "experts.trees": "Trees",
         "learners.domains": "Ball Box",
         "learners.epsilon_greedy": "EpsilonGreedyState",
         "learners.exp3": "Exp3State",
@@ -97,6 +99,8 @@ class Packer:
         if TYPES.get(tag) == type(value).__module__:
             names = [f.name for f in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else vars(value)
             return {"type": tag, "fields": {name: self.pack(getattr(value, name)) for name in names}}
+        if trees := trees_of(value):
+            return self._object(trees)
         if hasattr(value, "get_params"):
             import skops.io
 
@@ -155,9 +159,11 @@ class Unpacker:
 
     def _object(self, packed: dict[str, Any]) -> Any:
         if "estimator" in packed:
+            content = self.read(packed["estimator"])
+            if trees := trees_in(content):  # Format 1 stored them so.
+                return trees
             import skops.io
 
-            content = self.read(packed["estimator"])
             unknown = skops.io.get_untrusted_types(data=content)
             self._require_trust([name for name in unknown if name not in KNOWN_PARTS])
             return skops.io.loads(content, trusted=unknown)

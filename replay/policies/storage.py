@@ -51,6 +51,7 @@ def load(path: PathName, trust: str | Iterable[str] = ()) -> LearnedPolicy:
                 raise ReplayError(f"{path} has format {manifest['format']}, from a later bandit-replay. Upgrade it.")
             unpacker = Unpacker(archive.read, manifest["objects"], split_names(trust))
             policy, answers = unpacker.unpack(manifest["policy"]), unpacker.unpack(manifest["answers"])
+            policy.document()  # It reads every field, so a damaged one shows here.
             unchanged = np.allclose(_answers(policy), answers, atol=1e-6)
     except (ReplayError, PermissionError):
         raise

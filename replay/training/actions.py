@@ -20,6 +20,7 @@ from replay.logs.values import sorted_ids
 from replay.policies.counts import ActionCounts
 from replay.policies.learned import LearnedPolicy, Provenance
 from replay.training import entry
+from replay.training.probe import made_up_rows
 from replay.training.replaying import Run, replay
 from replay.training.split import Split
 from replay.training.survey import Survey
@@ -99,7 +100,7 @@ class ActionRun(Run):
         actions = None if log.roles.candidates else log.actions
         if actions is not None and earlier and earlier.actions is not None and log.declared_actions is None:
             actions = sorted_ids(pl.concat([earlier.actions, actions]))  # A short log may not show them all.
-        probe = self.survey.probe(needs, log.roles.candidate_features)
+        probe = made_up_rows(self.survey.stretches.frame, needs, log.roles.candidate_features)
         return LearnedPolicy(winner.agent, explore, actions, log.roles.candidates, history, probe)
 
     @property

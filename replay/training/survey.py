@@ -5,18 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
-from replay.experts.columns import commonest
 from replay.logs.batch import Batch
 from replay.logs.log import Log
-from replay.logs.needs import NOTHING, Kind, Needs
+from replay.logs.needs import NOTHING, Needs
 from replay.logs.sample import Sampler
 from replay.policies.fingerprint import Fingerprint
 
 SAMPLE_ROWS = 300_000
 EARLY_SAMPLE_ROWS = 60_000  # Experts that only the replay will use are fitted on less.
-PROBE_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -50,19 +47,3 @@ class Survey:
         middle = np.quantile(sample.reward, 0.5, weights=sample.events, method="inverted_cdf")
         is_usual = np.average(sample.reward == middle, weights=sample.events) > 0.75
         return 0.0 - float(middle if is_usual else np.average(sample.reward, weights=sample.events))
-
-    def probe(self, needs: Needs, listed: str | None) -> pl.DataFrame:
-        """Rows that belong to nobody: each column is drawn by itself, and text from its commonest values."""
-        frame, rng = self.stretches.frame, np.random.default_rng(0)
-        together = [name for name in frame.columns if name == "candidates" or name.partition(":")[2] == listed]
-        wanted = [name for name in needs.keys if name not in together]
-        columns = [_common(frame[name]) for name in wanted]
-        drawn = [values.gather(rng.integers(len(values), size=PROBE_ROWS)) for values in columns]
-        offers = frame.select(pl.col(together).gather(rng.integers(frame.height, size=PROBE_ROWS)))
-        return pl.DataFrame([pl.Series("position", np.arange(PROBE_ROWS)), *drawn, *offers])
-
-
-def _common(values: pl.Series) -> pl.Series:
-    if values.dtype != pl.String and not values.name.startswith(Kind.CATEGORY.name):
-        return values
-    return commonest(values, fewest=2).head(PROBE_ROWS).extend_constant(None, 1).alias(values.name)

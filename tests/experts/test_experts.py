@@ -88,8 +88,13 @@ def test_predictions_are_calibrated_although_the_sample_favours_clicks(world, na
     inputs = Inputs.of(log)
     sample = draw_sample(log, inputs.needs, size=12_000)
     model = OutcomeModel.fit(estimator_named(name), Encoder.fit(sample, inputs), sample)
-    predicted = np.average(sample.at_logged(model.rewards(sample)), weights=sample.events)
-    assert predicted == pytest.approx(log.census.mean_reward, rel=4 / np.sqrt(sample.reward.sum()))
+    assert sample.reward.mean() > 3 * log.census.mean_reward
+    fresh = world.log(60_000, seed=1)
+    predicted = np.concatenate(list(fresh.map(lambda batch: batch.at_logged(model.rewards(batch)), inputs.needs)))
+    clicked = np.concatenate(list(fresh.map(lambda batch: batch.reward)))
+    # On rows that it has not seen, and at both ends: any model with an intercept gets its own sample's mean right.
+    for rows in np.split(predicted.argsort(), 2):
+        assert predicted[rows].mean() == pytest.approx(clicked[rows].mean(), rel=5 * np.sqrt(2 / clicked[rows].sum()))
 
 
 def test_the_users_estimator_is_left_unfitted(clicks, context):

@@ -28,8 +28,12 @@ def test_help_has_an_example(cli, name):
     assert f"  replay {name} " in cli(name, "--help")
 
 
-def test_every_public_name_exists():
-    assert all(getattr(replay, name).__doc__ for name in replay.__all__)
+@pytest.mark.parametrize("name", replay.__all__)
+def test_every_public_name_is_described(name):
+    """A dataclass with no docstring is given its signature for one."""
+    described = getattr(replay, name).__doc__
+    assert described
+    assert not described.startswith(f"{name}(")
 
 
 def test_the_demo_finds_a_truly_better_policy(cli):

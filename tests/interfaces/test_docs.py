@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -34,7 +35,10 @@ def test_the_examples_run(page, cli, tmp_path):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         for arguments in re.findall(r"^replay (.*)", code, re.MULTILINE):
-            assert cli(*shlex.split(arguments, comments=True)) is not None
+            words = shlex.split(arguments, comments=True)
+            assert cli(*words), "it printed nothing"
+            written = [after for before, after in pairwise(words) if before in ("-o", "--report", "generate")]
+            assert [path for path in written if not Path(path).stat().st_size] == []
     plt.close("all")
 
 

@@ -1,5 +1,6 @@
 """The default rate and baseline, the prior, and the checks on settings."""
 
+import os
 import subprocess
 import sys
 
@@ -109,15 +110,13 @@ def test_bad_settings_name_the_fix(make, message):
 def test_numba_is_imported_late_and_its_cache_serves_a_second_process():
     code = """
 import sys, numpy as np, replay
-from replay.learners.compiling import build
-from replay.learners.loop import learning_loop
 from replay.learners.protocol import Observations, Problem
 state = replay.Exp4().start(Problem(experts=2))
 state.weights
 assert not {"numba", "polars", "sklearn", "click"} & set(sys.modules)
 state.probabilities(Observations(advice=np.ones((1, 2, 2))))
-stats = build(learning_loop, *state.steps).stats
-print(len(stats.cache_hits), len(stats.cache_misses))
 """
     replay.Exp4().start(Problem(experts=2)).probabilities(Observations(advice=np.ones((1, 2, 2))))
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "1 0\n"
+    options = {"env": os.environ | {"NUMBA_DEBUG_CACHE": "1"}, "capture_output": True, "text": True, "check": True}
+    said = subprocess.run([sys.executable, "-c", code], **options).stdout
+    assert (said.count("data loaded"), said.count("data saved")) == (1, 0)

@@ -10,9 +10,10 @@ import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import replay
 from replay import ReplayError
@@ -54,6 +55,12 @@ def test_changed_answers_are_caught_on_load(saved):
 
     with pytest.raises(ReplayError, match=r"no longer gives the answers.*scikit-learn==0.1"):
         replay.load(rewritten(saved, change))
+
+
+@pytest.mark.parametrize("field", ["history", "core", "probe", "explore"])
+def test_a_field_that_is_null_is_called_damaged(saved, field):
+    with pytest.raises(ReplayError, match=r"damaged|no longer gives"):
+        replay.load(rewritten(saved, lambda manifest: manifest["objects"][-1]["fields"].update({field: None})))
 
 
 def test_a_later_format_is_named(saved):
@@ -142,3 +149,26 @@ def test_a_label_seen_once_is_not_kept(clicks, tmp_path):
         tables = [pl.read_parquet(archive.read(name)) for name in archive.namelist() if name.endswith(".parquet")]
     assert tables
     assert not any("@" in table.write_csv() for table in tables)
+
+
+def test_the_probe_rows_copy_no_logged_number_or_list(clicks):
+    rng = np.random.default_rng(0)
+    frame = clicks[:3000].with_columns(
+        income=rng.lognormal(10, size=3000),
+        at=pl.from_epoch(pl.Series(rng.integers(10**9, 2 * 10**9, 3000))),
+        vector=pl.Series(rng.normal(size=(3000, 3)).tolist()),
+        tags=pl.Series([[f"own{row}", "news"] for row in range(3000)]),
+    )
+    probe = replay.train(replay.scan(frame, context="income,at,vector,tags,device")).policy.probe
+    probe = probe.rename(lambda key: key.rpartition(":")[2])
+    assert probe["income"].n_unique() == probe["vector"].n_unique() == 32
+    assert not set(probe["income"]) & set(frame["income"])
+    assert not set(probe["at"].dt.epoch()) & set(frame["at"].dt.epoch())
+    assert not set(probe["vector"].explode()) & set(frame["vector"].explode())
+    assert set(probe["tags"].explode()) == {"news"}
+
+
+def test_a_pipeline_that_takes_no_missing_label_can_be_saved(clicks, tmp_path):
+    expert = make_pipeline(make_column_transformer((OneHotEncoder(), ["device"])), LogisticRegression())
+    policy = replay.train(replay.scan(clicks, context="device"), experts=[expert]).policy
+    assert replay.load(policy.save(tmp_path / "p.replay")).predict_proba(clicks[:9]).sum() == 9

@@ -6,9 +6,9 @@ The crossed matrix is never built: for a row, it would be as wide as the product
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from replay.arrays import Floats, Ints
+from replay.compiling import compiled
 
 SPREAD = 2_654_435_761  # Scatters the cells of a term that has fewer coefficients than cells.
 
@@ -22,7 +22,7 @@ class Basis(NamedTuple):
     width: int
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def places(knots: Floats, values: Floats) -> Ints:
     """`np.searchsorted`, without the branches that make it slow on values in no order."""
     found = np.zeros(len(values), np.uint32)
@@ -35,13 +35,13 @@ def places(knots: Floats, values: Floats) -> Ints:
     return found
 
 
-@njit(inline="always")
+@compiled(forceinline=True)
 def _cell(left: int, right: int, right_width: int, cells: int) -> np.uint64:
     cell = np.uint64(left) * np.uint64(right_width) + np.uint64(right)
     return cell if cell < np.uint64(cells) else cell * np.uint64(SPREAD) % np.uint64(cells)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(nogil=True, fastmath=True)
 def add_effects(scores: Floats, effects: Floats, context: Basis, action: Basis, index: Ints) -> None:
     """Add a term to the score of each row's each choice."""
     for row in range(index.shape[0]):
@@ -55,7 +55,7 @@ def add_effects(scores: Floats, effects: Floats, context: Basis, action: Basis, 
                     scores[row, choice] += context.values[i] * action.values[j] * effects[cell]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(nogil=True, fastmath=True)
 def add_product(scores: Floats, context: Basis, table: Floats) -> None:
     """Add the product of the context and a table with a row for each of its features."""
     for row in range(scores.shape[0]):
@@ -74,7 +74,7 @@ def on_grid(scores: Floats, effects: Floats, context: Basis, action: Basis) -> N
     add_product(scores, context, table)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(nogil=True, fastmath=True)
 def sum_by_cell(slope: Floats, curvature: Floats, context: Basis, action: Basis, cells: int) -> Floats:
     """The log-likelihood's gradient and the diagonal of its curvature, for rows with one action each."""
     sums = np.zeros((cells, 2))

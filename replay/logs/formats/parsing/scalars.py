@@ -5,15 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from replay.compiling import compiled
 
 Bytes = NDArray[np.uint8]
 Offsets = NDArray[np.int64]
 Records = Any  # A NumPy structured array, whose fields Numba reads as attributes.
 
 # Callers allocate, so the loops need no reference counting, which would cost more than their work.
-kernel = njit(cache=True, nogil=True, _nrt=False, forceinline=True, error_model="numpy")
+kernel = compiled(nogil=True, _nrt=False, forceinline=True, error_model="numpy")
 
 SPACE, TAB, RETURN, NEWLINE, BAR, COLON, COMMA = b" \t\r\n|:,"
 ZERO, NINE, PLUS, MINUS, POINT, LETTER_E = b"09+-.e"

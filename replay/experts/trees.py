@@ -1,0 +1,117 @@
+"""A fitted tree, forest or booster as plain arrays, which predict the same under any version of scikit-learn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import expit, softmax
+
+from replay.arrays import Flags, Floats, Ints
+from replay.compiling import cached
+
+CODES = 256  # A split on a category knows those from 0 up to this, and takes any other for missing.
+DENSE_CELLS = 1 << 22
+BLOCK = 512  # Rows that go through every tree together, so that both stay in the cache.
+Inputs: TypeAlias = Floats | sparse.csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """The nodes of all its trees, end to end. It answers to the methods of the estimator that it came from."""
+
+    roots: Ints
+    children: Ints  # Nodes × (left, right); -1 at a leaf.
+    feature: Ints
+    threshold: Floats  # Values up to it go left.
+    missing_left: Flags
+    split_on: Ints  # For a split on a category, its row of `goes_left`; otherwise -1.
+    goes_left: Flags
+    value: Floats  # Nodes × outputs. A row's leaves add up to its score.
+    start: Floats
+    kind: Literal["forest", "booster"]  # A booster's score is a log of odds. It takes categories as codes.
+    classes_: NDArray[np.generic] | None  # None for a regressor.
+
+    def decision_function(self, inputs: Inputs) -> Floats:
+        scores = self._scores(inputs)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict_proba(self, inputs: Inputs) -> Floats:
+        scores = self._scores(inputs)
+        if self.kind == "forest":
+            return scores
+        return expit(np.hstack([-scores, scores])) if scores.shape[1] == 1 else softmax(scores, axis=1)
+
+    def predict(self, inputs: Inputs) -> NDArray[np.generic]:
+        if self.classes_ is None:
+            return self.decision_function(inputs)
+        return self.classes_[self.predict_proba(inputs).argmax(axis=1)]
+
+    def _scores(self, inputs: Inputs) -> Floats:
+        rows, width = inputs.shape
+        scores, step = np.tile(self.start, (rows, 1)), max(DENSE_CELLS // max(width, 1), 1)
+        nodes = self.children, self.feature, self.threshold, self.missing_left, self.split_on, self.goes_left
+        self._check(width)
+        for first in range(0, rows, step):
+            part = inputs[first : first + step]
+            # A forest was grown on 32-bit numbers, and its thresholds lie between those.
+            table = np.asarray(part.toarray() if isinstance(part, sparse.csr_array) else part, self._precision)
+            _add_leaves(
+                scores[first : first + step], np.ascontiguousarray(table, float), self.roots, *nodes, self.value
+            )
+        return scores / len(self.roots) if self.kind == "forest" else scores
+
+    @property
+    def _precision(self) -> type[np.floating]:
+        return np.float32 if self.kind == "forest" else np.float64
+
+    def _check(self, width: int) -> None:
+        """The arrays come from a file, and the compiled loop tests no index."""
+        count, splits = len(self.children), np.flatnonzero(self.children[:, 0] >= 0)
+        per_node = self.feature, self.threshold, self.missing_left, self.split_on, self.value
+        children, features = self.children[splits], self.feature[splits]
+        is_sound = (
+            {len(each) for each in per_node} == {count}
+            and (self.children.shape[1], self.goes_left.shape[1], self.value.shape[1]) == (2, CODES, len(self.start))
+            and ((self.roots >= 0) & (self.roots < count)).all()
+            and ((children > splits[:, None]) & (children < count)).all()
+            and ((features >= 0) & (features < width)).all()
+            and (self.split_on < len(self.goes_left)).all()
+        )
+        if not is_sound:
+            raise ValueError("its trees do not fit together, or do not fit these columns")
+
+
+def _walk(
+    scores: Floats,
+    table: Floats,
+    roots: Ints,
+    children: Ints,
+    feature: Ints,
+    threshold: Floats,
+    missing_left: Flags,
+    split_on: Ints,
+    goes_left: Flags,
+    value: Floats,
+) -> None:
+    for first in range(0, len(table), BLOCK):
+        for root in roots:
+            for row in range(first, min(first + BLOCK, len(table))):
+                node = root
+                while children[node, 0] >= 0:
+                    x = table[row, feature[node]]
+                    if split_on[node] < 0:
+                        left = missing_left[node] if np.isnan(x) else x <= threshold[node]
+                    else:
+                        left = (
+                            goes_left[split_on[node], int(x)] if 0 <= x < CODES and x == int(x) else missing_left[node]
+                        )
+                    node = children[node, 0 if left else 1]
+                for output in range(value.shape[1]):
+                    scores[row, output] += value[node, output]
+
+
+_add_leaves = cached(_walk, {"nogil": True})  # Not as a decorator, which would load Numba for every estimator.

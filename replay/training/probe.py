@@ -1,0 +1,51 @@
+"""Made-up rows that look like a log's. A policy file keeps its answers on them, and so holds no logged row."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+
+from replay.experts.columns import commonest
+from replay.logs.needs import Needs
+
+ROWS = 32
+COMMON = 5  # A value on fewer rows than this could point to somebody.
+
+
+def made_up_rows(logged: pl.DataFrame, needs: Needs, candidate_features: str | None) -> pl.DataFrame:
+    rng, columns, offers = np.random.default_rng(0), {"position": pl.Series(np.arange(ROWS))}, None
+    if "candidates" in logged:
+        ids = commonest(logged["candidates"].explode()).head(ROWS)
+        offers = min(_usual_length(logged["candidates"]), len(ids))
+        columns["candidates"] = pl.Series([ids.gather(rng.permutation(len(ids))[:offers]) for _ in range(ROWS)])
+    for name in needs.keys:
+        length = offers if name.partition(":")[2] == candidate_features else None
+        columns[name] = _made_up(logged[name], ROWS, rng, length)
+    return pl.DataFrame(columns)
+
+
+def _made_up(values: pl.Series, count: int, rng: np.random.Generator, length: int | None = None) -> pl.Series:
+    """`length` is that of each list, if it is not the usual one."""
+    dtype = values.dtype
+    if isinstance(dtype, pl.Struct):
+        fields = {field.name: _made_up(field, count, rng) for field in values.struct.unnest()}
+        return pl.DataFrame(fields).to_struct()
+    if isinstance(dtype, pl.List | pl.Array):
+        lists = values.arr.to_list() if isinstance(dtype, pl.Array) else values
+        length = length or _usual_length(lists)
+        entries = _made_up(lists.explode(), count * length, rng)
+        return pl.Series([entries.slice(row * length, length) for row in range(count)]).cast(dtype)
+    counts = values.alias("value").to_frame().group_by("value", maintain_order=True).len()
+    common = counts.filter(pl.col("len") >= COMMON)
+    numbers = values.drop_nulls().to_physical() if dtype.is_numeric() or dtype.is_temporal() else None
+    if numbers is not None and 2 * common["len"].sum() < len(values) and len(numbers):
+        spread = numbers.cast(pl.Float64).fill_nan(0).to_numpy().clip(-1e30, 1e30)
+        low, high = np.quantile(spread, [0.05, 0.95])
+        drawn = rng.uniform(low, high, count)
+        return pl.Series(drawn).cast(numbers.dtype, strict=False).cast(dtype)
+    known = common["value"] if len(common) else values.clear(1)
+    return known.gather(rng.integers(len(known), size=count))
+
+
+def _usual_length(lists: pl.Series) -> int:
+    return max(int(np.median(lists.list.len().fill_null(0).to_numpy())), 1)
