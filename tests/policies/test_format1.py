@@ -10,9 +10,13 @@ import pytest
 
 import replay
 
-FOLDER = Path(__file__).parent / "format1/all"
-INDEX = json.loads((FOLDER / "index.json").read_text())
-LATER = pl.read_parquet(FOLDER / "later.parquet")
+FOLDER = Path(__file__).parent / "format1"
+INDEX = {
+    f"{index.parent.name}/{name}": expected
+    for index in sorted(FOLDER.glob("*/index.json"))
+    for name, expected in json.loads(index.read_text()).items()
+}
+LATER = pl.read_parquet(FOLDER / "all/later.parquet")
 
 
 def test_the_files_hold_all_45_types():
@@ -27,7 +31,7 @@ def test_it_gives_its_answers_also_when_saved_again(name, tmp_path):
     for each in policy, replay.load(policy.save(tmp_path / "again.replay")):
         shown = each.to_dict()
         assert shown | {"holdout": shown["holdout"] and shown["holdout"]["rows"]} == expected["shown"]
-        if name.startswith("fkm"):
+        if "fkm" in name:
             np.testing.assert_allclose(each.predict(LATER[:20], seed=0), expected["answers"], atol=1e-6)
         elif expected["answers"]:
             np.testing.assert_allclose(each.predict_proba(LATER[:20]), expected["answers"], atol=1e-6)

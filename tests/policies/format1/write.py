@@ -1,6 +1,11 @@
-"""Writes the files in all/. It must be run under release 0.1.0, whose policies and answers they are."""
+"""Writes a folder beside this file. It must be run under release 0.1.0, whose policies and answers they are.
+
+write.py all                                 # under scikit-learn 1.9
+write.py sklearn-1.7 named boosted monster   # under scikit-learn 1.7 and skops 0.13
+"""
 
 import json
+import sys
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -15,7 +20,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 import replay
 
-FOLDER = Path(__file__).parent / "all"
 ADS = ["a", "b", "c"]
 FEATURES = {"ad": ADS, "price": [1.0, 2.5, 4.0], "kind": ["x", "y", "x"]}
 
@@ -98,15 +102,17 @@ def answers(policy, later):
         return None
 
 
-def main():
+def main(folder, *names):
     frame, later, index = log(20_000, 0), log(300, 1), {}
-    later.write_parquet(FOLDER / "later.parquet")
+    later.write_parquet(folder.with_name("all") / "later.parquet")
     for name, (scan, train) in recipes(frame).items():
+        if names and name not in names:
+            continue
         policy = replay.train(replay.scan(frame, **scan), **train).policy
         resumed = replay.train(replay.scan(later, **scan), resume=policy, holdout=0).policy
         saved = {name: policy} | ({"default, resumed": resumed} if name == "default" else {})
         for label, each in saved.items():
-            each.save(FOLDER / f"{label.replace(',', '').replace(' ', '-')}.replay")
+            each.save(folder / f"{label.replace(',', '').replace(' ', '-')}.replay")
             after = replay.train(replay.scan(later, **scan), resume=each, holdout=0).policy
             index[label.replace(",", "").replace(" ", "-")] = {
                 "scan": scan,
@@ -114,10 +120,10 @@ def main():
                 "shown": each.to_dict() | {"holdout": each.history.holdout and each.history.holdout["rows"]},
                 "resumed": {"rows": after.history.rows, "weights": after.history.weights},
             }
-    (FOLDER / "index.json").write_text(
+    (folder / "index.json").write_text(
         "{\n" + ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in index.items()) + "\n}\n"
     )
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(__file__).parent / sys.argv[1], *sys.argv[2:])
