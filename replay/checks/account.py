@@ -22,6 +22,7 @@ from replay.logs.values import index_in
 
 NO_PROBABILITY = 0.02  # A column whose weights are in excess by this much, on a sound log, is no policy's.
 ECHO = 1.5  # A flaw up to so many times one that lies in some segments is that one, seen another way.
+EVEN = 0.3
 MEANING = "prob: must name the policy's probability of the logged action."
 
 
@@ -116,9 +117,12 @@ class Accountant:
         outcomes, target = self.judged.outcomes, self.judged.inspection.targets[name]
         if not target.is_column or any(fault.certain and fault.excess.any() for fault in self.diagnosis.faults):
             return
-        gap = imbalance(outcomes, evidence, account).share
-        mean = f"Its weights average {evidence.sums.weights.total / outcomes.events:.3g} and should average 1"
-        if abs(gap) > NO_PROBABILITY / 4 and looks_like_click_rate(target.total / outcomes.events, outcomes, 1.5):
+        found = imbalance(outcomes, evidence, account)
+        gap, mean = found.share * found.certain, f"Its weights average {found.mean_weight:.3g} and should average 1"
+        # A predicted rate is never 0 or 1, so it weighs the rows far more evenly than a policy that picks does.
+        is_even = evidence.sums.weights.effective_rows > EVEN * outcomes.logged.effective_rows
+        is_rate = is_even and looks_like_click_rate(target.total / outcomes.events, outcomes, 1.5)
+        if is_rate and abs(gap) > NO_PROBABILITY / 4:
             yield f"{mean}, and its column averages about the click rate, so it may be a predicted one. {MEANING}"
         elif gap > NO_PROBABILITY and np.count_nonzero(self.judged.actions[Weighting.ROWS].total) > 1:
             yield f"{mean}, though the propensities look right. {MEANING}"

@@ -11,14 +11,13 @@ from replay.arrays import Floats
 from replay.checks.findings import Finding
 from replay.checks.table import Sums, Weighting
 from replay.checks.views import Inspected, View
-from replay.estimators.balance import credit, needed
+from replay.estimators.balance import ENOUGH_ROWS, credit, needed
 from replay.estimators.moments import Moments
 from replay.estimators.unaccounted import Margin
 
 CHECK = "late outcomes"
 ENDS = np.array([1 / 2, 1 / 4, 1 / 8, 1 / 16])
 ENOUGH_TO_DIFFER = 4.0  # Once one side sags beyond doubt, the evidence that it sags more than the rest.
-ENOUGH_ROWS = 30
 NEWEST_LAST = 10  # The odds that a file ends with its newest rows.
 SAFETY = 2.0  # The rows before the end lack some outcomes too.
 
@@ -54,8 +53,7 @@ class Ends:
 
     @cached_property
     def by_action(self) -> Delay | None:
-        """It must show in the plain rates, which heavy weights cannot sway, and in the weighted ones, which a
-        change of logger cannot."""
+        """Heavy weights can sway the weighted rates, and a new logger the plain ones, so it must show in both."""
         table = self.view.table
         credits = [
             self._sags(own, Sums(*(each.sum(axis=1, keepdims=True) - each for each in own)))

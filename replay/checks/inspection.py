@@ -12,7 +12,7 @@ from replay.arrays import Floats, Ints
 from replay.checks.axis import PARTS, Axis
 from replay.checks.draws import AmountRanges, Draws
 from replay.checks.order import Order
-from replay.checks.rounding import VALUES, Written, may_be_rounded
+from replay.checks.rounding import Written, by_written_value
 from replay.checks.sketch import Sketch
 from replay.checks.table import Cells, Table, Weighting
 from replay.estimators.moments import Rewards
@@ -94,7 +94,7 @@ class Inspector:
     id: Key | None
     cluster: Key | None
     ranges: AmountRanges | None
-    is_written: bool  # The propensities are a column.
+    is_written: bool  # The propensities are a column of probabilities.
     has_candidates: bool
     start: int  # The log's first position.
 
@@ -113,7 +113,7 @@ class Inspector:
             None if log.dedupe else log.id_key,
             log.cluster_key,
             None if amounts is None else AmountRanges.of(amounts),
-            roles.propensity_column is not None,
+            roles.propensity_column is not None and not roles.continuous,
             bool(roles.candidates),
             log.window[0],
         )
@@ -161,7 +161,7 @@ class Sheet:
     def add(self, name: str, target: Floats, weights: Floats, is_column: bool) -> None:
         """A policy's probabilities of the logged actions, and its weights."""
         weighed, written = self.rewards.weigh(weights), self._by_value(target) if is_column else None
-        self._add(name, weighed, *filter(None, [written]))
+        self._add(name, weighed, self.propensities, written)
         propensity = self.batch.propensity
         is_near = np.abs(target[:64] - propensity[:64]).max() < 0.01
         distance = float(np.abs(target - propensity).max()) if is_near else 1.0
@@ -193,22 +193,22 @@ class Sheet:
         self._add(Weighting.ROWS, None)
         self._add_unless_same(Weighting.LOGGED, events, Weighting.ROWS if events is None else None)
         self._add_unless_same(Weighting.DRAWN, drawn, Weighting.LOGGED if drawn is events else None)
-        self._add(Weighting.INVERSE, shares / chance)
+        self._add(Weighting.INVERSE, shares / chance, self.propensities)
         capped = shares / chance.clip(FLOOR) if least < FLOOR else None
         self._add_unless_same(Weighting.CAPPED, capped, Weighting.INVERSE if capped is None else None)
         if choices is None:
             return Largest(1 / least, most, 1.0 if events is None else float(events.max()), 0)
-        for cells in *self.tables.values(), *self.columns.values():
+        for cells in self._all:
             cells.add_offers(np.asarray(shares))
         return Largest(float(1 / (chance * choices).min()), most, float(self.batch.events.max()), int(choices.max()))
 
     @property
     def _all(self) -> list[Cells]:
-        return [*self.tables.values(), *self.columns.values(), *filter(None, [self.propensities])]
+        return [*self.tables.values(), *self.columns.values()]
 
-    def _add(self, name: Weighting | str, weights: Floats | None, *more: Cells) -> None:
+    def _add(self, name: Weighting | str, weights: Floats | None, *more: Cells | None) -> None:
         squares = None if weights is None else weights * weights
-        for cells in *self._all, *more:
+        for cells in *self._all, *filter(None, more):
             cells.add(name, weights, squares)
 
     def _add_unless_same(self, name: Weighting, weights: Floats | None, same: Weighting | None) -> None:
@@ -218,7 +218,8 @@ class Sheet:
             cells.sums[name] = cells.sums[same]
 
     def _by_value(self, values: Floats) -> Cells | None:
-        return Cells(*Axis.of(pl.Series(values), VALUES), self.rewards) if may_be_rounded(values) else None
+        parts = by_written_value(values)
+        return Cells(*parts, self.rewards) if parts else None
 
 
 def _written(cells: Cells | None) -> Written:

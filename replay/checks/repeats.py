@@ -15,12 +15,13 @@ from replay.checks.inspection import events_by
 from replay.checks.sketch import Sketch
 from replay.checks.views import Inspected
 from replay.logs.batch import Batch
+from replay.logs.formats.columns import CELLS_IN_A_LIST
 from replay.logs.keys import Key
 from replay.logs.log import Log
 
 CHECK = "repeats"
-# Whole rows are compared in a pass of their own. Past so many cells, it goes on only if the head has copies.
-WHOLE_CELLS, HEAD_ROWS, CELLS_IN_A_LIST = 12_000_000, 1 << 16, 64
+# Whole rows are compared in a pass of their own. Past so many cells, it goes on only on a sign of copies.
+WHOLE_CELLS, HEAD_ROWS = 12_000_000, 1 << 16
 MOST_COPIES = 8  # Rows that come more often than this are alike because the log has few kinds of row.
 SLIGHT = 1e-3
 BY_CHANCE = 0.01  # If more rows than this share are alike by chance, dropping identical ones would bias the log.

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
-from replay.arrays import Flags, Floats
+from replay.arrays import Flags, Floats, Ints
+from replay.checks.axis import Axis
 from replay.checks.table import Table, Weighting
 
 DECIMALS = 5  # More than these are as good as exact.
@@ -20,9 +22,22 @@ def is_whole(numbers: Floats) -> Flags:
     return np.abs(numbers - np.rint(numbers)) <= 2e-7 * numbers
 
 
-def may_be_rounded(values: Floats) -> bool:
-    """A glance at the first rows, which spares most logs the rest of the work."""
-    return bool(is_whole(values[:64] * 10**DECIMALS).all())
+def by_written_value(values: Floats) -> tuple[Axis, Ints] | None:
+    """A part for each number, unless some have many decimals. A glance at the first rows spares most logs the work."""
+    if not is_whole(values[:64] * 10**DECIMALS).all():
+        return None
+    if values[0] == values[-1] and values.min() == values.max():
+        return Axis.of(pl.Series(values[:1].round(DECIMALS)), VALUES)[0], np.broadcast_to(np.intp(0), len(values))
+    digits = (values * 10**DECIMALS + 0.5).astype(np.intp)
+    examples = np.full(10**DECIMALS + 1, -1.0)
+    examples[digits] = values
+    seen = np.flatnonzero(examples >= 0)
+    if not is_whole(examples[seen] * 10**DECIMALS).all():
+        return None
+    axis, parts = Axis.of(pl.Series(seen / 10**DECIMALS), VALUES)
+    places = np.empty(len(examples), np.intp)
+    places[seen] = parts
+    return axis, places.take(digits)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,8 @@ import numpy as np
 from replay.arrays import Floats
 from replay.checks.table import Sums, Weighting, regrouped
 from replay.checks.views import Inspected, View
-from replay.estimators.balance import Sizes, credit, evidence_against, nearest_due, needed, scatter
+from replay.estimators.balance import ENOUGH_ROWS, Sizes, credit, evidence_against, nearest_due, needed, scatter
 from replay.estimators.unaccounted import BALANCE, Flaw, Unaccounted
-
-ENOUGH_ROWS = 30  # In effect, for a part's departure to be about normal.
 
 
 @dataclass(frozen=True)

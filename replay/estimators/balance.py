@@ -10,6 +10,7 @@ from replay.arrays import Floats
 
 Sizes = Floats | float
 FALSE_ALARMS = 1e-3  # The most for each family of tests, however many tests it holds.
+ENOUGH_ROWS = 30  # In effect, for a departure to be about normal.
 RAMP = 3.0  # Evidence starts to count this far below an alarm's, so that no interval jumps.
 
 

@@ -214,6 +214,12 @@ def test_a_flaw_in_one_segment_costs_the_other_no_verdict(flaw):
     assert sound.lift.low == pytest.approx(clean.lift.low, rel=0.05)
 
 
+def test_a_policy_that_picks_one_of_twenty_is_no_click_rate_of_a_twentieth():
+    case = seeded(flaws.unsupported, rows=200_000, ads=20, rate=0.1)
+    assert "rarely or never" in (reasons := " ".join(case.judged().reasons))
+    assert "predicted" not in reasons
+
+
 def test_late_clicks_in_a_file_with_the_newest_first():
     case = seeded(flaws.late_clicks, timed=False)
     assert "may be its newest rows" in replace(case, frame=case.frame.reverse()).judged().reasons[0]
