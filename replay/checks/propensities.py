@@ -21,6 +21,7 @@ from replay.checks.views import Inspected, View
 from replay.errors import listed
 from replay.estimators.balance import credit, needed
 from replay.estimators.outcomes import Outcomes
+from replay.estimators.unaccounted import CHANCE
 
 CHECK = "propensities"
 TOLERANCE, MODEL_TOLERANCE = 1.01, 1.25  # A ratio up to this is allowed for in every interval, and raises no alarm.
@@ -229,7 +230,7 @@ class _Test:
 
     def _fault(self, message: str, advice: str, table: Table, excess: Floats, missing: Floats, certain: bool) -> Fault:
         is_alarm = certain and max(excess.max(), missing.max()) > 1 - 1 / self._tolerance
-        slight = "" if is_alarm else " That is slight." if certain else " That could still be chance."
+        slight = "" if is_alarm else " That is slight." if certain else f" {CHANCE}"
         advice = REFIT if self.inspected.is_estimated else advice
         finding = Finding(CHECK, "alarm" if is_alarm else "note", message + slight, advice)
         return Fault(finding, table, excess, missing, certain)

@@ -11,7 +11,7 @@ from replay.arrays import Floats
 from replay.checks.table import Sums, Weighting, regrouped
 from replay.checks.views import Inspected, View
 from replay.estimators.balance import ENOUGH_ROWS, Sizes, credit, evidence_against, nearest_due, needed, scatter
-from replay.estimators.unaccounted import BALANCE, Flaw, Unaccounted
+from replay.estimators.unaccounted import BALANCE, CHANCE, Flaw, Unaccounted
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,13 @@ class WeightTest:
             seen = table.pivot + logged.first / logged.total.clip(1e-300)
             parts = tuple(Unaccounted(gaps[each] / events, seen[each]) for each in np.flatnonzero(gaps))
             lacks = " Or it takes actions that production never took there." * bool(mean < 1)
-            flaw = Flaw(BALANCE, f"{reason}{lacks} {view.advice}", parts, certain=real == 1, of_log=False)
+            flaw = Flaw(
+                BALANCE,
+                f"{reason}{lacks} {view.advice if real == 1 else CHANCE}",
+                parts,
+                certain=real == 1,
+                of_log=False,
+            )
             worst.append((np.abs(gaps).sum(), flaw))
         if worst:  # The coarsest grouping that shows most of it says best where it lies.
             size, largest = max(worst, key=lambda pair: pair[0])

@@ -9,7 +9,7 @@ import numpy as np
 from replay.estimators.balance import credit, evidence_against, nearest_due, needed
 from replay.estimators.evidence import Evidence
 from replay.estimators.outcomes import Outcomes
-from replay.estimators.unaccounted import BALANCE, Account, Flaw, Unaccounted
+from replay.estimators.unaccounted import BALANCE, CHANCE, Account, Flaw, Unaccounted
 
 # A shortfall needs no fault in the log, only traffic that production never tried, so less evidence will do.
 ENOUGH_FOR_SHORTFALL = 4.2
@@ -32,7 +32,8 @@ class Imbalance:
         cause = "it takes actions that production rarely or never took there, or " * (self.share < 0)
         mean = f"{self.mean_weight:.{3 if abs(self.mean_weight - 1) > 0.02 else 5}g}"
         reason = f"Its weights average {mean} and should average 1: {cause}the probabilities are wrong."
-        flaw = Flaw(BALANCE, f"{reason} {account.advice}", parts, certain=self.certain, of_log=False)
+        advice = account.advice if self.certain else CHANCE
+        flaw = Flaw(BALANCE, f"{reason} {advice}", parts, certain=self.certain, of_log=False)
         return [flaw] if self.share and self.mean_weight else []
 
 

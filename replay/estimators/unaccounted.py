@@ -13,6 +13,7 @@ from replay.estimators.outcomes import Outcomes
 MULTIPLE = 5  # Of the usual outcome.
 DEVIATIONS = 2  # Nor does it stray by more standard deviations than this, which for clicks never binds.
 BALANCE = "balance"
+CHANCE = "That could still be chance, which more rows would settle."
 
 
 @dataclass(frozen=True)
