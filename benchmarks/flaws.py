@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 from scipy.special import softmax
+from sklearn.tree import DecisionTreeClassifier
 
 import replay
 
@@ -77,11 +78,15 @@ def ramp(rng: Rng, rows=30_000, tilt=0.1) -> Case:
 
 
 def stale(rng: Rng, rows=50_000, written=0.06, offset=False) -> Case:
-    """The best of ten ads has a wrong propensity, and the policy is production. `offset` hides that in the total."""
+    """The best of ten ads has a wrong propensity; `offset` hides that in the total.
+
+    The policy is production, but for traffic that it moves between two equal ads.
+    """
     ad, claimed = rng.integers(10, size=rows), np.full(10, 0.1)
     claimed[0] = written
     claimed[1] = 0.1 / (2 - 0.1 / written) if offset else 0.1
-    return Case(table(rng, ad, claimed[ad], np.where(ad == 0, 0.15, 0.04), new=np.full(rows, 0.1)), "prob:new")
+    new = 0.1 + 0.05 * (ad == 8) - 0.05 * (ad == 9)
+    return Case(table(rng, ad, claimed[ad], np.where(ad == 0, 0.15, 0.04), new=new), "prob:new")
 
 
 def predicted_rate(rng: Rng, rows=50_000, mean_weight=1.05) -> Case:
@@ -140,8 +145,10 @@ def trained_on_buckets(rng: Rng, rows=20_000, users=2000, timed=False) -> Case:
     """Each user keeps one ad, so a model that knows the user can tell which ad has the keen ones."""
     user = rng.integers(users, size=rows)
     ad, rate = rng.integers(2, size=users)[user], rng.beta(0.5, 2, users)[user]
-    frame = table(rng, ad, 0.5, rate, user_id=user, age=rng.normal(size=users)[user], at=1.7e9 + np.arange(rows))
-    return Case(frame, None, {"context": "age", "time": "at" if timed else None}, {"experts": ["forest"]})
+    traits = {name: rng.integers(-8, 8, users)[user] for name in ("age", "income", "tenure")}
+    frame = table(rng, ad, 0.5, rate, user_id=user, at=1.7e9 + np.arange(rows), **traits)
+    scan = {"context": list(traits), "time": "at" if timed else None}
+    return Case(frame, None, scan, {"experts": [DecisionTreeClassifier(min_samples_leaf=5)]})
 
 
 def own_rows(rng: Rng, rows=5000, how="sorted", segments=8) -> Case:
@@ -156,10 +163,10 @@ def own_rows(rng: Rng, rows=5000, how="sorted", segments=8) -> Case:
     return Case(changed[how], policy)
 
 
-def buyers_only(rng: Rng, rows=20_000, empty=1.0) -> Case:
+def buyers_only(rng: Rng, rows=100_000, empty=1.0) -> Case:
     """Ad 1 is better, by selling more for less. The revenue of that share of those who bought nothing is empty."""
     ad = rng.integers(2, size=rows)
-    revenue = (rng.random(rows) < np.where(ad, 0.1, 0.05)) * rng.gamma(9, np.where(ad, 4, 5))
+    revenue = (rng.random(rows) < np.where(ad, 0.118, 0.1)) * rng.gamma(9, np.where(ad, 4.7, 5))
     revenue = np.where((revenue == 0) & (rng.random(rows) < empty), np.nan, revenue)
     frame = pl.DataFrame({"ad": ad, "propensity": np.full(rows, 0.5), "reward": revenue}).fill_nan(None)
     return Case(frame, "always:1", {"skip_invalid": True}, truth=1)
@@ -172,7 +179,7 @@ def _with_a_star(rng: Rng, rows: int, ads: int, star: float) -> pl.DataFrame:
     return table(rng, ad, 1 / ads, rates[ad], category=np.where(ad == 0, "gambling", "other"))
 
 
-def banned(rng: Rng, rows=200_000, ads=5, star=0.05) -> Case:
+def banned(rng: Rng, rows=200_000, ads=20, star=0.2) -> Case:
     """An ad is taken out of the candidates, and production's rows of it are skipped."""
     frame = _with_a_star(rng, rows, ads, star).with_columns(offers=list(range(1, ads)))
     return Case(frame, "always:1", {"candidates": "offers", "skip_invalid": True}, truth=-1)
@@ -217,6 +224,14 @@ def sound(rng: Rng, rows=30_000, kind="even", power=2.2) -> Case:
     propensity = chances[np.arange(rows), ad]
     frame = table(rng, ad, propensity.round(3) if kind == "rounded" else propensity, rate, **columns)
     return Case(frame.sort("ad") if kind == "sorted" else frame, "always:0", {"context": "device,x"}, truth=1)
+
+
+def sound_column(rng: Rng, rows=30_000, dense=False, power=-2.2) -> Case:
+    """The same as a `prob:` column, whose missing weight is doubted sooner, and on the side that this widens most."""
+    ad, error = rng.integers(6, size=rows), np.sqrt(5 / rows) * (1 if dense else np.sqrt(0.05 * 0.95))
+    shift = 1.2 * power * error * (ad == 0)
+    frame = table(rng, ad, 1 / 6, 0.05 + shift, new=1.0 * (ad == 0))
+    return Case(frame.with_columns(click=rng.normal(shift)) if dense else frame, "prob:new", truth=int(np.sign(power)))
 
 
 def sixths(rng: Rng, rows=500_000) -> Case:

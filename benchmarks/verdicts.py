@@ -63,7 +63,7 @@ DAMAGED = {
     **varied("trained on buckets", flaws.trained_on_buckets, {"timed": True}),
     **varied("own rows", flaws.own_rows, {"segments": 2}, {"how": "filtered"}, {"how": "thinned", "segments": 30}),
     **varied("buyers only", flaws.buyers_only, {"empty": 0.9}),
-    **varied("banned ad", flaws.banned, {"ads": 20, "star": 0.2}),
+    **varied("banned ad", flaws.banned, {"ads": 12, "star": 0.1}),
     **varied("filter on the ad", flaws.filtered, {"star": 0.4}, {"ads": 5, "star": 0.05, "rows": 100_000}),
     **varied(
         "late clicks",
@@ -91,7 +91,7 @@ BEYOND = {
     ),
 }
 KINDS = ("even", "softmax", "greedy", "rounded", "seasons", "users", "ids", "sorted")
-SOUND = {kind: partial(flaws.sound, kind=kind) for kind in KINDS}
+SOUND = {kind: partial(flaws.sound, kind=kind) for kind in KINDS} | varied("prob:", flaws.sound_column, {"dense": True})
 UNDECIDED = {
     "1/6 written as 0.17": flaws.sixths,
     "2% of traffic to a new ad": flaws.new_ad,
@@ -122,8 +122,9 @@ def lost(make: Maker, logs: int) -> tuple[int, int]:
     found = []
     for case in cases(make, logs):
         with patch.object(Allowance, "widened", lambda _, lift: lift):
-            if case.scanned(cluster="none").judged().lift.excludes_zero:
-                found.append(case.judged().verdict)
+            is_decided = case.scanned(cluster="none").judged().lift.excludes_zero
+        if is_decided:
+            found.append(case.judged().verdict)
     return len(found), sum(verdict not in ("better", "worse") for verdict in found)
 
 

@@ -17,7 +17,7 @@ from replay.estimators.unaccounted import Margin
 
 CHECK = "late outcomes"
 ENDS = np.array([1 / 2, 1 / 4, 1 / 8, 1 / 16])
-ENOUGH_TO_DIFFER = 4.0  # Once one side sags beyond doubt, the evidence that it sags more than the rest.
+ENOUGH_TO_DIFFER = 5.2  # The evidence that a side sags more than the rest, which in a quiet season sag too.
 NEWEST_LAST = 10  # The odds that a file ends with its newest rows.
 SAFETY = 2.0  # The rows before the end lack some outcomes too.
 
@@ -137,11 +137,8 @@ class Ends:
         apart = (sag - scale * (others - others_end).clip(0)).clip(0)
         alone = sag**2 / (2 * variance).clip(1e-300)
         together = variance + scale.clip(1e-9) ** 2 * others_variance
-        # Outcomes that are late for all sag alike, so there the difference has to stand out from as many tests.
-        is_common = (others - others_end).clip(0) ** 2 / (2 * others_variance).clip(1e-300) > ENOUGH_TO_DIFFER
-        enough = np.where(is_common, ENOUGH_TO_DIFFER + np.log(sag.size), ENOUGH_TO_DIFFER)
         tests = sag.size * (NEWEST_LAST if self.newest_first else 1)
-        real = credit(alone, needed(tests)) * credit(apart**2 / (2 * together).clip(1e-300) - enough, 0.0)
+        real = credit(alone, needed(tests)) * credit(apart**2 / (2 * together).clip(1e-300), ENOUGH_TO_DIFFER)
         return real * (1 + 1e-12 * alone)
 
     def _delay(self, real: float, end: int, who: str) -> Delay | None:

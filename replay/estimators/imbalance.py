@@ -9,9 +9,10 @@ import numpy as np
 from replay.estimators.balance import credit, evidence_against, nearest_due, needed
 from replay.estimators.evidence import Evidence
 from replay.estimators.outcomes import Outcomes
-from replay.estimators.unaccounted import BALANCE, CHANCE, Account, Flaw, Unaccounted
+from replay.estimators.unaccounted import BALANCE, CHANCE, Account, Flaw, Unaccounted, farthest_stray
 
 # A shortfall needs no fault in the log, only traffic that production never tried, so less evidence will do.
+# It takes a little more where the rule strays by over a standard deviation, since a false start then costs more.
 ENOUGH_FOR_SHORTFALL = 4.2
 
 
@@ -42,6 +43,7 @@ def imbalance(outcomes: Outcomes, evidence: Evidence, account: Account, design_e
     supported = min(max(total, outcomes.events * (1 - account.unsupported)), outcomes.events)
     due = float(nearest_due(total, supported, account.rounded.weight))
     dispersion, unit = design_effect * error**2 / total if total else 0.0, outcomes.logged.square / outcomes.events
-    enough = ENOUGH_FOR_SHORTFALL if total < due and not account.supported else needed(1)
+    deviations = farthest_stray(outcomes) / outcomes.variance**0.5 if outcomes.variance else 0.0
+    enough = ENOUGH_FOR_SHORTFALL + max(deviations - 1, 0.0) if total < due and not account.supported else needed(1)
     real, uneven = credit(evidence_against(total, np.array([due, outcomes.events]), dispersion, unit), enough).tolist()
     return Imbalance(total / outcomes.events, real * (total - due) / outcomes.events, real == 1, uneven)

@@ -87,6 +87,12 @@ class Account:
     advice: str = "Run `replay audit` to find the cause."  # If its weights do not average 1.
 
 
+def farthest_stray(outcomes: Outcomes) -> float:
+    """How far from the mean unaccounted weight is taken to earn."""
+    room = max(outcomes.highest - outcomes.logged.mean, outcomes.logged.mean - outcomes.lowest)
+    return min((MULTIPLE - 1) * outcomes.usual_gap, DEVIATIONS * sqrt(outcomes.variance), room)
+
+
 @dataclass(frozen=True)
 class Straying:
     """What unaccounted weight may have earned."""
@@ -114,8 +120,7 @@ class Straying:
         if self.worst_case or not outcomes.variance:
             lowest, highest = self.worst_case or (outcomes.lowest, outcomes.highest)
             return value - lowest, highest - value
-        usual = outcomes.usual_gap
-        stray = min((MULTIPLE - 1) * usual, DEVIATIONS * sqrt(outcomes.variance))
+        usual, stray = outcomes.usual_gap, farthest_stray(outcomes)
         lowest = max(min(mean - stray, value - usual), outcomes.lowest)
         highest = min(max(mean + stray, value + usual), outcomes.highest)
         seen = value if seen is None else seen

@@ -86,6 +86,11 @@ def test_the_study_can_fail():
     assert verdicts.is_past(verdicts.wrong(unclustered, 30)[0], 30, verdicts.WRONG_CEILING)
 
 
+def test_the_study_counts_verdicts_that_are_lost():
+    decided, lost = verdicts.lost(partial(flaws.override, share=0.05), 4)
+    assert decided == lost > 0
+
+
 def test_a_declared_range_gives_the_worst_case():
     case = replace(seeded(flaws.override, share=0.05, rate=0.6), options={"outcome_range": (0, 1)})
     assert case.judged().verdict == "not enough data"

@@ -45,7 +45,10 @@ def assert_same(one, other):
     [
         ["evaluate", "--policy", "uniform", "--policy", "always:ad1", "--by", "device", "--estimator", "dr"],
         ["evaluate", "--policy", "uniform", "--cluster", "interest"],
+        ["evaluate", "--policy", "always:ad1", "--id", "interest", "--dedupe"],
         ["audit"],
+        ["audit", "--id", "interest"],
+        ["train", "--learner", "exp3", "--cluster", "age"],
         ["train", "--learner", "exp4", "--learner", "s-exp3"],
     ],
     ids=lambda job: job[0],

@@ -1,11 +1,13 @@
 """Which rows are held out, and that no policy is flattered by rows or users that it has seen."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
 
 import replay
-from benchmarks import flaws
+from benchmarks import flaws, verdicts
 from replay.training.job import _checked
 from replay.training.split import Split
 
@@ -56,8 +58,9 @@ def test_too_few_users_to_split():
 
 @pytest.mark.parametrize("timed", [False, True])
 def test_knowing_the_users_earns_no_verdict_and_a_real_effect_does(timed):
+    misled, _ = verdicts.wrong(partial(flaws.trained_on_buckets, timed=timed), 6)
+    assert not verdicts.is_past(misled, 6, verdicts.WRONG_CEILING)  # With users on both sides, all six would be.
     case = flaws.trained_on_buckets(np.random.default_rng(1), timed=timed)
-    assert case.judged().verdict == "inconclusive"
     frame = case.frame.with_columns(click=pl.col("click") * ((pl.col("age") > 0) == (pl.col("ad") == 1)))
     run = replay.train(replay.scan(frame, **case.scan))
     assert run.holdout.policies[0].verdict == "better"
