@@ -15,7 +15,7 @@ from replay.checks.inspection import events_by
 from replay.checks.sketch import Sketch
 from replay.checks.views import Inspected
 from replay.logs.batch import Batch
-from replay.logs.formats.columns import CELLS_IN_A_LIST
+from replay.logs.formats.columns import cells_in_row
 from replay.logs.keys import Key
 from replay.logs.log import Log
 
@@ -59,8 +59,7 @@ def check_repeats(inspected: Inspected, is_suspect: bool) -> Repeats | None:
 def compared_rows(inspected: Inspected) -> int | None:
     """How many of a long log's first rows are compared whole, unless there are signs of copies. None is all."""
     log, order = inspected.log, inspected.inspection.order
-    schema = log.sources[0].schema
-    most = WHOLE_CELLS // sum(CELLS_IN_A_LIST if dtype.is_nested() else 1 for dtype in schema.values())
+    most = WHOLE_CELLS // cells_in_row(log.sources[0].schema.values())
     return min(most, HEAD_ROWS) if order.last - order.first > most and not log.roles.id and not log.dedupe else None
 
 

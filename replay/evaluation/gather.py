@@ -138,14 +138,7 @@ class Gather:
                 undecided[name] = scored.undecided
         moves = Traffic.of(batch, traffic) if traffic else None
         inspection = sheet.inspection(None if self.by else segments[None].outcomes)
-        return Gathered(
-            segments,
-            inspection,
-            suspects,
-            histograms,
-            moves,
-            undecided,
-        )
+        return Gathered(segments, inspection, suspects, histograms, moves, undecided)
 
     def _empty_segment(self, rewards: Rewards, buckets: Buckets | None) -> Segment:
         outcomes = Outcomes.of(rewards)

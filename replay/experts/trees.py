@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -54,7 +55,8 @@ class Trees:
         rows, width = inputs.shape
         scores, step = np.tile(self.start, (rows, 1)), max(DENSE_CELLS // max(width, 1), 1)
         nodes = self.children, self.feature, self.threshold, self.missing_left, self.split_on, self.goes_left
-        self._check(width)
+        if self._least_width is None or width < self._least_width:
+            raise ValueError("its trees do not fit together, or do not fit these columns")
         for first in range(0, rows, step):
             part = inputs[first : first + step]
             # A forest was grown on 32-bit numbers, and its thresholds lie between those.
@@ -68,8 +70,9 @@ class Trees:
     def _precision(self) -> type[np.floating]:
         return np.float32 if self.kind == "forest" else np.float64
 
-    def _check(self, width: int) -> None:
-        """The arrays come from a file, and the compiled loop tests no index."""
+    @cached_property
+    def _least_width(self) -> int | None:
+        """None if the arrays do not fit together. They come from a file, and the compiled loop tests no index."""
         count, splits = len(self.children), np.flatnonzero(self.children[:, 0] >= 0)
         per_node = self.feature, self.threshold, self.missing_left, self.split_on, self.value
         children, features = self.children[splits], self.feature[splits]
@@ -78,11 +81,10 @@ class Trees:
             and (self.children.shape[1], self.goes_left.shape[1], self.value.shape[1]) == (2, CODES, len(self.start))
             and ((self.roots >= 0) & (self.roots < count)).all()
             and ((children > splits[:, None]) & (children < count)).all()
-            and ((features >= 0) & (features < width)).all()
+            and (features >= 0).all()
             and (self.split_on < len(self.goes_left)).all()
         )
-        if not is_sound:
-            raise ValueError("its trees do not fit together, or do not fit these columns")
+        return (int(features.max()) + 1 if len(features) else 0) if is_sound else None
 
 
 def _walk(

@@ -17,6 +17,7 @@ from replay.estimators.balance import evidence_against
 from replay.logs.batch import Batch
 from replay.logs.keys import Fold, Key
 from replay.logs.log import Log
+from replay.logs.needs import Needs
 
 # Where time and users must both be kept apart, this share of the users is held out, and judged on its last rows.
 HELD_USERS = 1 / 3
@@ -75,7 +76,8 @@ def _returning(log: Log, inspector: Inspector) -> pl.DataFrame | None:
     """A sample of the users with several rows, unless there are next to none."""
     if not inspector.cluster:
         return None
-    users = log.fold(partial(_visits, inspector), inspector.needs)[0].keys
+    needs = inspector.cluster.needs | Needs(choices=inspector.has_candidates)
+    users = log.fold(partial(_visits, inspector), needs)[0].keys
     returning = users.filter(pl.col("rows") > 1)
     return returning if len(returning) > FEW_RETURN * len(users) else None
 

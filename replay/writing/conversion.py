@@ -58,9 +58,8 @@ def convert(log: Any, path: PathName, **options: Any) -> Tally:
         dropped = wrongly_dropped(log) if log.dedupe else None
         rows = round(tally.rows * dropped.share / (1 - dropped.share)) if dropped else 0
         lost = LeftOut(rows, rows, rows * dropped.reward) if dropped and dropped.reward is not None else LeftOut(rows)
-        metadata.update(
-            stored_options.pack_left_out(tally + log.left_out_before + Tally(lost=lost))
-        )  # It is written last.
+        # A file's metadata is written last, so it can still take this in.
+        metadata.update(stored_options.pack_left_out(tally + log.left_out_before + Tally(lost=lost)))
 
     write_frames(frames(), path, log.paths, metadata)
     return tally

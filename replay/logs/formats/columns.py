@@ -13,7 +13,11 @@ from replay.logs.formats.source import FRAME_ROWS
 MAX_COLUMNS = 20_000
 UNNAMED = "__column_"
 _FRAME_CELLS = 1 << 22
-CELLS_IN_A_LIST = 64
+_CELLS_IN_A_LIST = 64
+
+
+def cells_in_row(dtypes: Iterable[pl.DataType]) -> int:
+    return sum(_CELLS_IN_A_LIST if dtype.is_nested() else 1 for dtype in dtypes)
 
 
 def tidy_names(source: str, names: Iterable[str]) -> list[str]:
@@ -45,7 +49,7 @@ class Columns:
 
     def frame_rows(self, names: Iterable[str], most: int = FRAME_ROWS) -> int:
         """How many rows of these columns make a frame: fewer when they are many."""
-        cells = sum(CELLS_IN_A_LIST if self.schema[name].is_nested() else 1 for name in names)
+        cells = cells_in_row(self.schema[name] for name in names)
         return min(most, _FRAME_CELLS // max(cells, 1) + 1)
 
     def _leaf(self, frame: pl.DataFrame, name: str) -> pl.Series:
