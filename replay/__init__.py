@@ -44,7 +44,7 @@ _HOMES = {
     "predict": "policies.prediction",
     "LearnedPolicy": "policies.learned",
     "ActionClassifier": "experts.catalogue",
-    "convert": "writing.conversion",
+    "convert": "api.conversion",
 }
 __all__ = list(_HOMES)
 

@@ -21,10 +21,9 @@ def command(log: Log, output: str) -> None:
       replay convert decisions.json.gz -o decisions.parquet
       replay convert exports/ --action ad --context device,hour -o clicks.parquet
     """
-    from replay.report.text import printable
-    from replay.report.views.log import left_out
-    from replay.writing.conversion import convert
+    from replay.api.conversion import convert
+    from replay.render.text import printable
 
     tally = convert(log, output)
-    for line in (f"Wrote {tally.rows:,} rows to {output}.", *left_out(tally).items):
+    for line in (f"Wrote {tally.rows:,} rows to {output}.", *tally.left_out.items):
         click.echo(printable(line), err=True)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from replay.errors import ReplayError
-from replay.report.text import printable
+from replay.render.text import printable
 
 COMMANDS = (
     "demo",

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from replay.writing.files import check_output
+from replay.files import check_output
 from replay_cli.options import Command
 
 if TYPE_CHECKING:
     from replay.policies.learned import LearnedPolicy
-    from replay.report.result import Result
+    from replay.render.result import Result
 
 NONE_BETTER = 3
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -55,7 +55,7 @@ def show(result: Result | LearnedPolicy, as_json: bool) -> None:
         return
     from rich.console import Console
 
-    from replay.report import terminal
+    from replay.render import terminal
 
     if sys.stdout.isatty():
         terminal.show(result.document(), Console())

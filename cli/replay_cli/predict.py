@@ -25,10 +25,10 @@ def command(file: str, contexts: tuple[str, ...], output: str | None, trust: str
       replay predict policy.replay visitors.csv
       replay predict policy.replay visitors.parquet -o ads.parquet --seed 1 --all
     """
+    from replay.files import check_output
+    from replay.logs.writing import write_delimited
     from replay.policies.prediction import predict, predictions
     from replay.policies.storage import load
-    from replay.writing.files import check_output
-    from replay.writing.frames import write_delimited
 
     policy = load(file, trust)
     if output:

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from replay.writing.files import check_output
+from replay.files import check_output
 from replay_cli.options import log_options, seed_option, trust_option
 from replay_cli.output import output_options, require_better_option
 

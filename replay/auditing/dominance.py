@@ -13,7 +13,7 @@ CHECK = "dominant rows"
 
 def check_dominance(subject: Subject) -> Iterator[Finding]:
     log, weights = subject.log, subject.survey.weights
-    for row in subject.survey.suspects.dominant(weights):
+    for row in subject.survey.heaviest.dominant(weights):
         message = (
             f"One row holds {row.weight / weights.total:.1%} of a uniform policy's weight: {log.locate(row.position)},"
             f" with propensity {row.propensity:.3g} and {log.roles.outcome} {subject.outcome(row.reward):g}."

@@ -12,9 +12,10 @@ from replay.auditing.coverage import check_coverage
 from replay.auditing.dominance import check_dominance
 from replay.auditing.drift import check_drift
 from replay.auditing.leaks import SLACK, find_leaks
-from replay.auditing.result import Audit, Check
+from replay.auditing.result import Audit
 from replay.auditing.stretches import Stretches
 from replay.auditing.subject import Subject
+from replay.auditing.summary import Check
 from replay.auditing.survey import Surveyor
 from replay.checks import delay, propensities, repeats
 from replay.checks.diagnosis import LEFT_OUT, Diagnosis
@@ -28,7 +29,6 @@ from replay.logs.log import Log
 from replay.logs.needs import NOTHING, Needs
 from replay.logs.sample import Sampler
 from replay.logs.tally import Tally
-from replay.report.views.log import source_of
 
 SAMPLE_ROWS, SAMPLE_OFFERS = 150_000, 5_000_000
 
@@ -54,7 +54,7 @@ def audit(log: Log, by: str | Iterable[str] | None = None, *, seed: int = 0) -> 
     census, weights = log.census, subject.survey.weights
     return Audit(
         checks=_checks(subject, Diagnosis.of(subject.inspected, tally)),
-        source=source_of(log),
+        source=log.source,
         tally=tally,
         events=subject.inspected.outcomes.events,
         outcome=str(log.roles.outcome),

@@ -1,70 +1,22 @@
-"""What an audit found."""
+"""What `audit` returns."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 import polars as pl
 
-from replay.checks.findings import Finding
-from replay.estimators.dominance import WeightHistogram
-from replay.logs.tally import Tally
-from replay.report.document import Document
-from replay.report.result import Result
+from replay.auditing.summary import AuditSummary
+from replay.auditing.view import describe_audit
+from replay.render.document import Document
+from replay.render.result import Result
 
 MOST_ACTIONS = 1000  # In `to_dict`.
 
 
-@dataclass(frozen=True)
-class Check:
-    name: str
-    findings: tuple[Finding, ...] = ()
-    skipped: str | None = None  # Why it was not run.
-
-    @property
-    def status(self) -> str:
-        levels = {finding.level for finding in self.findings}
-        return "not run" if self.skipped else min(levels, default="passed")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Audit(Result):
-    """In its tables, `mean_weight` is how often actions were shown, as a multiple of what the propensities claim."""
-
-    checks: tuple[Check, ...]
-    source: list[tuple[str, str]]
-    tally: Tally
-    events: float
-    outcome: str
-    higher_is_better: bool
-    mean_outcome: float
-    estimated: bool  # The propensities come from a model.
-    smallest_propensity: float | None  # None unless the log has a column of them.
-    mean_weight: float  # This and the next two are a uniform policy's.
-    ess: float
-    histogram: WeightHistogram
-    actions: pl.DataFrame  # The most shown first.
-    stretches: pl.DataFrame
-    segments: pl.DataFrame
-
-    @property
-    def rows(self) -> int:
-        return self.tally.rows
-
-    @property
-    def findings(self) -> list[Finding]:
-        """Alarms, then notes."""
-        return sorted((each for check in self.checks for each in check.findings), key=lambda each: each.level)
-
-    @property
-    def alarms(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.level == "alarm"]
-
-    @property
-    def sound(self) -> bool:
-        """No check that was run raised an alarm."""
-        return not self.alarms
+class Audit(AuditSummary, Result):
+    """Whether a log can be trusted, and what it can answer."""
 
     def to_dict(self) -> dict[str, Any]:
         figures = ("events", "outcome", "higher_is_better", "mean_outcome", "smallest_propensity", "mean_weight", "ess")
@@ -91,6 +43,4 @@ class Audit(Result):
         return pl.DataFrame([asdict(finding) for finding in self.findings], schema=columns)
 
     def document(self) -> Document:
-        from replay.report.views.audit import describe_audit
-
         return describe_audit(self)

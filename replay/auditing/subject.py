@@ -52,5 +52,5 @@ class Subject:
     @property
     def due(self) -> Floats:
         """What each action's inverse propensities should come to."""
-        due = self.inspected.showings(self.inspected.actions).due
+        due = self.inspected.impressions(self.inspected.actions).due
         return self.by_id(due) if self.log.roles.candidates else np.full(len(self.ids), due.max())

@@ -9,7 +9,7 @@ import numpy as np
 from replay.arrays import Floats, Ints
 from replay.auditing.stretches import Stretches
 from replay.checks.inspection import CERTAIN, Inspection, Inspector, Sheet
-from replay.estimators.dominance import Suspects, WeightHistogram
+from replay.estimators.dominance import HeaviestRows, WeightHistogram
 from replay.estimators.moments import Moments, Rewards
 from replay.estimators.sums import Additive
 from replay.logs.batch import Batch
@@ -27,7 +27,7 @@ class Survey(Additive):
     logged_along: dict[int, Moments]  # For each stretch.
     weights_along: dict[int, Moments]
     weights: Moments
-    suspects: Suspects
+    heaviest: HeaviestRows
     histogram: WeightHistogram
     sample: list[Batch]
 
@@ -54,7 +54,7 @@ class Surveyor:
             logged_along=_along(np.ones(len(batch)), rewards, stretch),
             weights_along=_along(weights, rewards, stretch),
             weights=Moments.of(weights, rewards),
-            suspects=Suspects.of(weights, rewards, batch.position, batch.propensity),
+            heaviest=HeaviestRows.of(weights, rewards, batch.position, batch.propensity),
             histogram=WeightHistogram.of(weights, batch.position[0]),
             sample=[self.sampler.thin(batch, self.stretches.stop)],
         )

@@ -15,13 +15,13 @@ FIGURES = {"mean_weight": pl.Float64, "ess": pl.Float64}
 
 def by_action(subject: Subject) -> pl.DataFrame:
     table = subject.inspected.actions
-    showings, traffic, due = subject.inspected.showings(table), table[Weighting.LOGGED].total, subject.due
+    impressions, traffic, due = subject.inspected.impressions(table), table[Weighting.LOGGED].total, subject.due
     columns = {
         "action": subject.ids,
         "rows": subject.shown.astype(np.int64),
         "share": subject.by_id(traffic) / traffic.sum(),
-        "mean_weight": np.where(due > 0, subject.by_id(showings.ratio), np.nan),
-        "ess": subject.by_id(showings.effective_rows),
+        "mean_weight": np.where(due > 0, subject.by_id(impressions.ratio), np.nan),
+        "ess": subject.by_id(impressions.effective_rows),
     }
     return pl.DataFrame(columns).fill_nan(None).sort("rows", descending=True, maintain_order=True)
 
@@ -45,7 +45,7 @@ def by_segment(subject: Subject, columns: Iterable[str]) -> pl.DataFrame:
     inspected, rows = subject.inspected, []
     for column in columns:
         table = inspected.inspection.columns[column]
-        pooled = inspected.showings(table).pooled()
+        pooled = inspected.impressions(table).pooled()
         due = pooled.events[:, 0] * (1 if subject.log.roles.candidates else len(subject.ids))
         means = np.where(due > 0, pooled.weight[:, 0] / due.clip(1e-300), np.nan)
         assert table.parts.labels is not None

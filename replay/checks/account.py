@@ -10,7 +10,7 @@ import polars as pl
 
 from replay.arrays import Floats
 from replay.checks.diagnosis import Diagnosis
-from replay.checks.propensities import FILTER, Fault, looks_like_click_rate
+from replay.checks.propensities import FILTER, PropensityFault, looks_like_click_rate
 from replay.checks.repeats import Repeats
 from replay.checks.table import Weighting
 from replay.checks.views import Inspected
@@ -66,7 +66,7 @@ class Accountant:
             for part, label in enumerate(table.parts.labels)
         }
 
-    def _of_fault(self, name: str, fault: Fault, part: int | None = None) -> Flaw:
+    def _of_fault(self, name: str, fault: PropensityFault, part: int | None = None) -> Flaw:
         table, events = fault.table, self.judged.outcomes.events
         weights, logged = table[name].total, table[Weighting.LOGGED]
         if part is not None:
@@ -134,7 +134,7 @@ class Accountant:
     @property
     def _has_even_chances(self) -> bool:
         """Every row gave every action the same chance, and those add up to 1."""
-        pooled = self.judged.showings(self.judged.actions).pooled()
+        pooled = self.judged.impressions(self.judged.actions).pooled()
         is_steady = pooled.scatter(pooled.weight).item() < 1e-6 * pooled.square.item()
         return is_steady and abs(pooled.weight.item() / max(pooled.allowed().item(), 1e-300) - 1) < 1e-3
 

@@ -125,7 +125,7 @@ class Ends:
             noise += np.where(is_seen, rows @ sums.square / total**2, np.inf)
         # A side that earns more varies more, as counts do. Rows that were thinned carry no clicks, and no variance.
         rate = np.maximum(earned.sum(axis=0) / sums.total.sum(axis=0).clip(1e-300), outcomes.usual_gap / 2)
-        thinning = outcomes.telling_weight * outcomes.events / outcomes.logged.square
+        thinning = outcomes.informative_weight * outcomes.events / outcomes.logged.square
         variance = noise * rate * outcomes.variance / outcomes.usual_gap * thinning * self.inspected.outcome_effect
         return rates[0], np.where(np.isfinite(noise), rates[1], rates[0]), variance
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from replay.checks.delay import Ends
 from replay.checks.findings import Finding
 from replay.checks.inspection import ALONG
-from replay.checks.propensities import Fault, check_propensities
+from replay.checks.propensities import PropensityFault, check_propensities
 from replay.checks.repeats import SLIGHT, Repeats, check_repeats
 from replay.checks.views import Inspected
 from replay.errors import listed
@@ -21,7 +21,7 @@ SURE, FEWEST = 0.95, 10  # No honest column makes the rarer outcome so sure, on 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
     inspected: Inspected
-    faults: list[Fault]
+    faults: list[PropensityFault]
     repeats: Repeats | None
     tally: Tally  # With what `convert` left out before.
 
@@ -78,7 +78,7 @@ class Diagnosis:
     def filtered(self) -> Finding | None:
         """A filter that takes out next to nothing but clicks selects on what came after."""
         outcomes, rows = self.inspected.outcomes, self.tally.filtered
-        if rows.mean is None or rows.rows < FEWEST or not outcomes.is_binary or outcomes.telling_share > 0.25:
+        if rows.mean is None or rows.rows < FEWEST or not outcomes.is_binary or outcomes.informative_share > 0.25:
             return None
         if not SURE <= abs(rows.mean - outcomes.usual_end) / (outcomes.highest - outcomes.lowest) <= 1:
             return None

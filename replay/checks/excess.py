@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from replay.arrays import Floats, Ints
-from replay.checks.showings import Showings
+from replay.checks.impressions import Impressions
 from replay.estimators.balance import credit, needed
 
 
@@ -22,11 +22,11 @@ class Cell:
     ratio: float
 
 
-def excesses(showings: Showings, levels: list[Ints], limit: float, tests: int) -> tuple[Floats, Floats, float]:
+def excesses(impressions: Impressions, levels: list[Ints], limit: float, tests: int) -> tuple[Floats, Floats, float]:
     """The share of each cell's weight in excess, the share missing, and the most credit that any test got."""
-    excess, missing, most = np.zeros_like(showings.due), np.zeros_like(showings.due), 0.0
+    excess, missing, most = np.zeros_like(impressions.due), np.zeros_like(impressions.due), 0.0
     for groups in levels:
-        grouped = showings.grouped(groups)
+        grouped = impressions.grouped(groups)
         for cells in grouped, grouped.pooled():
             real = credit(cells.excess(limit), needed(tests))
             if not real.any():
@@ -44,11 +44,11 @@ def excesses(showings: Showings, levels: list[Ints], limit: float, tests: int) -
     return excess, missing, most
 
 
-def clearest(showings: Showings, levels: list[Ints], limits: Floats | float, limit: float, enough: float) -> Cell:
+def clearest(impressions: Impressions, levels: list[Ints], limits: Floats | float, limit: float, enough: float) -> Cell:
     """All actions together, if that is enough for an alarm; otherwise wherever the evidence is strongest."""
     found = []
     for level, groups in enumerate(levels):
-        grouped = showings.grouped(groups)
+        grouped = impressions.grouped(groups)
         for cells, bound, is_pooled in (grouped.pooled(), limit, True), (grouped, limits, False):
             evidence = cells.excess(bound)
             group, action = map(int, np.unravel_index(evidence.argmax(), evidence.shape))

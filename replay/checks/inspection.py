@@ -14,7 +14,7 @@ from replay.checks.draws import AmountRanges, Draws
 from replay.checks.order import Order
 from replay.checks.rounding import Written, by_written_value
 from replay.checks.sketch import Sketch
-from replay.checks.table import Cells, Table, Weighting
+from replay.checks.table import CellSums, Crosstab, Weighting
 from replay.estimators.moments import Rewards
 from replay.estimators.outcomes import Outcomes
 from replay.estimators.sums import Additive
@@ -64,8 +64,8 @@ class Target:
 @dataclass(frozen=True, eq=False)
 class Inspection(Additive):
     outcomes: Outcomes
-    tables: dict[str, Table]  # Along the log, by action, and by bucket of clusters.
-    columns: dict[str, Table]
+    tables: dict[str, Crosstab]  # Along the log, by action, and by bucket of clusters.
+    columns: dict[str, Crosstab]
     order: Order
     largest: Largest
     total_propensity: float
@@ -74,13 +74,13 @@ class Inspection(Additive):
     ids: Sketch | None
 
     @property
-    def all_tables(self) -> list[Table]:
+    def all_tables(self) -> list[Crosstab]:
         return [*self.tables.values(), *self.columns.values()]
 
     def with_policies(self, judged: Inspection) -> Inspection:
         """This inspection of a whole log, with the policies' weights on the rows that judge them."""
 
-        def joined(ours: dict[str, Table], theirs: dict[str, Table]) -> dict[str, Table]:
+        def joined(ours: dict[str, Crosstab], theirs: dict[str, Crosstab]) -> dict[str, Crosstab]:
             return {name: table.with_policies(theirs[name]) for name, table in ours.items()}
 
         return replace(self, tables=joined(self.tables, judged.tables), columns=joined(self.columns, judged.columns))
@@ -144,14 +144,14 @@ class Sheet:
         self.inspector, self.batch, self.rewards = inspector, batch, rewards
         self.draws = draws = Draws.of(batch, inspector.ranges)
         grouped = _in_groups(draws)
-        self.tables = {ALONG: Cells(*Axis.of_rows(batch.position, inspector.start), rewards, grouped)}
+        self.tables = {ALONG: CellSums(*Axis.of_rows(batch.position, inspector.start), rewards, grouped)}
         if grouped.actions.shift:
-            self.tables[ACTIONS] = Cells(Axis.whole(), np.zeros(len(batch), np.intp), rewards, draws)
+            self.tables[ACTIONS] = CellSums(Axis.whole(), np.zeros(len(batch), np.intp), rewards, draws)
         if inspector.cluster:
             buckets = Axis.of_keys("label", inspector.cluster.hashes(batch) >> np.uint64(56), CLUSTER_BUCKETS)
-            self.tables[CLUSTERS] = Cells(*buckets, rewards, grouped)
+            self.tables[CLUSTERS] = CellSums(*buckets, rewards, grouped)
         self.columns = {
-            name: Cells(*_parts(batch.column(name, kind), kind), rewards, grouped)
+            name: CellSums(*_parts(batch.column(name, kind), kind), rewards, grouped)
             for name, kind in inspector.columns.items()
         }
         self.propensities = self._by_value(batch.propensity) if inspector.is_written else None
@@ -203,10 +203,10 @@ class Sheet:
         return Largest(float(1 / (chance * choices).min()), most, float(self.batch.events.max()), int(choices.max()))
 
     @property
-    def _all(self) -> list[Cells]:
+    def _all(self) -> list[CellSums]:
         return [*self.tables.values(), *self.columns.values()]
 
-    def _add(self, name: Weighting | str, weights: Floats | None, *more: Cells | None) -> None:
+    def _add(self, name: Weighting | str, weights: Floats | None, *more: CellSums | None) -> None:
         squares = None if weights is None else weights * weights
         for cells in *self._all, *filter(None, more):
             cells.add(name, weights, squares)
@@ -217,12 +217,12 @@ class Sheet:
         for cells in self._all:
             cells.sums[name] = cells.sums[same]
 
-    def _by_value(self, values: Floats) -> Cells | None:
+    def _by_value(self, values: Floats) -> CellSums | None:
         parts = by_written_value(values)
-        return Cells(*parts, self.rewards) if parts else None
+        return CellSums(*parts, self.rewards) if parts else None
 
 
-def _written(cells: Cells | None) -> Written:
+def _written(cells: CellSums | None) -> Written:
     return Written(cells.table() if cells else None)
 
 

@@ -53,13 +53,13 @@ class Order:
         near, far = self.echoes
         return bool(near > far + 4 * np.sqrt(near + far))
 
-    def is_sorted(self, rows_by_action: Floats, telling_share: float) -> bool:
+    def is_sorted(self, rows_by_action: Floats, informative_share: float) -> bool:
         """By the action, the propensity or the outcome. Weights then owe nothing to a stretch of the file."""
         changes, up, down, rises = self.steps
         rows = rows_by_action.sum()
         by_action = changes <= 0.05 * (rows - rows_by_action @ rows_by_action / rows)
         by_propensity = max(up, down) > 0 and min(up, down) <= max(2, max(up, down) / 50)
-        return bool(by_action or by_propensity or rises < 0.1 * rows * telling_share - 0.5)
+        return bool(by_action or by_propensity or rises < 0.1 * rows * informative_share - 0.5)
 
 
 def _ups_and_downs(values: Floats) -> list[int]:

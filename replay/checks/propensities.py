@@ -15,8 +15,8 @@ import numpy as np
 from replay.arrays import Flags, Floats
 from replay.checks.excess import Cell, clearest, excesses
 from replay.checks.findings import Finding
-from replay.checks.showings import Showings
-from replay.checks.table import Table, Weighting
+from replay.checks.impressions import Impressions
+from replay.checks.table import Crosstab, Weighting
 from replay.checks.views import Inspected, View
 from replay.errors import listed
 from replay.estimators.balance import credit, needed
@@ -34,17 +34,17 @@ FILTER = "If --where selects on anything about the shown action, drop it: that b
 
 
 @dataclass(frozen=True, eq=False)
-class Fault:
+class PropensityFault:
     """A finding, and the share of any policy's weight in each cell of a table that it puts in doubt."""
 
     finding: Finding
-    table: Table
+    table: Crosstab
     excess: Floats
     missing: Floats
     certain: bool = True
 
 
-def check_propensities(inspected: Inspected) -> list[Fault]:
+def check_propensities(inspected: Inspected) -> list[PropensityFault]:
     """A fault that shows in several tables comes once for each, with the same finding."""
     if why_not(inspected):
         return []
@@ -69,7 +69,7 @@ def why_not(inspected: Inspected) -> str | None:
 class _Test:
     inspected: Inspected
 
-    def overall(self) -> Fault | None:
+    def overall(self) -> PropensityFault | None:
         actions, table = self._actions, self.inspected.actions
         pooled, tests = actions.pooled(), actions.due.size + 1
         excess, missing, real = excesses(actions, [np.zeros(1, np.intp)], self._unshown, tests)
@@ -88,22 +88,22 @@ class _Test:
         certain = real == 1 or bool(short.any())
         return self._fault(message, self._cause, table, excess, missing, certain)
 
-    def local(self, view: View, overall: Fault | None) -> Iterator[Fault]:
+    def local(self, view: View, overall: PropensityFault | None) -> Iterator[PropensityFault]:
         """The clearest fault in any part. One that goes no further than the `overall` fault takes its finding."""
-        showings = self.inspected.showings(view.table)
-        tests = view.tests * (showings.due.shape[1] + 1)
-        excess, missing, real = excesses(showings, view.levels, self._unshown, tests)
-        whole = showings.whole()
+        impressions = self.inspected.impressions(view.table)
+        tests = view.tests * (impressions.due.shape[1] + 1)
+        excess, missing, real = excesses(impressions, view.levels, self._unshown, tests)
+        whole = impressions.whole()
         if real:
             each, together = (whole.ratio.clip(1), max(whole.mean, 1)) if overall else (np.ones(1), 1.0)
-            cell = clearest(showings, view.levels, self._unshown * each, self._unshown * together, needed(tests))
+            cell = clearest(impressions, view.levels, self._unshown * each, self._unshown * together, needed(tests))
             message = f"{self._who(view.table, cell)}{view.where(view.levels[cell.level], cell.group)}."
             fault = self._fault(message, f"{view.advice} {RECORD}", view.table, excess, missing, real == 1)
             is_echo = overall and cell.evidence < needed(tests) and (overall.certain or not fault.certain)
             yield replace(fault, finding=overall.finding) if overall and is_echo else fault
-        yield from self._short_part(view, showings, min(whole.mean, 1))
+        yield from self._short_part(view, impressions, min(whole.mean, 1))
 
-    def gaps(self) -> Iterator[Fault]:
+    def gaps(self) -> Iterator[PropensityFault]:
         """Weight that is missing without the log being wrong. Each policy's own weights show how much it lacks."""
         actions, views = self._actions, self.inspected.views
         short = self._short_actions | (credit(actions.deficit(), needed(actions.due.size)) > 0)
@@ -113,9 +113,9 @@ class _Test:
         elif credit(actions.pooled().deficit(), needed(1)).item() and self._unshown < 1.1:
             which = f"actions were shown {_times(actions.mean)} claimed"
         for view in views if which is None else ():
-            showings = self.inspected.showings(view.table)
+            impressions = self.inspected.impressions(view.table)
             for groups in view.levels:
-                deficit = showings.grouped(groups).deficit()
+                deficit = impressions.grouped(groups).deficit()
                 if deficit.max() > needed(view.tests * deficit.shape[1]):
                     which = f"some are missing{view.where(groups, int(deficit.max(axis=1).argmax()))}"
         if which:
@@ -125,22 +125,22 @@ class _Test:
                 " propensities, and keep a floor under them."
             )
             finding, nothing = Finding(CHECK, "note", f"{message}: {which}.", advice), np.zeros_like(actions.due)
-            yield Fault(finding, self.inspected.actions, nothing, nothing)
+            yield PropensityFault(finding, self.inspected.actions, nothing, nothing)
 
-    def _short_part(self, view: View, showings: Showings, usual: float) -> Iterator[Fault]:
+    def _short_part(self, view: View, impressions: Impressions, usual: float) -> Iterator[PropensityFault]:
         found = []
         for groups in view.levels:
-            grouped = showings.grouped(groups)
+            grouped = impressions.grouped(groups)
             evidence = grouped.pooled().shortfall(usual / self._short_by)[:, 0]
             found.append((float(evidence.max()), groups, int(evidence.argmax()), grouped))
         _, groups, group, grouped = max(found, key=lambda each: each[0])
         part, inside = grouped.part(group), groups == group
         if self._is_short(part, usual, view.tests):
             message = f"Actions were shown {_times(part.mean)} their propensities claim{view.where(groups, group)}."
-            missing = np.zeros_like(showings.due) + inside[:, None] * (1 / max(part.mean, 0.01) - 1)
+            missing = np.zeros_like(impressions.due) + inside[:, None] * (1 / max(part.mean, 0.01) - 1)
             yield self._fault(message, f"{view.advice} {ELIGIBLE}", view.table, 0 * missing, missing, True)
 
-    def _is_short(self, part: Showings, usual: float, tests: int) -> bool:
+    def _is_short(self, part: Impressions, usual: float, tests: int) -> bool:
         """All actions fall alike below the usual ratio, as they do when the propensities are too high."""
         return part.pooled().shortfall(usual / self._short_by).item() > needed(tests) and _are_even(
             [part, self._actions, *self._groupings]
@@ -153,13 +153,13 @@ class _Test:
         return any(each.pooled().excess(limit).max() > needed(tests) for each in self._groupings)
 
     @cached_property
-    def _groupings(self) -> list[Showings]:
+    def _groupings(self) -> list[Impressions]:
         views = self.inspected.views
-        return [self.inspected.showings(view.table).grouped(groups) for view in views for groups in view.levels]
+        return [self.inspected.impressions(view.table).grouped(groups) for view in views for groups in view.levels]
 
     @cached_property
-    def _actions(self) -> Showings:
-        return self.inspected.showings(self.inspected.actions)
+    def _actions(self) -> Impressions:
+        return self.inspected.impressions(self.inspected.actions)
 
     @property
     def _tolerance(self) -> float:
@@ -220,7 +220,7 @@ class _Test:
         named = ", ".join(f"{ids.value(index)} was shown {_times(ratio[index])[:-3]}" for index in worst[:3])
         return named + (f", and {len(worst) - 3:,} more are off" if len(worst) > 3 else "")
 
-    def _who(self, table: Table, cell: Cell) -> str:
+    def _who(self, table: Crosstab, cell: Cell) -> str:
         if cell.action is None:
             return f"Actions were shown {_times(cell.ratio)} their propensities claim"
         actions = self.inspected.actions.actions
@@ -228,20 +228,22 @@ class _Test:
         who = f"Action {ids[0]} was" if len(ids) == 1 else f"Some of the actions {listed(sorted(ids), 3)} were"
         return f"{who} shown {_times(cell.ratio)} the propensities claim"
 
-    def _fault(self, message: str, advice: str, table: Table, excess: Floats, missing: Floats, certain: bool) -> Fault:
+    def _fault(
+        self, message: str, advice: str, table: Crosstab, excess: Floats, missing: Floats, certain: bool
+    ) -> PropensityFault:
         is_alarm = certain and max(excess.max(), missing.max()) > 1 - 1 / self._tolerance
         slight = "" if is_alarm else " That is slight." if certain else f" {CHANCE}"
         advice = REFIT if self.inspected.is_estimated else advice
         finding = Finding(CHECK, "alarm" if is_alarm else "note", message + slight, advice)
-        return Fault(finding, table, excess, missing, certain)
+        return PropensityFault(finding, table, excess, missing, certain)
 
 
 def looks_like_click_rate(mean: float, outcomes: Outcomes, slack: float = 1.25) -> bool:
     """Whether a column with that mean could be the predicted rate of an outcome that has two values."""
-    return outcomes.is_binary and 1 / slack < mean / outcomes.telling_share < slack
+    return outcomes.is_binary and 1 / slack < mean / outcomes.informative_share < slack
 
 
-def _are_even(tables: list[Showings]) -> bool:
+def _are_even(tables: list[Impressions]) -> bool:
     """No action stands out, nor do all of them scatter. The bar is low, since doubt here withholds an alarm."""
     departures = [table.departures(UNEVEN - 1) for table in tables]
     bar = 2 * np.log(20 * sum(each.size for each in departures))

@@ -51,8 +51,8 @@ def check_repeats(inspected: Inspected, is_suspect: bool) -> Repeats | None:
     if ids:
         return _by_id(log, ids)
     head = None if is_suspect or order.stutters else compared_rows(inspected)
-    rows = _Rows.read(log.head(head)) if head else None
-    rows = _Rows.read(log) if rows is None or rows.may_be_copied else rows
+    rows = _DistinctRows.read(log.head(head)) if head else None
+    rows = _DistinctRows.read(log) if rows is None or rows.may_be_copied else rows
     return rows.repeats() or _by_order(inspected, DEDUPE if rows.by_chance < BY_CHANCE else UPSTREAM)
 
 
@@ -67,7 +67,7 @@ def wrongly_dropped(log: Log) -> Repeats | None:
     """What --dedupe takes out of a log that was no copy."""
     before = replace(log.with_repeats, propensity_model=None)
     if not (key := log.id_key):
-        return _Rows.read(before).dropped_by_chance()
+        return _DistinctRows.read(before).dropped_by_chance()
     sketch = before.fold(lambda batch: events_by(key.hashes(batch), batch), key.needs)[0]
     if not sketch.keys.select(_OTHER_OUTCOME.any()).item():
         return None
@@ -137,7 +137,7 @@ def _with_outcome(others: Ints, rewards: np.ndarray) -> Ints:
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
+class _DistinctRows:
     """A log's distinct rows. Some are alike by chance, so copies are told by counts that chance does not give."""
 
     log: Log
@@ -147,7 +147,7 @@ class _Rows:
     clashes: float  # Unusual rows that are like a usual one in all else, and so show what chance does.
 
     @classmethod
-    def read(cls, log: Log) -> _Rows:
+    def read(cls, log: Log) -> _DistinctRows:
         key = replace(log.row_key, columns=tuple(name for name in log.row_key.columns if name != log.roles.outcome))
         sketch = replace(log, propensity_model=None).fold(partial(_sketched, key), key.needs)[0]
         keys = sketch.keys

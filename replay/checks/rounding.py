@@ -10,7 +10,7 @@ import polars as pl
 
 from replay.arrays import Flags, Floats, Ints
 from replay.checks.axis import Axis
-from replay.checks.table import Table, Weighting
+from replay.checks.table import Crosstab, Weighting
 
 DECIMALS = 5  # More than these are as good as exact.
 VALUES = 2048  # The errors of more different numbers than these cancel out.
@@ -44,7 +44,7 @@ def by_written_value(values: Floats) -> tuple[Axis, Ints] | None:
 class Written:
     """Weights by the number that a column of probabilities holds. There is no table once it has shown many decimals."""
 
-    table: Table | None = None
+    table: Crosstab | None = None
 
     def __add__(self, other: Written) -> Written:
         return Written(self.table + other.table if self.table and other.table else None)

@@ -34,7 +34,7 @@ class Sums(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Crosstab:
     parts: Axis
     actions: Axis
     pivot: float
@@ -47,7 +47,7 @@ class Table:
     def by_part(self, name: Weighting | str) -> Sums:
         return Sums(*self.sums[self.names.index(name)].sum(axis=2))
 
-    def __add__(self, other: Table) -> Table:
+    def __add__(self, other: Crosstab) -> Crosstab:
         parts, actions = self.parts | other.parts, self.actions | other.actions
         # A batch lies in a stretch or two of the log, so only those are touched.
         first, last = parts.places(other.parts)[[0, -1]]
@@ -55,16 +55,16 @@ class Table:
         sums = self._laid_on(parts, actions, self.pivot)
         sums = sums.copy() if sums is self.sums else sums
         sums[:, :, first : last + 1] += other._laid_on(touched, actions, self.pivot)
-        return Table(parts, actions, self.pivot, self.names, sums)
+        return Crosstab(parts, actions, self.pivot, self.names, sums)
 
-    def with_policies(self, judged: Table) -> Table:
+    def with_policies(self, judged: Crosstab) -> Crosstab:
         """This table of a whole log, with the policies' weights on some of its rows."""
         parts, actions = self.parts | judged.parts, self.actions | judged.actions
         theirs = judged._laid_on(parts, actions, self.pivot)[len(self.names) :]
         sums = np.concatenate([self._laid_on(parts, actions, self.pivot), theirs])
-        return Table(parts, actions, self.pivot, judged.names, sums)
+        return Crosstab(parts, actions, self.pivot, judged.names, sums)
 
-    def pooled(self, actions: Axis) -> Table:
+    def pooled(self, actions: Axis) -> Crosstab:
         """All parts as one. `actions` are its own, under their own limit."""
         return replace(self, parts=Axis.whole(), actions=actions, sums=self.sums.sum(axis=2, keepdims=True))
 
@@ -90,7 +90,7 @@ def regrouped(sums: Floats, groups: Ints, count: int, axis: int = 0) -> Floats:
     return spread
 
 
-class Cells:
+class CellSums:
     """One batch's rows, sorted into a table that is filled one weighting at a time."""
 
     def __init__(self, parts: Axis, part: Ints, rewards: Rewards, draws: Draws | None = None) -> None:
@@ -117,9 +117,9 @@ class Cells:
         total = self._summed(cells, shares.repeat(self.draws.choices))
         self.sums[Weighting.OFFERED] = np.stack([total, 0 * total, 0 * total])
 
-    def table(self) -> Table:
+    def table(self) -> Crosstab:
         sums = np.stack(list(self.sums.values())).reshape(-1, 3, len(self.parts), len(self.actions))
-        return Table(self.parts, self.actions, self.rewards.pivot, tuple(self.sums), sums)
+        return Crosstab(self.parts, self.actions, self.rewards.pivot, tuple(self.sums), sums)
 
     def _summed(self, cells: Ints, values: Floats | None) -> Floats:
         sums = np.zeros(len(self.parts) * len(self.actions))

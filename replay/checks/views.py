@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from replay.arrays import Floats, Ints
+from replay.checks.impressions import Impressions, Noise
 from replay.checks.inspection import ACTIONS, ALONG, CLUSTERS, Inspection
-from replay.checks.showings import Noise, Showings
-from replay.checks.table import Table, Weighting
+from replay.checks.table import Crosstab, Weighting
 from replay.estimators.outcomes import Outcomes
 from replay.logs.log import Log
 
@@ -21,7 +21,7 @@ MODEL_NOISE = 3.0  # Estimated propensities vary with their sample too, which ab
 class View:
     """The log in parts: by a column, or with none, along the log."""
 
-    table: Table
+    table: Crosstab
     column: str | None
     rows: range  # Positions.
 
@@ -60,7 +60,7 @@ class Inspected:
         return self.inspection.outcomes
 
     @property
-    def actions(self) -> Table:
+    def actions(self) -> Crosstab:
         return self.inspection.tables[ACTIONS]
 
     @property
@@ -71,7 +71,7 @@ class Inspected:
     def along(self) -> View | None:
         """A file that was sorted by what came after the action has lost its order."""
         rows = self.actions[Weighting.ROWS].total[0]
-        if self.inspection.order.is_sorted(rows, self.outcomes.telling_share):
+        if self.inspection.order.is_sorted(rows, self.outcomes.informative_share):
             return None
         return self._view(self.inspection.tables[ALONG], None)
 
@@ -85,8 +85,8 @@ class Inspected:
         timed = (view for view in self.views if view.column == self.log.roles.time and view.table.parts.scale == "time")
         return next(timed, self.along)
 
-    def showings(self, table: Table) -> Showings:
-        return Showings.of(table, self.actions.actions, self._noise)
+    def impressions(self, table: Crosstab) -> Impressions:
+        return Impressions.of(table, self.actions.actions, self._noise)
 
     def design_effect(self, name: str) -> float:
         """How many times over a policy's total weight varies as much as on independent rows with logged chances."""
@@ -108,7 +108,7 @@ class Inspected:
         scale = self.outcomes.variance or 1.0
         return _design_effect(gaps / scale**0.5, whole.scatter(whole.offset) / scale, logged.total)
 
-    def _view(self, table: Table, column: str | None) -> View:
+    def _view(self, table: Crosstab, column: str | None) -> View:
         order = self.inspection.order
         return View(table, column, range(order.first, order.last + 1))
 
@@ -123,7 +123,7 @@ class Inspected:
             rounding = float(squares @ written.errors / max(squares.sum(), 1e-300)) * max(largest.candidates, 1)
         effect = MODEL_NOISE if self.is_estimated else 1.0
         if table := self.inspection.tables.get(CLUSTERS):
-            buckets = Showings.of(table, self.actions.actions, Noise())
+            buckets = Impressions.of(table, self.actions.actions, Noise())
             effect *= max(
                 _design_effect(each.weight - whole.ratio * each.due, whole.scatter(whole.weight).sum(), each.events)
                 for each in (buckets, buckets.pooled())

@@ -79,8 +79,8 @@ class WeightTest:
 
     @property
     def _by_action_rounding(self) -> Floats:
-        showings = self.inspected.showings(self.inspected.actions)
-        return np.maximum(showings.rounding[0], self.rounding)
+        impressions = self.inspected.impressions(self.inspected.actions)
+        return np.maximum(impressions.rounding[0], self.rounding)
 
     def _gaps(
         self, own: Sums, due: Floats, rows: Sizes, tests: int, rounding: Floats | None = None

@@ -102,7 +102,7 @@ class Beta:
         return max(side.largest * unit * side.total / side.square, 1.0) if side.square else 1.0
 
     def _phantom(self, weight: float) -> float:
-        return weight * self.outcomes.telling_weight * self.dependence
+        return weight * self.outcomes.informative_weight * self.dependence
 
     def _reach(self, side: Moments, phantom: float, stray: float, upper: bool) -> float:
         """The distance from a weighted mean to one of its limits. The phantom's reward is `stray` from the log's."""

@@ -37,7 +37,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Suspects:
+class HeaviestRows:
     """The heaviest row of all, and the heaviest among those with the best reward and with the worst."""
 
     heaviest: Row
@@ -45,7 +45,7 @@ class Suspects:
     worst: Row
 
     @classmethod
-    def of(cls, weights: Floats, rewards: Rewards, positions: Ints, propensities: Floats) -> Suspects:
+    def of(cls, weights: Floats, rewards: Rewards, positions: Ints, propensities: Floats) -> HeaviestRows:
         weighed = rewards.weigh(weights)
 
         def row(index: int) -> Row:
@@ -59,8 +59,8 @@ class Suspects:
         worst = heaviest if heaviest.reward == rewards.lowest else heaviest_of(rewards.worst_rows)
         return cls(heaviest, best, worst)
 
-    def __add__(self, other: Suspects) -> Suspects:
-        return Suspects(
+    def __add__(self, other: HeaviestRows) -> HeaviestRows:
+        return HeaviestRows(
             max(self.heaviest, other.heaviest, key=lambda row: (row.weight, -row.position)),
             max(self.best, other.best, key=lambda row: (row.reward, row.weight, -row.position)),
             max(self.worst, other.worst, key=lambda row: (-row.reward, row.weight, -row.position)),

@@ -38,7 +38,7 @@ def doubts(outcomes: Outcomes, evidence: Evidence, rival: str, is_same: bool) ->
 
 def _scarcity(outcomes: Outcomes, evidence: Evidence, rival: str) -> Iterator[Doubt]:
     sums = evidence.sums
-    rows, clicks = sums.weights.effective_rows, outcomes.telling_rows(sums.weights)
+    rows, clicks = sums.weights.effective_rows, outcomes.informative_rows(sums.weights)
     differing = min(sums.favoured.effective_rows, sums.avoided.effective_rows)
     is_thin = differing < LEAST_DIFFERING_ROWS
     if rows < LEAST_ROWS:
@@ -50,7 +50,7 @@ def _scarcity(outcomes: Outcomes, evidence: Evidence, rival: str) -> Iterator[Do
     if not outcomes.variance:
         yield Doubt("Every row has the same outcome, so nothing tells one policy from another.")
     elif clicks < LEAST_CLICKS:
-        yield _too_few("In effect only {} clicks or other telling outcomes bear on it", clicks, LEAST_CLICKS, False)
+        yield _too_few("In effect only {} clicks or other informative outcomes bear on it", clicks, LEAST_CLICKS, False)
     if evidence.clusters and not is_thin:
         clusters = min(evidence.clusters.clusters(name) for name in ("weights", "favoured", "avoided"))
         if clusters < LEAST_CLUSTERS:

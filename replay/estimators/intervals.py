@@ -61,7 +61,7 @@ class Limits:
     ) -> tuple[Interval, Interval] | None:
         """Value and lift around self-normalised DR, if that is safe and the model removes any variance."""
         sums, covariance, outcomes = evidence.sums, evidence.covariance, self.outcomes
-        scarcest = min(outcomes.telling_rows(side) for side in (sums.weights, sums.favoured, sums.avoided))
+        scarcest = min(outcomes.informative_rows(side) for side in (sums.weights, sums.favoured, sums.avoided))
         if self.bounds or not covariance or scarcest < AMPLE:
             return None
         plain, modelled = covariance.variance(weights=1), covariance.variance(**_SNDR)

@@ -83,11 +83,11 @@ class Outcomes:
 
     @cached_property
     def attested_extremes(self) -> tuple[float, float]:
-        """The same, but for a lone outlier, which among many telling rows is no guide to the next.
+        """The same, but for a lone outlier, which among many informative rows is no guide to the next.
 
         In a comparison, the variance of the side that holds it allows for it already.
         """
-        doubt = AMPLE / max(self.telling_share * self.rows, AMPLE)
+        doubt = AMPLE / max(self.informative_share * self.rows, AMPLE)
         if doubt == 1:
             return self.extremes
         bad, good = self.extremes
@@ -114,7 +114,7 @@ class Outcomes:
         return self._nearer_end**2 < self.variance * (1 + 1e-9)
 
     @cached_property
-    def telling_share(self) -> float:
+    def informative_share(self) -> float:
         """The share of events that tell policies apart: for clicks, that of the rarer outcome."""
         if not self.variance:
             return 0.0
@@ -126,16 +126,16 @@ class Outcomes:
     @property
     def usual_gap(self) -> float:
         """How far the usual row lies from the mean: the click rate, or for a bell curve its standard deviation."""
-        return sqrt(self.variance * self.telling_share / (1 - self.telling_share))
+        return sqrt(self.variance * self.informative_share / (1 - self.informative_share))
 
     @cached_property
-    def telling_weight(self) -> float:
+    def informative_weight(self) -> float:
         """The event weight of the rows that carry the variance: near 1 when only non-clicks were thinned."""
         if not self.variance:
             return self.logged.square / self.events
         return self.logged.scatter(self.logged.offset) / (self.events * self.variance)
 
-    def telling_rows(self, weights: Moments) -> float:
+    def informative_rows(self, weights: Moments) -> float:
         """The effective number of clicks, or their like, behind a weighted mean."""
-        thinning = self.logged.square / self.events / self.telling_weight
-        return weights.effective_rows * thinning * self.telling_share
+        thinning = self.logged.square / self.events / self.informative_weight
+        return weights.effective_rows * thinning * self.informative_share

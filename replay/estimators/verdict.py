@@ -116,7 +116,7 @@ class Judge:
             estimator="sndr" if is_modelled else "snips",
             estimates={"ips": weights.mean * mean_weight, "snips": snips} | {n: v for n, (v, _) in found.items()},
             thresholds={name: found[name][1] for name, each in self.request.estimators.items() if each.tuned},
-            rough=outcomes.telling_rows(weights) < AMPLE,
+            rough=outcomes.informative_rows(weights) < AMPLE,
             ess=weights.effective_rows,
             mean_weight=mean_weight,
             unsupported=account.unsupported,

@@ -14,13 +14,13 @@ from replay.estimators.intervals import spanning
 from replay.estimators.outcomes import Outcomes
 from replay.estimators.unaccounted import MULTIPLE, Account
 from replay.estimators.verdict import Judge, Rival
+from replay.evaluation.estimates import PolicyResult, SegmentResult, Settings
 from replay.evaluation.gather import Gathered, Segment
 from replay.evaluation.options import seen_range
-from replay.evaluation.result import Evaluation, PolicyResult, SegmentResult, Settings
+from replay.evaluation.result import Evaluation
 from replay.logs.log import Log
 from replay.logs.tally import Tally
 from replay.policies.base import Policy
-from replay.report.views.log import source_of
 
 NO_CHOICE = "It favours none of the candidates on any row. Check that its ids are the log's, or judge `uniform`."
 
@@ -73,7 +73,7 @@ def conclude(
         segments=[in_segment(label).judge(label, gathered.segments[label], len(labels)) for label in labels],
         settings=settings,
         notes=_notes(settings, even, range_is_known=is_rate or declared is not None),
-        source=source_of(log),
+        source=log.source,
     )
 
 
@@ -114,7 +114,7 @@ def _with_details(policy: PolicyResult, log: Log, gathered: Gathered, whole: Seg
     assumes = assumed if policy.verdict == "better" else None
     policy = replace(policy, histogram=gathered.histograms[name], assumes=assumes)
     if policy.verdict == "not enough data":
-        rows = gathered.suspects[name].dominant(whole.policies[name].sums.weights)
+        rows = gathered.heaviest[name].dominant(whole.policies[name].sums.weights)
         policy = replace(policy, reasons=policy.reasons + [_dominates(row, log) for row in rows])
     if traffic and name in traffic.policies:
         policy = replace(policy, traffic=traffic.moves(name))

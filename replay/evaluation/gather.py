@@ -15,7 +15,7 @@ from replay.arrays import Floats, Ints
 from replay.checks.inspection import MAX_SEGMENTS, Inspection, Inspector, Sheet
 from replay.errors import ReplayError
 from replay.estimators.covariance import Buckets
-from replay.estimators.dominance import Suspects, WeightHistogram
+from replay.estimators.dominance import HeaviestRows, WeightHistogram
 from replay.estimators.evidence import Evidence, Request
 from replay.estimators.family import Predictions
 from replay.estimators.moments import Rewards
@@ -47,7 +47,7 @@ class Segment(Additive):
 class Gathered(Additive):
     segments: dict[str | None, Segment]
     inspection: Inspection
-    suspects: dict[str, Suspects]
+    heaviest: dict[str, HeaviestRows]
     histograms: dict[str, WeightHistogram]
     traffic: Traffic | None
     undecided: dict[str, Floats]  # By policy: the events with several candidates, and those where it has no favourite.
@@ -120,7 +120,7 @@ class Gather:
             (label, rows, rewards.take(rows), buckets and buckets.take(rows)) for label, rows in self._segments(batch)
         ]
         segments = {label: self._empty_segment(part, clusters) for label, _, part, clusters in parts}
-        suspects, histograms, traffic, undecided = {}, {}, {}, {}
+        heaviest, histograms, traffic, undecided = {}, {}, {}, {}
         # One policy at a time, so that its arrays stay in the cache and memory does not follow their number.
         for name, policy in self.policies.items():
             scored = baseline if baseline and name == self.baseline else self._score(policy, batch, expected)
@@ -130,7 +130,7 @@ class Gather:
                     own.weights, part, self.request, rival=rival, model=own.model, buckets=clusters, outside=own.outside
                 )
             sheet.add(name, scored.target, scored.weights, isinstance(policy, LoggedProbability))
-            suspects[name] = Suspects.of(scored.weights, rewards, batch.position, batch.propensity)
+            heaviest[name] = HeaviestRows.of(scored.weights, rewards, batch.position, batch.propensity)
             histograms[name] = WeightHistogram.of(scored.weights, batch.position[0])
             if scored.sent is not None:
                 traffic[name] = scored.sent
@@ -138,7 +138,7 @@ class Gather:
                 undecided[name] = scored.undecided
         moves = Traffic.of(batch, traffic) if traffic else None
         inspection = sheet.inspection(None if self.by else segments[None].outcomes)
-        return Gathered(segments, inspection, suspects, histograms, moves, undecided)
+        return Gathered(segments, inspection, heaviest, histograms, moves, undecided)
 
     def _empty_segment(self, rewards: Rewards, buckets: Buckets | None) -> Segment:
         outcomes = Outcomes.of(rewards)

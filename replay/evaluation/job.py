@@ -13,8 +13,9 @@ from replay.errors import ReplayError, suggestion
 from replay.estimators.evidence import Request
 from replay.evaluation import options
 from replay.evaluation.conclusion import conclude
+from replay.evaluation.estimates import Settings
 from replay.evaluation.gather import Gather
-from replay.evaluation.result import Evaluation, Settings
+from replay.evaluation.result import Evaluation
 from replay.logs.log import Log
 from replay.policies.fixed import Scores
 from replay.policies.spec import as_policy, named

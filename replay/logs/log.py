@@ -20,14 +20,13 @@ from replay.logs.keys import Fold, Key
 from replay.logs.needs import CHOICES, NOTHING, Kind, Needs
 from replay.logs.passes import Step, Task, Window, merged, run_here
 from replay.logs.reader import PropensityModel, Reader
-from replay.logs.roles import Roles, find_column
+from replay.logs.roles import DECLARED_PROPENSITIES, Roles, find_column
 from replay.logs.selection import Selection
 from replay.logs.tally import Tally
 from replay.logs.timestamps import UTC
 from replay.logs.values import sorted_ids, type_of_text
-from replay.report.document import Document, Printable
-from replay.report.progress import tracked
-from replay.report.views.log import describe_log
+from replay.render.document import Document, Printable, Table
+from replay.render.progress import tracked
 
 T = TypeVar("T")
 TYPING_ROWS = 50_000
@@ -217,7 +216,33 @@ class Log(Printable):
         raise IndexError(position)
 
     def document(self) -> Document:
-        return describe_log(self)
+        """It reads no rows, so that showing a log is quick at any size."""
+        files = f"{len(self.sources):,} files" if len(self.sources) > 1 else self.name
+        headline = f"A log in {files} ({self.sources[0].format}), with {len(self.columns):,} columns."
+        return Document("Log", headline, [Table("", ["role", "taken from"], self.source[1:], align="ll")])
+
+    @property
+    def source(self) -> list[tuple[str, str]]:
+        """The files, and the column that was taken for each role."""
+        roles, selection = self.roles, self.selection
+        facts = {
+            "log": f"{self.name} ({self.sources[0].format})",
+            "action": roles.action,
+            "propensity": DECLARED_PROPENSITIES.get(roles.propensity or "", roles.propensity),
+            "reward" if roles.higher_is_better else "loss": roles.outcome,
+            "context": listed(roles.context, most=6),
+            "weight": roles.weight,
+            "id": roles.id,
+            "cluster": roles.cluster,
+            "missing outcome": self.missing_outcome,
+            "dedupe": (self.dedupe and f"the first row of each {roles.id or 'set of identical rows'}") or None,
+            "candidates": roles.candidates,
+            "where": selection.where,
+            "since": selection.since,
+            "until": selection.until,
+        }
+        shown = ((name, "" if value is None else str(value)) for name, value in facts.items())
+        return [(name, value) for name, value in shown if value]
 
     def _typed(self, names: list[str]) -> dict[str, pl.DataType]:
         first = self.sources[0]
@@ -291,7 +316,7 @@ class Log(Printable):
         causes = [f"{count:,} where {cause}" for cause, count in islice(tally.skipped.items(), 5)]
         causes += [f"{count:,} {cause}" for cause, count in tally.ignored.items()]
         if self.selection.where is not None or self.selection.is_timed:
-            hint = " A time that is a number counts from 1970, unlike a spreadsheet's." * self.selection.is_timed
-            return ReplayError(f"No row of {self.name} is left after --where, --since and --until. Widen them.{hint}")
+            advice = " A time that is a number counts from 1970, unlike a spreadsheet's." * self.selection.is_timed
+            return ReplayError(f"No row of {self.name} is left after --where, --since and --until. Widen them.{advice}")
         passed_over = f" Passed over: {'; '.join(causes)}." if causes else ""
         return ReplayError(f"{self.name} has no rows to use.{passed_over} Check that it is the right file.")

@@ -24,7 +24,7 @@ OPTIONAL_CONVENTIONS = {
     ),
     "weight": ("weight", "weights", "sample_weight", "sampling_weight", "event_weight", "row_weight"),
 }
-DECLARED_PROPENSITIES = ("uniform", "estimate")
+DECLARED_PROPENSITIES = {"uniform": "declared uniform", "estimate": "estimated from the context"}
 NO_COLUMN = "none"
 
 

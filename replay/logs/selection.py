@@ -75,8 +75,8 @@ class Selection:
                 matches = table.with_columns(pl.selectors.date().cast(pl.String)).select(where).to_series()
         except pl.exceptions.PolarsError as error:
             texts = [name for name, dtype in table.schema.items() if dtype == pl.String]
-            hint = f" Read as text, since not all values are plain numbers: {listed(texts)}." if texts else ""
-            raise ReplayError(f"--where cannot be worked out: {str(error).splitlines()[0]}.{hint}") from error
+            advice = f" Read as text, since not all values are plain numbers: {listed(texts)}." if texts else ""
+            raise ReplayError(f"--where cannot be worked out: {str(error).splitlines()[0]}.{advice}") from error
         if matches.dtype != pl.Boolean or len(matches) != len(contexts):
             raise ReplayError("--where must be true or false for each row, as \"device = 'mobile'\" is.")
         return matches.fill_null(False).to_numpy()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from replay.arrays import Floats
+from replay.render.document import Notes
 
 
 @dataclass(frozen=True)
@@ -42,3 +43,9 @@ class Tally:
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(**{name: own + getattr(other, name) for name, own in vars(self).items()})
+
+    @property
+    def left_out(self) -> Notes:
+        skipped = [f"{count:,} skipped: {cause}" for cause, count in self.skipped.most_common()]
+        ignored = [f"{count:,} not events: {cause}" for cause, count in self.ignored.items()]
+        return Notes("Rows left out", skipped + ignored)

@@ -12,14 +12,14 @@ import polars as pl
 
 from replay.arrays import Floats
 from replay.errors import ReplayError, listed
+from replay.files import PathName
 from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.policies.base import Policy
 from replay.policies.counts import ActionCounts
 from replay.policies.fingerprint import Fingerprint, any_in
-from replay.report.document import Document, Printable
-from replay.writing.files import PathName
+from replay.render.document import Document, Printable
 
 RECENT_COUNTS = 4  # Each costs a pass, so those of a policy's last few training logs are kept.
 MISTAKEN = 1e-3  # The chance that another log's counts pass for one of them.
@@ -140,6 +140,6 @@ class LearnedPolicy(Policy, Printable):
         return facts | {"explore": self.explore, "actions": actions, "candidates": self.candidates}
 
     def document(self) -> Document:
-        from replay.report.views.policy import describe_policy
+        from replay.policies.view import describe_policy
 
         return describe_policy(self)

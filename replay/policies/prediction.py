@@ -12,16 +12,16 @@ import polars as pl
 
 from replay.arrays import Floats, draws_at, pick
 from replay.errors import ReplayError, listed
+from replay.files import PathName
 from replay.logs.batch import Contexts
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Kind, key
 from replay.logs.scan import scan_contexts
 from replay.logs.validation import convert
 from replay.logs.values import as_ids
+from replay.logs.writing import write_frames
 from replay.policies.learned import LearnedPolicy
 from replay.policies.spec import loaded
-from replay.writing.files import PathName
-from replay.writing.frames import write_frames
 
 MAX_PROBABILITY_COLUMNS = 10_000
 

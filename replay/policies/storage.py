@@ -14,12 +14,12 @@ import numpy as np
 
 from replay.arrays import Floats
 from replay.errors import ReplayError
+from replay.files import PathName, written_whole
 from replay.logs.batch import Contexts
 from replay.logs.needs import Kind
 from replay.logs.roles import split_names
 from replay.policies.learned import LearnedPolicy
 from replay.policies.packing import Packer, Unpacker
-from replay.writing.files import PathName, written_whole
 
 FORMAT = 2
 MANIFEST = "policy.json"

@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from replay.report.document import Document, Notes, Table
-from replay.report.result import Result
-from replay.report.views.figures import Figures
+from replay.render.document import Document, Notes, Table
+from replay.render.figures import Figures
+from replay.render.result import Result
 from replay.simulation.ads import CONTEXT, AdClicks
 from replay.training.job import train
 from replay.training.result import Training

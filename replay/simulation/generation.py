@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from replay.errors import ReplayError
+from replay.files import PathName
+from replay.logs.writing import write_frames
 from replay.simulation.ads import AdClicks
-from replay.writing.files import PathName
-from replay.writing.frames import write_frames
 
 
 def generate(

@@ -1,63 +1,19 @@
-"""What a simulation found."""
+"""What `simulate` returns."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from replay.arrays import Floats, Ints
-from replay.report.document import Document
-from replay.report.result import Result
-from replay.report.views.simulation import describe_simulation
+from replay.render.document import Document
+from replay.render.result import Result
+from replay.simulation.regret import Regret, Regrets
+from replay.simulation.view import describe_simulation
 
 
-@dataclass(frozen=True)
-class Regret:
-    """One learner's regret, over all seeds."""
-
-    name: str
-    environment: str
-    rival: str  # What the regret is measured against.
-    rounds: Ints  # At which the curves are read.
-    curves: Floats  # Seeds × rounds.
-    bounds: Floats | None
-    is_proved: bool  # Whether the bound is a theorem for these settings, and not just the textbook's yardstick.
-    mean_loss: float
-
-    @property
-    def curve(self) -> Floats:
-        return self.curves.mean(axis=0)
-
-    @property
-    def regret(self) -> float:
-        return float(self.curve[-1])
-
-    @property
-    def standard_error(self) -> float | None:
-        seeds = len(self.curves)
-        return float(self.curves[:, -1].std(ddof=1) / np.sqrt(seeds)) if seeds > 1 else None
-
-    @property
-    def bound(self) -> float | None:
-        return None if self.bounds is None else float(self.bounds[-1])
-
-    def summary(self) -> dict[str, Any]:
-        shown = ("name", "regret", "standard_error", "bound", "is_proved", "mean_loss", "rival", "environment")
-        return {name: getattr(self, name) for name in shown}
-
-
-@dataclass(frozen=True, repr=False)
-class Simulation(Result):
-    learners: list[Regret]
-    rounds: int
-    seeds: int
-    seed: int
-
-    def __getitem__(self, name: str) -> Regret:
-        return {learner.name: learner for learner in self.learners}[name]
+class Simulation(Regrets, Result):
+    """Each learner's regret, beside its bound. `result[name]` gives one learner's."""
 
     def to_dict(self) -> dict[str, Any]:
         learners = [each.summary() | {"curve": _curve(each)} for each in self.learners]

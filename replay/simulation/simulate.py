@@ -11,22 +11,23 @@ from typing import Any
 import numpy as np
 
 from replay.errors import ReplayError, suggestion
+from replay.files import PathName, check_output
 from replay.learners import Fkm, as_learner
 from replay.learners.protocol import Problem
 from replay.learners.state import Learner
+from replay.logs.writing import write_frames
 from replay.policies.spec import loaded, named
-from replay.report.progress import tracked
+from replay.render.progress import tracked
 from replay.simulation.ads import AdClicks
 from replay.simulation.clicks import Ads
 from replay.simulation.convex import Convex
 from replay.simulation.environment import ContinuousEnvironment, Environment, check_count
 from replay.simulation.floors import FloorPrice
-from replay.simulation.result import Regret, Simulation
+from replay.simulation.regret import Regret
+from replay.simulation.result import Simulation
 from replay.simulation.runs import ContinuousRun, DiscreteRun, Run, checkpoints
 from replay.simulation.sequences import Adversarial, Drifting, Stochastic
 from replay.simulation.tables import Classification, Digits
-from replay.writing.files import PathName, check_output
-from replay.writing.frames import write_frames
 
 World = Environment | ContinuousEnvironment
 ENVIRONMENTS: dict[str, Any] = {

@@ -24,7 +24,7 @@ MAX_STEP = 1.5
 
 
 @dataclass
-class Block:
+class TermFit:
     """A term while it is being fitted."""
 
     context: Basis
@@ -47,15 +47,15 @@ class Fit:
         mean = np.clip(np.average(target, weights=weight), 1e-9, 1 - 1e-9)
         self.intercept = float(np.log(mean / (1 - mean)) - offset.mean())
         self.scores = (self.intercept + offset).astype(np.float32)
-        self.blocks: list[Block] = []
+        self.blocks: list[TermFit] = []
         self._own_row = np.arange(len(target), dtype=np.int32)[:, None]
         self._priors: dict[str, Floats] = {}
         self._linearise()
         self._rescale()
 
-    def trial(self, context: Basis, action: Basis, family: str) -> Block:
+    def trial(self, context: Basis, action: Basis, family: str) -> TermFit:
         """A term that is not yet in the model, with the evidence for it in what is still unexplained."""
-        block = Block(context, action, family, np.zeros(min(context.width * action.width, MAX_CELLS)), VARIANCES)
+        block = TermFit(context, action, family, np.zeros(min(context.width * action.width, MAX_CELLS)), VARIANCES)
         self._weigh(block)
         return block
 
@@ -85,7 +85,7 @@ class Fit:
         self._linearise()
         return 0.5 * step**2 * float(self._curvature.sum()) / self._dispersion
 
-    def _weigh(self, block: Block) -> tuple[np.ndarray, Floats, Floats]:
+    def _weigh(self, block: TermFit) -> tuple[np.ndarray, Floats, Floats]:
         """Sets the block's likelihood. Returns its cells with data, their curvature, and their effect under each τ."""
         sums = sum_by_cell(self._slope, self._curvature, block.context, block.action, len(block.effects))
         seen = np.flatnonzero(sums[1])
@@ -95,7 +95,7 @@ class Fit:
         block.likelihood = 0.5 * (shrunk @ pull - np.log1p(curvature * self._variances).sum(axis=1))
         return seen, curvature, shrunk
 
-    def _update(self, block: Block) -> float:
+    def _update(self, block: TermFit) -> float:
         seen, curvature, shrunk = self._weigh(block)
         posterior = softmax(block.likelihood + np.log(self._priors.get(block.family, FIRST_PRIOR)))
         step = np.zeros_like(block.effects)

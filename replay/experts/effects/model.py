@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from replay.arrays import Floats
 from replay.experts.columns import Features
 from replay.experts.effects.components import Components
-from replay.experts.effects.fitting import Block, Fit
+from replay.experts.effects.fitting import Fit, TermFit
 from replay.experts.effects.kernels import Basis, add_effects, on_grid
 from replay.experts.effects.shapes import PLAIN, Bases, Shape, shapes_of
 from replay.experts.encoding import Pairs
@@ -102,8 +102,8 @@ class _Search:
         self.context_shapes, self.action_shapes = shapes_of(contexts), shapes_of(pairs.actions)
         self.context_basis = lru_cache(2 * PAIRED_COLUMNS)(Bases(contexts).of)
         self.action_basis = lru_cache(4 * PAIRED_COLUMNS)(Bases(pairs.actions).of)
-        self.blocks: dict[Cross, Block] = {}
-        self.hint: Block | None = None
+        self.blocks: dict[Cross, TermFit] = {}
+        self.hint: TermFit | None = None
         self.hint_centre, self.hint_spread = 0.0, 1.0
         if pairs.hint is not None and pairs.hint.std() > 1e-6:
             self.hint_centre, self.hint_spread = float(pairs.hint.mean()), float(pairs.hint.std())
@@ -146,7 +146,7 @@ class _Search:
             self.fit.blocks.append(block)
         self._settle(self.max_sweeps // 2)
 
-    def _trials(self, crosses: Iterable[Cross], evidence: float | None) -> Iterator[tuple[float, Cross, Block]]:
+    def _trials(self, crosses: Iterable[Cross], evidence: float | None) -> Iterator[tuple[float, Cross, TermFit]]:
         for context, action in crosses:
             left: Basis = self.context_basis(context)
             if len(context) > 1 and left.width > SMALL_TERM:

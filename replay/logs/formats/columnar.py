@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from replay.logs.formats import stored_options
-from replay.logs.formats.columns import Columns
+from replay.logs.formats.columns import FlatSchema
 from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import Source
 from replay.logs.formats.streams import MAX_THREADS, ahead, reading
@@ -26,8 +26,8 @@ class Columnar(FileSource):
     def scan(self) -> pl.LazyFrame: ...
 
     @cached_property
-    def columns(self) -> Columns:
-        return Columns(self.name, self.scan().collect_schema())
+    def columns(self) -> FlatSchema:
+        return FlatSchema(self.name, self.scan().collect_schema())
 
     @cached_property
     def rows(self) -> range:

@@ -31,7 +31,7 @@ def tidy_names(source: str, names: Iterable[str]) -> list[str]:
     return tidy
 
 
-class Columns:
+class FlatSchema:
     """The flat view of a schema: field `age` of a struct `user` is the column `user.age`."""
 
     def __init__(self, source: str, schema: Mapping[str, pl.DataType]) -> None:

@@ -13,7 +13,7 @@ import polars as pl
 
 from replay.errors import ReplayError
 from replay.logs.formats import streams
-from replay.logs.formats.columns import Columns
+from replay.logs.formats.columns import FlatSchema
 from replay.logs.formats.file import LineSource
 from replay.logs.formats.source import FAULT, ROW
 from replay.logs.formats.streams import MAX_DEPTH, Block
@@ -39,8 +39,8 @@ class JsonLines(LineSource):
         return _keys_in(objects)
 
     @cached_property
-    def columns(self) -> Columns:
-        return Columns(self.name, self.keys)
+    def columns(self) -> FlatSchema:
+        return FlatSchema(self.name, self.keys)
 
     def stored_schema(self) -> Mapping[str, pl.DataType]:
         return self.columns.schema

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from replay.errors import ReplayError
-from replay.logs.formats.columns import Columns
+from replay.logs.formats.columns import FlatSchema
 from replay.logs.formats.source import Source
 from replay.logs.formats.streams import reading
 
@@ -21,7 +21,7 @@ class Frame(Source):
         self.name = name
         self.frame = frame
         with reading(name):
-            self.columns = Columns(name, frame.collect_schema())
+            self.columns = FlatSchema(name, frame.collect_schema())
 
     @property
     def schema(self) -> Mapping[str, pl.DataType]:

@@ -16,7 +16,7 @@ from replay.logs.formats.parsing.scalars import Bytes, Offsets
 MAX_NAME_BYTES = 256 << 20
 
 
-class Features(NamedTuple):
+class ParsedFeatures(NamedTuple):
     """Where a loop writes features: feature f is `names[ends[f]:ends[f + 1]]`, and cell c ends at `cells[c + 1]`."""
 
     names: Bytes
@@ -41,12 +41,15 @@ def lists(items: pl.Series, offsets: Offsets) -> pl.Series:
 
 
 def sparse(
-    fill: Callable[[Features], bool], cells: int, size: int, tidy: Callable[[pl.Series], pl.Series] = pl.Series.clone
+    fill: Callable[[ParsedFeatures], bool],
+    cells: int,
+    size: int,
+    tidy: Callable[[pl.Series], pl.Series] = pl.Series.clone,
 ) -> pl.Series:
     """A SPARSE column from `size` bytes of text. `fill` says whether the names, with their namespaces, had room."""
     most = size // 2 + cells + 1
     for room in (4 * size + 4096, MAX_NAME_BYTES):
-        out = Features(
+        out = ParsedFeatures(
             np.empty(room, np.uint8), np.empty(most + 1, np.int64), np.empty(most, np.float32), np.zeros(cells + 1, int)
         )
         out.ends[0] = 0

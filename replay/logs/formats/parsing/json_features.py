@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from replay.logs.formats.parsing import arrow
-from replay.logs.formats.parsing.arrow import Features
+from replay.logs.formats.parsing.arrow import ParsedFeatures
 from replay.logs.formats.parsing.json_tape import ARRAY, OBJECT, QUOTE, TRUE, UNDERSCORE, Tape, has_key
 from replay.logs.formats.parsing.scalars import (
     Bytes,
@@ -37,7 +37,7 @@ def features(tape: Tape, objects: Offsets) -> pl.Series:
 
 
 @kernel
-def _fill(text: Bytes, tokens: Records, objects: Offsets, out: Features) -> bool:
+def _fill(text: Bytes, tokens: Records, objects: Offsets, out: ParsedFeatures) -> bool:
     names, count = out.names, 0
     for cell in range(len(objects)):
         root = objects[cell]
@@ -80,7 +80,9 @@ def _namespace(tokens: Records, index: int, root: int) -> tuple[int, int]:
 
 
 @kernel
-def _add_words(text: Bytes, token: Records, space: int, space_end: int, longest: int, out: Features, count: int) -> int:
+def _add_words(
+    text: Bytes, token: Records, space: int, space_end: int, longest: int, out: ParsedFeatures, count: int
+) -> int:
     """A feature for each word of a `_text`. Gives the new count, or -1 for want of room."""
     at = skip_blanks(text, token.start + 1, token.end - 1)
     while at < token.end - 1:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from replay.logs.formats.parsing import arrow
-from replay.logs.formats.parsing.arrow import Features
+from replay.logs.formats.parsing.arrow import ParsedFeatures
 from replay.logs.formats.parsing.scalars import (
     BAR,
     COLON,
@@ -39,7 +39,7 @@ def features(spans: Spans, magnitudes: int = _ALL) -> pl.Series:
 
 
 @kernel
-def _fill(text: Bytes, start: Offsets, end: Offsets, magnitudes: int, out: Features) -> bool:
+def _fill(text: Bytes, start: Offsets, end: Offsets, magnitudes: int, out: ParsedFeatures) -> bool:
     names, count = out.names, 0
     for span in range(len(start)):
         stop = end[span]
@@ -80,7 +80,7 @@ def write_space(text: Bytes, start: int, end: int, names: Bytes, cursor: int) ->
 
 
 @kernel
-def keep(out: Features, count: int, name_end: int, value: float) -> int:
+def keep(out: ParsedFeatures, count: int, name_end: int, value: float) -> int:
     """Finish the feature whose name was just written, unless it is zero, and give the new count."""
     out.ends[count + 1], out.values[count] = name_end, value
     return count + (abs(value) > 0)

@@ -7,7 +7,7 @@ from html import escape
 from time import monotonic
 from typing import TypeVar
 
-from replay.report.text import printable
+from replay.render.text import printable
 
 T = TypeVar("T")
 PATIENCE_SECONDS = 1.0

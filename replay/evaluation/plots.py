@@ -10,15 +10,15 @@ import numpy as np
 
 from replay.estimators.beta import Interval
 from replay.estimators.dominance import OCTAVES
-from replay.report.document import Plot
-from replay.report.text import printable
-from replay.report.views.axes import logarithmic
-from replay.report.views.figures import Figures
+from replay.evaluation.estimates import Estimates, PolicyResult
+from replay.render.axes import logarithmic
+from replay.render.document import Plot
+from replay.render.figures import Figures
+from replay.render.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from replay.evaluation.result import Evaluation, PolicyResult
 
 MARKS = {
     "better": ("#007a5a", "^"),
@@ -30,7 +30,7 @@ MOST_LINES = 30
 Line = tuple[str, Interval, str]  # A label, an interval and a verdict.
 
 
-def plots_of(result: Evaluation, figures: Figures) -> list[Plot]:
+def plots_of(result: Estimates, figures: Figures) -> list[Plot]:
     rival = _label(result.settings.baseline_policy or "production")
     policies = [each for each in result.policies if each.name != result.settings.baseline_policy] or result.policies
     best = (result.better or policies)[0]
@@ -92,16 +92,16 @@ def _forest(lines: Sequence[Line], reference: float, scale: float, ax: Axes) -> 
             ax.set_xlim(max(left, (2 * low - high) * scale), min(right, (2 * high - low) * scale))
 
 
-def _direction(result: Evaluation) -> str:
+def _direction(result: Estimates) -> str:
     return f"{'higher' if result.higher_is_better else 'lower'} is better"
 
 
-def _lifts(result: Evaluation, figures: Figures, lines: Sequence[Line], ax: Axes) -> None:
+def _lifts(result: Estimates, figures: Figures, lines: Sequence[Line], ax: Axes) -> None:
     _forest(lines, 0.0, figures.scale, ax)
     ax.set_xlabel(f"change in {_label(result.outcome)}{', points' * result.is_rate} ({_direction(result)})")
 
 
-def _values(result: Evaluation, figures: Figures, ax: Axes) -> None:
+def _values(result: Estimates, figures: Figures, ax: Axes) -> None:
     logged, scale = result.logged, figures.scale
     ax.axvspan(logged.low * scale, logged.high * scale, color="#dddddd", label="production")
     _forest([(p.name, Interval(p.value, p.low, p.high), p.verdict) for p in result.policies], logged.value, scale, ax)

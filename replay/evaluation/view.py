@@ -5,26 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from replay.errors import listed
-from replay.report.document import Document, Notes, Table, Tone
-from replay.report.views.evaluation_plots import plots_of
-from replay.report.views.figures import Figures
-from replay.report.views.log import left_out
-
-if TYPE_CHECKING:
-    from replay.evaluation.result import Evaluation, PolicyResult
+from replay.evaluation.estimates import Estimates, PolicyResult
+from replay.evaluation.plots import plots_of
+from replay.render.document import Document, Notes, Table, Tone
+from replay.render.figures import Figures
 
 
-def describe_evaluation(result: Evaluation) -> Document:
+def describe_evaluation(result: Estimates) -> Document:
     view = _View(result)
     answer: list[Table | Notes] = [view.verdicts(), view.reasons(), view.outlooks(), view.caveats(), view.segments()]
     settings = {"reward model": result.settings.reward_model}
     return Document(
         "Evaluation",
         view.headline() + " (Propensities were estimated.)" * (result.settings.propensities == "estimated"),
-        [*answer, view.values(), view.estimates(), left_out(result.tally)],
+        [*answer, view.values(), view.estimates(), result.tally.left_out],
         plots_of(result, view.figures),
         view.tone,
         [*result.source, ("rows", f"{result.rows:,}"), *((name, text) for name, text in settings.items() if text)],
@@ -41,7 +37,7 @@ def _shared(sentences: Iterable[tuple[str, str]]) -> list[str]:
 
 @dataclass(frozen=True)
 class _View:
-    result: Evaluation
+    result: Estimates
 
     @cached_property
     def figures(self) -> Figures:

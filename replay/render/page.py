@@ -7,8 +7,8 @@ from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from replay.report.document import Document, Plot, Table
-from replay.report.text import printable
+from replay.render.document import Document, Plot, Table
+from replay.render.text import printable
 
 WIDE_INCHES, NARROW_INCHES = 7.0, 3.9
 
@@ -16,7 +16,7 @@ WIDE_INCHES, NARROW_INCHES = 7.0, 3.9
 @cache
 def _templates() -> Environment:
     environment = Environment(
-        loader=PackageLoader("replay.report"),
+        loader=PackageLoader("replay.render"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -39,6 +39,6 @@ def as_page(document: Document, command: str | None) -> str:
 
 
 def _embedded(plot: Plot, inches: float) -> str:
-    from replay.report.plots import as_svg
+    from replay.render.plots import as_svg
 
     return f"data:image/svg+xml;base64,{b64encode(as_svg(plot, inches)).decode()}"

@@ -13,7 +13,7 @@ import numpy as np
 
 from replay.arrays import Floats, Ints
 from replay.checks.axis import Axis
-from replay.checks.table import Table, Weighting, regrouped
+from replay.checks.table import Crosstab, Weighting, regrouped
 from replay.estimators.balance import evidence_against, nearest_due, scatter
 
 BY_CELL = ("shown", "weight", "square", "capped", "capped_square", "due")
@@ -31,7 +31,7 @@ class Noise:
 
 
 @dataclass(frozen=True, eq=False)
-class Showings:
+class Impressions:
     """Arrays of parts × actions, over the rows on which the logger had a choice."""
 
     shown: Floats  # Events.
@@ -45,7 +45,7 @@ class Showings:
     noise: Noise
 
     @classmethod
-    def of(cls, table: Table, actions: Axis, noise: Noise) -> Showings:
+    def of(cls, table: Crosstab, actions: Axis, noise: Noise) -> Impressions:
         """`actions` are all those shown, of which the table may hold several in a column."""
         drawn, inverse, capped = table[Weighting.DRAWN], table[Weighting.INVERSE], table[Weighting.CAPPED]
         events, squares = drawn.total.sum(axis=1, keepdims=True), drawn.square.sum(axis=1, keepdims=True)
@@ -53,23 +53,23 @@ class Showings:
         due = table[Weighting.OFFERED].total if is_listed else events * np.bincount(table.actions.places(actions))
         return cls(drawn.total, *inverse[:2], *capped[:2], due, events, squares, noise)
 
-    def grouped(self, groups: Ints) -> Showings:
+    def grouped(self, groups: Ints) -> Impressions:
         count = int(groups[-1]) + 1
         return self._changed(BY_CELL + BY_PART, lambda sums: regrouped(sums, groups, count))
 
-    def part(self, index: int) -> Showings:
+    def part(self, index: int) -> Impressions:
         return self._changed(BY_CELL + BY_PART, lambda sums: sums[index : index + 1])
 
-    def whole(self) -> Showings:
+    def whole(self) -> Impressions:
         """All parts as one."""
         return self.grouped(np.zeros(len(self.due), np.intp))
 
-    def pooled(self) -> Showings:
+    def pooled(self) -> Impressions:
         """All actions as one."""
         return self._changed(BY_CELL, lambda sums: sums.sum(axis=1, keepdims=True))
 
-    def _changed(self, names: tuple[str, ...], change: Callable[[Floats], Floats]) -> Showings:
-        return Showings(**{name: change(own) if name in names else own for name, own in vars(self).items()})  # type: ignore[arg-type]
+    def _changed(self, names: tuple[str, ...], change: Callable[[Floats], Floats]) -> Impressions:
+        return Impressions(**{name: change(own) if name in names else own for name, own in vars(self).items()})  # type: ignore[arg-type]
 
     @property
     def ratio(self) -> Floats:

@@ -13,6 +13,7 @@ import polars as pl
 
 from replay.checks.repeats import wrongly_dropped
 from replay.errors import ReplayError
+from replay.files import PathName, check_output
 from replay.logs.batch import Batch
 from replay.logs.formats import stored_options
 from replay.logs.log import Log
@@ -21,8 +22,7 @@ from replay.logs.roles import NO_COLUMN, OPTIONAL_CONVENTIONS, find_column
 from replay.logs.scan import scan
 from replay.logs.tally import LeftOut, Tally
 from replay.logs.values import as_ids, as_numbers, type_of_text
-from replay.writing.files import PathName, check_output
-from replay.writing.frames import write_frames
+from replay.logs.writing import write_frames
 
 
 def convert(log: Any, path: PathName, **options: Any) -> Tally:

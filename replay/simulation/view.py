@@ -6,18 +6,18 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from replay.errors import listed
-from replay.report.document import Document, Notes, Plot, Table
-from replay.report.views.axes import logarithmic
+from replay.render.axes import logarithmic
+from replay.render.document import Document, Notes, Plot, Table
+from replay.simulation.regret import Regret, Regrets
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from replay.simulation.result import Regret, Simulation
 
 MARKERS = "osD^vP*X"
 
 
-def describe_simulation(result: Simulation) -> Document:
+def describe_simulation(result: Regrets) -> Document:
     learners = result.learners
     worlds = listed(dict.fromkeys(learner.environment for learner in learners))
     runs = f"{result.rounds:,} rounds, " + (f"mean of {result.seeds} seeds" if result.seeds > 1 else "one seed")
@@ -38,7 +38,7 @@ def describe_simulation(result: Simulation) -> Document:
     return Document("Simulation", _headline(result), blocks, plots, source=source)
 
 
-def _headline(result: Simulation) -> str:
+def _headline(result: Regrets) -> str:
     bounded = [each for each in result.learners if each.bound is not None]
     over = [each.name for each in bounded if each.regret > (each.bound or 0)]
     best = min(result.learners, key=lambda each: each.mean_loss)

@@ -7,8 +7,8 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from replay.errors import ReplayError, suggestion
-from replay.report.document import Printable
-from replay.writing.files import written_whole
+from replay.files import written_whole
+from replay.render.document import Printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,7 +28,7 @@ class Result(Printable):
 
     def plot(self, kind: str | None = None, ax: Axes | None = None) -> Axes:
         """Draw one of the result's plots, by default its main one, on `ax` or on a new figure."""
-        from replay.report.plots import draw
+        from replay.render.plots import draw
 
         plots = {plot.name: plot for plot in self.document().plots}
         if not plots:
@@ -39,7 +39,7 @@ class Result(Printable):
 
     def to_html(self, path: str | PathLike[str] | None = None, command: str | None = None) -> str:
         """A self-contained page, also written to `path` if given. `command` is shown as the way to reproduce it."""
-        from replay.report.page import as_page
+        from replay.render.page import as_page
 
         page = as_page(self.document(), command)
         if path is not None:

@@ -10,8 +10,8 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from replay.report.document import Plot
-from replay.report.text import printable
+from replay.render.document import Plot
+from replay.render.text import printable
 
 LETTERS_PER_INCH = 10
 

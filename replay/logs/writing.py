@@ -8,7 +8,7 @@ from typing import IO
 import polars as pl
 
 from replay.errors import ReplayError, listed
-from replay.writing.files import PathName, written_whole
+from replay.files import PathName, written_whole
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
 

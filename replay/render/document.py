@@ -58,11 +58,11 @@ class Printable(ABC):
     def document(self) -> Document: ...
 
     def __repr__(self) -> str:
-        from replay.report.terminal import as_text
+        from replay.render.terminal import as_text
 
         return as_text(self.document())
 
     def _repr_html_(self) -> str:
-        from replay.report.page import as_fragment
+        from replay.render.page import as_fragment
 
         return as_fragment(self.document())

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from replay.errors import listed
-from replay.report.document import Document, Notes, Table, Tone
-from replay.report.views.figures import Figures
+from replay.render.document import Document, Notes, Table, Tone
+from replay.render.figures import Figures
 
 if TYPE_CHECKING:
     from replay.policies.learned import LearnedPolicy

@@ -6,18 +6,17 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
+from replay.auditing.summary import AuditSummary
 from replay.estimators.dominance import OCTAVES
-from replay.report.document import Document, Notes, Plot, Table
-from replay.report.text import printable
-from replay.report.views.axes import logarithmic
-from replay.report.views.log import left_out
+from replay.render.axes import logarithmic
+from replay.render.document import Document, Notes, Plot, Table
+from replay.render.text import printable
 
 if TYPE_CHECKING:
-    import polars as pl
     from matplotlib.axes import Axes
 
-    from replay.auditing.result import Audit
 
 MOST_LINES, MOST_MARKS = 12, 40
 FEW_ROWS = 1000
@@ -26,7 +25,7 @@ RATIO = "shown / claimed"
 READING = f"{RATIO} is near 1 if the propensities are right, and noisy where the effective rows are few."
 
 
-def describe_audit(audit: Audit) -> Document:
+def describe_audit(audit: AuditSummary) -> Document:
     findings = [
         Notes(title, [f"{each.message} {each.advice}" for each in audit.findings if each.level == level])
         for title, level in (("Alarms", "alarm"), ("What the log cannot answer", "note"))
@@ -36,7 +35,7 @@ def describe_audit(audit: Audit) -> Document:
         *findings,
         Table("Checks", ["", ""], statuses, align="ll"),
         _contents(audit),
-        left_out(audit.tally),
+        audit.tally.left_out,
         _lines("Actions", "action", audit.actions, READING),
         *(
             _lines(f"By {column}", "segment", segments)
@@ -50,7 +49,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _headline(audit: Audit) -> str:
+def _headline(audit: AuditSummary) -> str:
     if audit.alarms:
         checks = " and ".join(dict.fromkeys(alarm.check for alarm in audit.alarms))
         return f"Do not trust estimates from this log yet: {_counted(len(audit.alarms), 'alarm')}, on {checks}."
@@ -65,7 +64,7 @@ def _headline(audit: Audit) -> str:
     return " ".join(sentences)
 
 
-def _contents(audit: Audit) -> Table:
+def _contents(audit: AuditSummary) -> Table:
     better = "higher" if audit.higher_is_better else "lower"
     facts = {
         "rows": f"{audit.rows:,}"
@@ -88,12 +87,12 @@ def _lines(title: str, label: str, frame: pl.DataFrame, caption: str = "") -> Ta
     return Table(title, [label, "rows", RATIO, "effective rows"], rows, caption=(cut + caption).strip())
 
 
-def _plots(audit: Audit) -> list[Plot]:
+def _plots(audit: AuditSummary) -> list[Plot]:
     bars = "Bars reach about two standard errors each way; with heavy weights they are only a guide."
     line = f"Right propensities put each mark near the dashed line. {bars}"
     return [
-        Plot("actions", "Showings against the claim, by action", partial(_actions, audit), line),
-        Plot("along", "Showings against the claim, along the log", partial(_along, audit), line),
+        Plot("actions", "Impressions against the claim, by action", partial(_actions, audit), line),
+        Plot("along", "Impressions against the claim, along the log", partial(_along, audit), line),
         Plot("drift", "The outcome along the log", partial(_drift, audit), f"The dashed line is the mean. {bars}"),
         Plot(
             "weights",
@@ -116,28 +115,28 @@ def _ratios(ax: Axes, places: np.ndarray, frame: pl.DataFrame) -> None:
     ax.set_ylim(bottom=0)
 
 
-def _actions(audit: Audit, ax: Axes) -> None:
+def _actions(audit: AuditSummary, ax: Axes) -> None:
     shown = audit.actions.head(MOST_MARKS)
     _ratios(ax, np.arange(shown.height), shown)
     ax.set_xticks(range(shown.height), [printable(name)[:20] for name in shown["action"]], rotation=90, fontsize=8)
     ax.set_xlabel("action, the most shown first")
 
 
-def _middles(audit: Audit, ax: Axes) -> np.ndarray:
+def _middles(audit: AuditSummary, ax: Axes) -> np.ndarray:
     ax.set_xlabel("row")
     return ((audit.stretches["first_row"] + audit.stretches["last_row"]) / 2).to_numpy()
 
 
-def _along(audit: Audit, ax: Axes) -> None:
+def _along(audit: AuditSummary, ax: Axes) -> None:
     _ratios(ax, _middles(audit, ax), audit.stretches)
 
 
-def _drift(audit: Audit, ax: Axes) -> None:
+def _drift(audit: AuditSummary, ax: Axes) -> None:
     means, errors = audit.stretches.select("mean_outcome", "standard_error").to_numpy().T
     _marks(ax, _middles(audit, ax), means, errors, audit.mean_outcome, f"mean {printable(audit.outcome)}")
 
 
-def _weights(audit: Audit, ax: Axes) -> None:
+def _weights(audit: AuditSummary, ax: Axes) -> None:
     used = np.flatnonzero(audit.histogram.rows)
     lefts = 2.0 ** np.array(OCTAVES)[used]
     ax.bar(lefts, audit.histogram.rows[used], lefts, align="edge", color=BLUE, edgecolor="white")

@@ -7,8 +7,8 @@ from rich import box, table
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from replay.report.document import Document, Notes, Table
-from replay.report.text import printable
+from replay.render.document import Document, Notes, Table
+from replay.render.text import printable
 
 STYLES = {"good": "bold green", "bad": "bold red", "neutral": "bold"}
 

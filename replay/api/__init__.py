@@ -1,0 +1,1 @@
+"""What users call. Here SPECs and file names become objects, which the jobs below then work on."""

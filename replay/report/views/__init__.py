@@ -1,1 +1,0 @@
-"""A file for each kind of result, which says what its document holds."""

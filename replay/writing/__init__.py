@@ -1,1 +1,0 @@
-"""What is written to disk, other than policies and reports."""
