@@ -7,8 +7,8 @@ import polars as pl
 from scipy.special import expit, logit, softmax
 from sklearn import datasets
 
+from replay import AdClicks
 from replay.arrays import Floats, pick
-from replay.simulation.ads import AdClicks
 
 FRESH_ROWS = 20_000
 CHUNK = 100_000

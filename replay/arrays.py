@@ -1,13 +1,18 @@
 """Names for the NumPy arrays that pass between the parts, and the few operations that all of them share."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Floats = NDArray[np.floating]
+Ints = NDArray[np.integer]
 Flags = NDArray[np.bool_]
+Json = dict[str, Any]  # Plain values by name. Its reader knows what each is, and a type checker cannot.
+Matrix: TypeAlias = "Floats | csr_array"
 
 # Streams keep one seed's draws for different purposes independent of each other.
 STREAMS = ("sample", "fold", "rejection", "predict", "shuffle", "learner", "holdout")
@@ -30,3 +35,17 @@ def pick(probabilities: Floats, draws: Floats) -> Ints:
     """The column that each row's uniform draw lands on."""
     cumulative = probabilities.cumsum(axis=1)
     return (cumulative <= draws[:, None] * cumulative[:, -1:]).sum(axis=1)
+
+
+def as_floats(given: object) -> Floats:
+    """A user's numbers. What is none comes back empty, to be refused for its shape."""
+    try:
+        return np.array(given, dtype=float)
+    except (TypeError, ValueError):
+        return np.empty(0)
+
+
+def grown(array: Floats, shape: tuple[int, ...], fill: float = 0.0) -> Floats:
+    """The array, at least that large."""
+    missing = [(0, max(0, wanted - size)) for size, wanted in zip(array.shape, shape, strict=True)]
+    return np.pad(array, missing, constant_values=fill) if any(after for _, after in missing) else array

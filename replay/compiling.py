@@ -1,28 +1,60 @@
-"""Loops compiled by Numba on first use, and kept on disk where that is possible."""
+"""Loops compiled by Numba on first use, and kept on disk where that is possible. Until then it is not imported."""
+
+from __future__ import annotations
 
 import inspect
 import zlib
 from collections.abc import Callable, Iterable
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Options = dict[str, bool | str]
+Step = Callable[..., object]
+
+KERNEL: Options = {"fastmath": True, "error_model": "numpy"}
+_callable_from_loops: dict[Step, Callable[[], None]] = {}  # Each with what tells Numba of it, once.
 
 
-def cached(
-    function: Callable[Arguments, Result], options: Options, *inlined: Callable[..., object]
-) -> Callable[Arguments, Result]:
-    """The function, compiled when it is first called. It may call its neighbours, and those `inlined`."""
+def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Let compiled loops call this function. It stays plain Python for every other caller."""
+    _callable_from_loops[function] = cache(partial(_overload, function, function, KERNEL | {"forceinline": True}))
+    return function
 
+
+def compiled(**options: bool | str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """A decorator for a loop that is called from Python, from other such loops, or both."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        call = _cached(function, options)
+        _callable_from_loops[call] = cache(partial(_overload, call, function, options))
+        return call
+
+    return decorate
+
+
+def built(loop: Callable[Arguments, Result], *steps: Step) -> Callable[Arguments, Result]:
+    """A loop that calls those steps: compiled if they all are kernels, else as it is."""
+    return _cached(loop, KERNEL, *steps) if all(step in _callable_from_loops for step in steps) else loop
+
+
+def _overload(name: Step, body: Step, options: Options) -> None:
+    from numba.extending import overload
+
+    overload(name, jit_options=options, strict=False)(lambda *_, **__: body)
+
+
+def _cached(function: Callable[Arguments, Result], options: Options, *steps: Step) -> Callable[Arguments, Result]:
     @cache
     def dispatcher() -> Callable[Arguments, Result]:
         from numba import njit
 
+        for register in list(_callable_from_loops.values()):
+            register()
         # Numba files its cache under this name, and would not notice by itself that a helper's source has changed.
-        function.__qualname__ = f"{function.__name__}_{_fingerprint((function, *inlined)):08x}"
+        function.__qualname__ = f"{function.__name__}_{_fingerprint((function, *steps)):08x}"
         try:
             return njit(cache=True, **options)(function)
         except RuntimeError:  # No folder to cache in is writable.
@@ -38,21 +70,9 @@ def cached(
     return call
 
 
-def compiled(**options: bool | str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """A decorator for a loop that is called from Python, from other such loops, or both."""
-    from numba.extending import overload
-
-    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        call = cached(function, options)
-        overload(call, jit_options=options, strict=False)(lambda *_, **__: function)
-        return call
-
-    return decorate
-
-
-def _fingerprint(functions: Iterable[Callable[..., object]]) -> int:
+def _fingerprint(functions: Iterable[Step]) -> int:
     """Of their names, and of all the source in the package's folders that they lie in."""
-    package, files, names = Path(__file__).parent, set(), []
+    package, files, names = Path(__file__).parent, {Path(__file__)}, []
     for function in functions:
         file = Path(inspect.getfile(function))
         files |= set(file.parent.glob("*.py")) if file.is_relative_to(package) else {file}

@@ -1,14 +1,25 @@
 """The one error that users are meant to see, and help with its messages."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from numbers import Real
-from typing import Any
 
 
 class ReplayError(ValueError):
     """Bad input or usage. The message names the cause and the fix."""
+
+
+@contextmanager
+def users_code(what: str) -> Iterator[None]:
+    """Say whose code failed. The original error stays attached for a debugger."""
+    try:
+        yield
+    except (ReplayError, MemoryError):
+        raise
+    except Exception as error:
+        raise ReplayError(f"{what} failed with {type(error).__name__}: {error}") from error
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
@@ -25,7 +36,7 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {listed(names, 30)}."
 
 
-def number_or_word(name: str, given: Any, words: tuple[str, ...], positive: bool = False) -> float | str:
+def number_or_word(name: str, given: object, words: tuple[str, ...], positive: bool = False) -> float | str:
     """Check a setting that is a finite number, which may come as text, or one of a few words."""
     if isinstance(given, str) and given in words:
         return given

@@ -1,7 +1,9 @@
-from typing import Any
+from __future__ import annotations
 
 import click
 
+import replay
+from replay.render.result import Result
 from replay_cli.options import log_options, seed_option
 from replay_cli.output import output_options
 
@@ -13,7 +15,7 @@ from replay_cli.output import output_options
 @seed_option
 @log_options
 @output_options
-def command(log: Any, by: tuple[str, ...], seed: int) -> Any:
+def command(log: replay.Log, by: tuple[str, ...], seed: int) -> Result:
     """Say whether a log can be trusted, and what it can answer.
 
     It checks the propensities against what was shown, and looks for repeats, late outcomes, rows that dominate,
@@ -25,6 +27,4 @@ def command(log: Any, by: tuple[str, ...], seed: int) -> Any:
       replay audit clicks.csv
       replay audit logs/*.parquet --context device,hour --by country
     """
-    from replay.auditing.job import audit
-
-    return audit(log, by, seed=seed)
+    return replay.audit(log, by, seed=seed)

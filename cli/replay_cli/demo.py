@@ -1,7 +1,7 @@
-from typing import Any
-
 import click
 
+import replay
+from replay.render.result import Result
 from replay_cli.options import seed_option
 from replay_cli.output import output_options
 
@@ -10,13 +10,11 @@ from replay_cli.output import output_options
 @click.option("--rows", type=click.IntRange(1000), default=300_000, show_default=True)
 @seed_option
 @output_options
-def command(rows: int, seed: int) -> Any:
+def command(rows: int, seed: int) -> Result:
     """Train and judge a policy on a generated log, beside the truth.
 
     \b
     Example:
       replay demo --report demo.html
     """
-    from replay.simulation.demonstration import demo
-
-    return demo(rows, seed)
+    return replay.demo(rows, seed)

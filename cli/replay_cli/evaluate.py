@@ -1,8 +1,10 @@
-from typing import Any
+from __future__ import annotations
 
 import click
 
-from replay_cli.options import log_options, only_one, seed_option, trust_option
+import replay
+from replay.render.result import Result
+from replay_cli.options import Flag, log_options, only_one, seed_option, trust_option
 from replay_cli.output import output_options, require_better_option
 
 
@@ -32,7 +34,7 @@ from replay_cli.output import output_options, require_better_option
 @log_options
 @output_options
 @require_better_option
-def command(log: Any, policies: tuple[str, ...], trust: str, **options: Any) -> Any:
+def command(log: replay.Log, policies: tuple[str, ...], trust: str, **options: Flag) -> Result:
     """Say whether policies would have beaten production.
 
     \b
@@ -52,7 +54,6 @@ def command(log: Any, policies: tuple[str, ...], trust: str, **options: Any) -> 
       replay evaluate logs/*.parquet --policy new=choice:new_ad --by country
       replay evaluate clicks.csv --policy policy.replay --require-better
     """
-    from replay.evaluation import evaluate
-    from replay.policies.spec import loaded, named
+    from replay.api.specs import all_opened
 
-    return evaluate(log, {name: loaded(spec, trust) for name, spec in named(policies).items()}, **options)
+    return replay.evaluate(log, all_opened(policies, "policies", trust), **options)

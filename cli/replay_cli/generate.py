@@ -1,5 +1,6 @@
 import click
 
+import replay
 from replay_cli.options import seed_option
 
 LOGGERS = ("softmax", "epsilon-greedy", "skewed", "uniform")
@@ -24,10 +25,9 @@ def command(
       replay generate big.parquet --rows 5000000 --ads 20 --logger skewed
     """
     from replay.simulation.ads import CONTEXT
-    from replay.simulation.generation import generate
 
     path = file or output
     if not path or (file and output):
         raise click.UsageError("Name one file to write, such as clicks.csv.")
-    generate(path, rows, ads=ads, click_rate=click_rate, logger=logger, seed=seed)
+    replay.generate(path, rows, ads=ads, click_rate=click_rate, logger=logger, seed=seed)
     click.echo(f"Wrote {rows:,} rows to {path}. Its context is --context {','.join(CONTEXT)}", err=True)

@@ -3,7 +3,6 @@
 import atexit
 import gc
 from importlib import import_module
-from typing import Any
 
 import click
 
@@ -30,7 +29,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"replay_cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         gc.set_threshold(400_000)  # Imports make many objects and no garbage, and the process ends soon.
         atexit.register(gc.freeze)
         try:

@@ -1,4 +1,4 @@
-"""The options that several commands share. Commands import the library inside their function, to keep --help quick."""
+"""The options that several commands share. The library loads on first use, which keeps --help quick."""
 
 from __future__ import annotations
 
@@ -8,14 +8,17 @@ from typing import Any
 
 import click
 
-Command = Callable[..., Any]
+import replay
+
+Flag = Any  # Its type is set by its option, which click checks and mypy cannot see.
+Command = Callable[..., object]
 
 
-def _column(flag: str, help: str) -> Any:
+def _column(flag: str, help: str) -> click.Option:
     return click.Option([flag], metavar="COLUMN", help=help)
 
 
-def _joined(flag: str, metavar: str, help: str, join: Callable[[tuple[str, ...]], str] = ",".join) -> Any:
+def _joined(flag: str, metavar: str, help: str, join: Callable[[tuple[str, ...]], str] = ",".join) -> click.Option:
     """Given twice, both count."""
     return click.Option(
         [flag], metavar=metavar, help=help, multiple=True, callback=lambda _, __, all: join(all) or None
@@ -67,8 +70,8 @@ seed_option = click.option("--seed", type=click.IntRange(0), default=0, show_def
 
 
 def with_params(*params: click.Parameter) -> Callable[[Command], Command]:
-    def decorate(function: Any) -> Command:
-        function.__click_params__ = [*getattr(function, "__click_params__", []), *reversed(params)]
+    def decorate(function: Command) -> Command:
+        vars(function).setdefault("__click_params__", []).extend(reversed(params))
         return function
 
     return decorate
@@ -79,12 +82,10 @@ def log_options(function: Command) -> Command:
 
     @with_params(click.Argument(["logs"], nargs=-1, required=True, metavar="LOG..."), *LOG_OPTIONS)
     @wraps(function)
-    def with_log(logs: tuple[str, ...], **options: Any) -> Any:
-        from replay.logs.scan import scan
-
+    def with_log(logs: tuple[str, ...], **options: Flag) -> object:
         given = {str(option.name): options.pop(str(option.name)) for option in LOG_OPTIONS}
         if "fkm" in options.get("learners", ()):
             given["continuous"] = True
-        return function(log=scan(list(logs), **given), **options)
+        return function(log=replay.scan(list(logs), **given), **options)
 
     return with_log

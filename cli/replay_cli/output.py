@@ -5,17 +5,16 @@ from __future__ import annotations
 import json
 import shlex
 import sys
+from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Protocol, runtime_checkable
 
 import click
 
+import replay
 from replay.files import check_output
-from replay_cli.options import Command
-
-if TYPE_CHECKING:
-    from replay.policies.learned import LearnedPolicy
-    from replay.render.result import Result
+from replay.render.result import Result
+from replay_cli.options import Command, Flag
 
 NONE_BETTER = 3
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -24,7 +23,13 @@ require_better_option = click.option(
 )
 
 
-def output_options(function: Command) -> Command:
+@runtime_checkable
+class Judged(Protocol):
+    @property
+    def any_better(self) -> bool: ...
+
+
+def output_options(function: Callable[..., Result]) -> Command:
     """Adds --json and --report, and shows the `Result` that the command returns. It goes below `log_options`.
 
     With `require_better_option`, the result's `any_better` decides the exit status.
@@ -33,7 +38,7 @@ def output_options(function: Command) -> Command:
     @json_option
     @click.option("--report", metavar="FILE.html", help="Also write a page to share.")
     @wraps(function)
-    def with_output(as_json: bool, report: str | None, require_better: bool = False, **options: Any) -> None:
+    def with_output(as_json: bool, report: str | None, require_better: bool = False, **options: Flag) -> None:
         if report:
             values = [each for value in options.values() for each in (value if isinstance(value, tuple) else [value])]
             named = [value.rpartition("=")[2] for value in values if isinstance(value, str)]
@@ -43,13 +48,13 @@ def output_options(function: Command) -> Command:
         if report:
             result.to_html(report, command=shlex.join(["replay", *sys.argv[1:]]))
             click.echo(f"Wrote {report}", err=True)
-        if require_better and not result.any_better:
+        if require_better and not (isinstance(result, Judged) and result.any_better):
             sys.exit(NONE_BETTER)
 
     return with_output
 
 
-def show(result: Result | LearnedPolicy, as_json: bool) -> None:
+def show(result: Result | replay.LearnedPolicy, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))
         return

@@ -1,9 +1,11 @@
 import sys
-from typing import Any
+from typing import cast
 
 import click
 
-from replay_cli.options import ACTION_FEATURES, CANDIDATES, FORMAT, SCHEDULER, trust_option, with_params
+import replay
+from replay.files import check_output
+from replay_cli.options import ACTION_FEATURES, CANDIDATES, FORMAT, SCHEDULER, Flag, trust_option, with_params
 
 
 @click.command("predict")
@@ -17,7 +19,9 @@ from replay_cli.options import ACTION_FEATURES, CANDIDATES, FORMAT, SCHEDULER, t
 @click.option("--actions", metavar="IDS", help="The actions on offer, if not those that it was trained on.")
 @with_params(CANDIDATES, ACTION_FEATURES, FORMAT, SCHEDULER)
 @trust_option
-def command(file: str, contexts: tuple[str, ...], output: str | None, trust: str, **options: Any) -> None:
+def command(
+    file: str, contexts: tuple[str, ...], output: str | None, trust: str, seed: int | None, all: bool, **options: Flag
+) -> None:
     """Draw an action, with its propensity, for each context.
 
     \b
@@ -25,14 +29,12 @@ def command(file: str, contexts: tuple[str, ...], output: str | None, trust: str
       replay predict policy.replay visitors.csv
       replay predict policy.replay visitors.parquet -o ads.parquet --seed 1 --all
     """
-    from replay.files import check_output
+    from replay.api.prediction import Reading, draws, table_of
     from replay.logs.writing import write_delimited
-    from replay.policies.prediction import predict, predictions
-    from replay.policies.storage import load
 
-    policy = load(file, trust)
+    policy = replay.load(file, trust)
     if output:
-        predict(policy, list(contexts), check_output(output, [file]), **options)
+        replay.predict(policy, list(contexts), check_output(output, [file]), seed=seed, all=all, **options)
         click.echo(f"Wrote {output}", err=True)
     else:
-        write_delimited(predictions(policy, list(contexts), **options), sys.stdout.buffer)
+        write_delimited(draws(policy, table_of(policy, contexts, cast(Reading, options)), seed, all), sys.stdout.buffer)

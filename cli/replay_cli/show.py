@@ -1,5 +1,6 @@
 import click
 
+import replay
 from replay_cli.options import trust_option
 from replay_cli.output import json_option, show
 
@@ -15,6 +16,4 @@ def command(file: str, trust: str, as_json: bool) -> None:
     Example:
       replay show policy.replay
     """
-    from replay.policies.storage import load
-
-    show(load(file, trust), as_json)
+    show(replay.load(file, trust), as_json)

@@ -1,8 +1,8 @@
-from typing import Any
-
 import click
 
-from replay_cli.options import seed_option
+import replay
+from replay.render.result import Result
+from replay_cli.options import Flag, seed_option
 from replay_cli.output import output_options
 
 
@@ -37,7 +37,7 @@ from replay_cli.output import output_options
     "-o", "--output", "--log", "write", metavar="FILE", help="Write the log of the first learner's first run."
 )
 @output_options
-def command(learners: tuple[str, ...], write: str | None, **options: Any) -> Any:
+def command(learners: tuple[str, ...], write: str | None, **options: Flag) -> Result:
     """Play learners live against a known truth, and show their regret beside its bound.
 
     \b
@@ -47,9 +47,7 @@ def command(learners: tuple[str, ...], write: str | None, **options: Any) -> Any
       replay simulate --learner monster --environment digits --rounds 4000
       replay simulate --learner fkm --environment floor-price
     """
-    from replay.simulation.simulate import simulate
-
-    result = simulate(list(learners), log=write, **options)
+    result = replay.simulate(list(learners), log=write, **options)
     if write:
         click.echo(f"Wrote {write}", err=True)
     return result

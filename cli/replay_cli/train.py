@@ -1,9 +1,11 @@
-from typing import Any
+from __future__ import annotations
 
 import click
 
+import replay
 from replay.files import check_output
-from replay_cli.options import log_options, seed_option, trust_option
+from replay.render.result import Result
+from replay_cli.options import Flag, log_options, seed_option, trust_option
 from replay_cli.output import output_options, require_better_option
 
 
@@ -24,13 +26,13 @@ from replay_cli.output import output_options, require_better_option
 @output_options
 @require_better_option
 def command(
-    log: Any,
+    log: replay.Log,
     learners: tuple[str, ...],
     experts: tuple[str, ...],
     rates: tuple[str, ...],
     output: str | None,
-    **options: Any,
-) -> Any:
+    **options: Flag,
+) -> Result:
     """Learn a policy by replay, then judge it on held-out rows.
 
     \b
@@ -51,13 +53,11 @@ def command(
       replay train clicks.csv --context device --learner exp4 --learner s-exp3
       replay train tuesday.csv --resume policy.replay -o policy.replay
     """
-    from replay.training.job import train
-
     if output:
         check_output(output, log.paths)
         if any(":" in name for name in learners):
             raise click.UsageError("Your own learner is code, and a policy file holds none. Leave out -o.")
-    run = train(log, learners or None, experts=experts or None, rate=rates or None, **options)
+    run = replay.train(log, learners or None, experts=experts or None, rate=rates or None, **options)
     if output:
         run.policy.save(output)
         click.echo(f"Wrote {output}", err=True)

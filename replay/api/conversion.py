@@ -7,15 +7,16 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import polars as pl
 
+from replay.arrays import Json
 from replay.checks.repeats import wrongly_dropped
 from replay.errors import ReplayError
 from replay.files import PathName, check_output
 from replay.logs.batch import Batch
-from replay.logs.formats import stored_options
+from replay.logs.formats import Data, stored_options
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
 from replay.logs.roles import NO_COLUMN, OPTIONAL_CONVENTIONS, find_column
@@ -25,7 +26,7 @@ from replay.logs.values import as_ids, as_numbers, type_of_text
 from replay.logs.writing import write_frames
 
 
-def convert(log: Any, path: PathName, **options: Any) -> Tally:
+def convert(log: Log | Data, path: PathName, **options: object) -> Tally:
     """Write a log's valid, selected rows to a Parquet file, with the role of each column, and say what was read.
 
     Args:
@@ -34,7 +35,7 @@ def convert(log: Any, path: PathName, **options: Any) -> Tally:
     """
     if isinstance(log, Log) and options:
         raise ReplayError(f"The log is already open, so give {', '.join(options)} to replay.scan.")
-    log = log if isinstance(log, Log) else scan(log, **options)
+    log = log if isinstance(log, Log) else scan(log, **cast(Json, options))
     if Path(path).suffix.lower() != ".parquet":
         raise ReplayError(f"A converted log is Parquet, so its name must end in .parquet, unlike {path}.")
     check_output(path, log.paths)
@@ -165,7 +166,7 @@ def _typed(values: pl.Series, dtype: pl.DataType) -> pl.Series:
     return values.cast(pl.Float64 if dtype == pl.Null else dtype)
 
 
-def _options(log: Log) -> dict[str, Any]:
+def _options(log: Log) -> Json:
     roles = asdict(log.roles)
     outcome = {"reward" if roles.pop("higher_is_better") else "loss": roles.pop("outcome")}
     declared = log.declared_actions

@@ -22,7 +22,7 @@ def check_coverage(subject: Subject) -> Iterator[Finding]:
 
 
 def _certain_rows(subject: Subject) -> Iterator[Finding]:
-    share = subject.survey.certain / subject.log.census.events
+    share = subject.survey.certain / subject.log.census().events
     if share < 0.001:
         return
     message = (
@@ -57,7 +57,7 @@ def _rare_actions(subject: Subject) -> Iterator[Finding]:
 
 
 def _little_evidence(subject: Subject) -> Iterator[Finding]:
-    census, outcome = subject.log.census, subject.log.roles.outcome
+    census, outcome = subject.log.census(), subject.log.roles.outcome
     rows = subject.survey.weights.effective_rows
     usual = f"{subject.outcome(census.usual_reward):g}"
     if not census.unusual_rows:

@@ -19,7 +19,7 @@ def check_dominance(subject: Subject) -> Iterator[Finding]:
             f" with propensity {row.propensity:.3g} and {log.roles.outcome} {subject.outcome(row.reward):g}."
         )
         # Weights add up to the events on average, so Markov's inequality bounds the chance of one so large.
-        if row.weight * FALSE_ALARMS > max(log.census.events, weights.total - row.weight) and not subject.estimated:
+        if row.weight * FALSE_ALARMS > max(log.census().events, weights.total - row.weight) and not subject.estimated:
             advice = "So unlikely a draw is not credible in a log of this size. Look for a fallback or an override."
             yield Finding(CHECK, "alarm", message, advice)
         else:

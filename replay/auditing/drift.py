@@ -50,7 +50,7 @@ def check_drift(subject: Subject) -> Iterator[Finding]:
 
 def _outcome(subject: Subject) -> Iterator[Finding]:
     outcomes, stretches = subject.survey.logged_along, subject.stretches
-    whole, usual = reduce(add, outcomes.values()), subject.log.census.usual_reward
+    whole, usual = reduce(add, outcomes.values()), subject.log.census().usual_reward
     spread = whole.variance * whole.total  # For one event.
     found = []
     for span in stretches.spans:

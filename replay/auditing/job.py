@@ -22,13 +22,13 @@ from replay.checks.diagnosis import LEFT_OUT, Diagnosis
 from replay.checks.findings import Finding
 from replay.checks.inspection import MAX_SEGMENTS, Inspector
 from replay.errors import ReplayError
-from replay.evaluation.options import grouping
-from replay.experts.encoding import Inputs
 from replay.logs.batch import Batch
-from replay.logs.log import Log
+from replay.logs.log import Log, checked_log
 from replay.logs.needs import NOTHING, Needs
 from replay.logs.sample import Sampler
 from replay.logs.tally import Tally
+from replay.models.encoding import Inputs
+from replay.models.logger import with_propensities
 
 SAMPLE_ROWS, SAMPLE_OFFERS = 150_000, 5_000_000
 
@@ -42,16 +42,12 @@ def audit(log: Log, by: str | Iterable[str] | None = None, *, seed: int = 0) -> 
             By default the slot, if the log has one. The context is checked in any case.
         seed: For the sample that the context is checked on, and for estimated propensities.
     """
-    if not isinstance(log, Log):
-        raise ReplayError(f"The log is a {type(log).__name__}. Open it first, with replay.scan(...).")
+    log = checked_log(log)
     names = [by] if isinstance(by, str) else list(by or filter(None, [log.roles.slot]))
-    columns = tuple(dict.fromkeys(str(grouping(log, name, "--by")) for name in names))
-    if log.roles.propensity == "estimate":
-        from replay.experts.propensity import with_propensities
-
-        log = with_propensities(log, seed=seed)
+    columns = tuple(dict.fromkeys(log.grouping(name, "--by") for name in names))
+    log = with_propensities(log, seed)
     subject, tally = _survey(log, columns, seed)
-    census, weights = log.census, subject.survey.weights
+    census, weights = log.census(), subject.survey.weights
     return Audit(
         checks=_checks(subject, Diagnosis.of(subject.inspected, tally)),
         source=log.source,
@@ -72,12 +68,12 @@ def audit(log: Log, by: str | Iterable[str] | None = None, *, seed: int = 0) -> 
 
 
 def _survey(log: Log, by: tuple[str, ...], seed: int) -> tuple[Subject, Tally]:
-    roles, census = log.roles, log.census
+    roles, census = log.roles, log.census()
     inputs = Inputs(Inputs.of(log).kinds) if roles.context else None
     inspector = Inspector.of(log, by, seed)
     # Without candidates nothing has a column for each action, so batches stay whole however many there are.
     needs = Needs((inputs.needs if inputs else NOTHING).columns) | inspector.needs
-    ids = inspector.ranges.ids if inspector.ranges else log.actions
+    ids = inspector.ranges.ids if inspector.ranges else log.actions()
     stretches = Stretches(log.window[0], log.window[0] + census.rows)
     sampler = Sampler.for_log(log, needs, min(SAMPLE_ROWS, SAMPLE_OFFERS // max(census.most_candidates, 1)), seed)
     survey, tally = log.fold(Surveyor(inspector, len(ids), stretches, sampler, roles.propensity == "estimate"), needs)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from typing import Any
 
 import polars as pl
 
+from replay.arrays import Json
 from replay.auditing.summary import AuditSummary
 from replay.auditing.view import describe_audit
 from replay.render.document import Document
@@ -18,7 +18,7 @@ MOST_ACTIONS = 1000  # In `to_dict`.
 class Audit(AuditSummary, Result):
     """Whether a log can be trusted, and what it can answer."""
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         figures = ("events", "outcome", "higher_is_better", "mean_outcome", "smallest_propensity", "mean_weight", "ess")
         return {
             "rows": self.rows,

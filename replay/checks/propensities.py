@@ -180,7 +180,7 @@ class _Test:
         drawn = self.inspected.actions[Weighting.DRAWN]
         spread = (actions.square * drawn.total**2 / (actions.weight**2 * drawn.square).clip(1e-300) - 1).clip(0) ** 0.5
         highest = actions.shown / actions.weight.clip(1e-300) * (1 + 3 * spread)
-        applies = self._unshown == 1 and not roles.candidates and not roles.continuous
+        applies = self._unshown == 1 and roles.has_fixed_actions
         return applies & (highest.sum() - highest < 1 - 0.5 / highest.size)
 
     @cached_property

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Self
+from operator import add
+from typing import Self
 
 import numpy as np
 
@@ -11,13 +12,13 @@ from replay.arrays import Floats
 from replay.estimators.moments import Moments, Rewards, dot
 
 
-def merge(a: Any, b: Any) -> Any:
+def merge(a: object, b: object) -> object:
     """Add two partial results. Dicts add key by key, and None stands for nothing."""
     if a is None or b is None:
         return b if a is None else a
-    if isinstance(a, dict):
+    if isinstance(a, dict) and isinstance(b, dict):
         return {key: merge(a.get(key), b.get(key)) for key in a | b}
-    return a + b
+    return add(a, b)
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Additive:
     """A record whose sum with another is the sum of each field."""
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(**merge(vars(self), vars(other)))
+        return type(self)(**{name: merge(own, vars(other)[name]) for name, own in vars(self).items()})
 
 
 def split(weights: Floats, rival: Floats | None) -> tuple[Floats, Floats]:

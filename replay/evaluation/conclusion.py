@@ -20,14 +20,14 @@ from replay.evaluation.options import seen_range
 from replay.evaluation.result import Evaluation
 from replay.logs.log import Log
 from replay.logs.tally import Tally
-from replay.policies.base import Policy
+from replay.policies.base import TargetPolicy
 
 NO_CHOICE = "It favours none of the candidates on any row. Check that its ids are the log's, or judge `uniform`."
 
 
 def conclude(
     log: Log,
-    policies: dict[str, Policy],
+    policies: dict[str, TargetPolicy],
     gathered: Gathered,
     tally: Tally,
     request: Request,

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
+from replay.arrays import Json
 from replay.errors import ReplayError, suggestion
 from replay.estimators.beta import Interval
 from replay.estimators.dominance import WeightHistogram
@@ -20,7 +20,7 @@ class PolicyResult(Judgement):
     traffic: list[Move] = field(default_factory=list)  # The largest changes, where its probabilities are known.
     histogram: WeightHistogram | None = field(default=None, repr=False)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         return {"name": self.name} | {key: value for key, value in asdict(self).items() if key != "histogram"}
 
 
@@ -33,7 +33,7 @@ class SegmentResult:
     logged: Interval
     policies: list[PolicyResult]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         policies = [policy.to_dict() for policy in self.policies]
         return {"segment": self.segment, "rows": self.rows, "logged": asdict(self.logged), "policies": policies}
 

@@ -24,11 +24,11 @@ from replay.estimators.sums import Additive
 from replay.evaluation.traffic import Traffic, sent
 from replay.logs.batch import Batch
 from replay.logs.needs import Kind, Needs
-from replay.policies.base import Policy
+from replay.policies.base import TargetPolicy, in_full
 from replay.policies.fixed import LoggedProbability, Uniform
 
 if TYPE_CHECKING:
-    from replay.experts.reward import RewardModel
+    from replay.evaluation.reward import RewardModel
 
 BUCKETS, SEGMENT_BUCKETS = 8192, 1024  # For clusters. More give a steadier variance, but each segment needs its own.
 SHORTFALL = 1e-3  # Probabilities that add up to within this of 1 were only rounded.
@@ -96,7 +96,7 @@ class _Scored:
 class Gather:
     """A pure function of a batch, so that it can run on any worker."""
 
-    policies: dict[str, Policy]
+    policies: dict[str, TargetPolicy]
     inspector: Inspector
     request: Request = field(default_factory=Request)
     baseline: str | None = None
@@ -144,11 +144,11 @@ class Gather:
         outcomes = Outcomes.of(rewards)
         return Segment(outcomes, Evidence.of_production(outcomes, rewards, self.request, buckets), {})
 
-    def _score(self, policy: Policy, batch: Batch, expected: Floats | None) -> _Scored:
+    def _score(self, policy: TargetPolicy, batch: Batch, expected: Floats | None) -> _Scored:
         if expected is None and not policy.needs.choices:
             target = policy.logged_probability(batch)
             return _Scored(target, target / batch.propensity)
-        probabilities = policy.probabilities(batch)
+        probabilities = in_full(policy).probabilities(batch)
         events = sent(batch, probabilities)
         target = batch.at_logged(probabilities)
         scored = _Scored(target, target / batch.propensity, sent=events)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from math import isfinite
 from numbers import Real
 
@@ -12,7 +11,7 @@ from replay.estimators.betting import Bounds
 from replay.estimators.family import ALWAYS, ESTIMATORS, WITH_MODEL, Estimator, estimator_named
 from replay.logs.batch import Batch
 from replay.logs.log import Log
-from replay.logs.roles import NO_COLUMN, check_grouping, split_names
+from replay.logs.roles import NO_COLUMN, split_names
 
 INTERVALS = ("beta", "anytime")
 
@@ -24,23 +23,6 @@ def check_interval(confidence: float, interval: str, cluster: str | None) -> Non
         raise ReplayError(f"There is no interval {interval!r}. {suggestion(str(interval), INTERVALS)}")
     if interval == "anytime" and cluster not in (None, NO_COLUMN):
         raise ReplayError("--interval anytime has its guarantee only for independent rows. Use the default interval.")
-
-
-def grouping(log: Log, name: str | None, flag: str) -> str | None:
-    """The column that `--by` or `--cluster` names."""
-    if name is None:
-        return None
-    if not isinstance(name, str):
-        raise ReplayError(f"{flag} takes the name of one column, not {name!r:.60}.")
-    return check_grouping(log.column(name), flag, log.roles)
-
-
-def clustered(log: Log, cluster: str | None) -> Log:
-    """The log with that column for its cluster, if one is given."""
-    if cluster is None:
-        return log
-    column = None if cluster == NO_COLUMN else grouping(log, cluster, "--cluster")
-    return replace(log, roles=replace(log.roles, cluster=column))
 
 
 def chosen_estimators(names: str | Iterable[str], has_model: bool, has_context: bool) -> dict[str, Estimator]:
@@ -76,7 +58,7 @@ def seen_range(log: Log, lowest: float, highest: float) -> tuple[float, float]:
 
 def betting_bounds(log: Log, declared: tuple[float, float] | None) -> Bounds:
     """Bets need their limits beforehand, so whatever was not declared costs a light pass."""
-    lowest, highest = declared or seen_range(log, log.census.lowest_reward, log.census.highest_reward)
+    lowest, highest = declared or seen_range(log, log.census().lowest_reward, log.census().highest_reward)
     return Bounds(lowest, highest, max(log.map(_heaviest_event), default=1.0) if log.roles.weight else 1.0)
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from typing import Any
 
 import polars as pl
 
+from replay.arrays import Json
 from replay.errors import ReplayError
 from replay.evaluation.estimates import Estimates, PolicyResult
 from replay.evaluation.view import describe_evaluation
@@ -17,7 +17,7 @@ from replay.render.result import Result
 class Evaluation(Estimates, Result):
     """Each policy's value, lift and verdict. `result[name]` gives one policy's."""
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         return {
             "rows": self.rows,
             "events": self.events,
@@ -51,7 +51,7 @@ class Evaluation(Estimates, Result):
         return describe_evaluation(self)
 
 
-def _row(policy: PolicyResult) -> dict[str, Any]:
+def _row(policy: PolicyResult) -> Json:
     return {
         **{"policy": policy.name, "value": policy.value, "low": policy.low, "high": policy.high},
         **{"lift": policy.lift.value, "lift_low": policy.lift.low, "lift_high": policy.lift.high},

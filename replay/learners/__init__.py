@@ -1,8 +1,5 @@
 """The learning algorithms, a file each: arrays in, arrays out. protocol.py shows how they are called."""
 
-from dataclasses import fields
-from typing import Any
-
 from replay.errors import ReplayError, suggestion
 from replay.learners.custom import Custom, OwnLearner
 from replay.learners.epsilon_greedy import EpsilonGreedy
@@ -16,19 +13,17 @@ from replay.learners.state import Learner
 LEARNERS: dict[str, type[Learner]] = {
     kind.name: kind for kind in (Exp4, SExp3, Exp3, Exp3Experts, EpsilonGreedy, Monster, Fkm)
 }
+LearnerLike = str | Learner | OwnLearner
 
 
-def as_learner(learner: Any, **settings: Any) -> Learner:
-    """One of ours, its name, or a user's own. A name takes those of the `settings` that apply to it and are given."""
+def as_learner(learner: object) -> Learner:
+    """One of ours, its name, or a user's own."""
     if isinstance(learner, Learner):
         return learner
     if isinstance(learner, str):
         if learner not in LEARNERS:
             raise ReplayError(f"There is no learner called {learner!r}. {suggestion(learner, LEARNERS)}")
-        known = {field.name for field in fields(LEARNERS[learner])}
-        return LEARNERS[learner](
-            **{key: value for key, value in settings.items() if key in known and value is not None}
-        )
+        return LEARNERS[learner]()
     if isinstance(learner, OwnLearner) and not isinstance(learner, type):
         return Custom(learner)
     raise ReplayError(

@@ -2,63 +2,57 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import ClassVar, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from replay.arrays import Floats
+from replay.arrays import Floats, Json, as_floats
 from replay.errors import ReplayError
-from replay.learners.loop import Rounds
+from replay.learners.loop import Feedback
 from replay.learners.protocol import Observations, Problem
+from replay.learners.rates import Round
 from replay.learners.state import Learner, State
 
 
 @runtime_checkable
 class OwnLearner(Protocol):
-    def probabilities(self, context: dict[str, Any], actions: list[Any]) -> Any:
+    def probabilities(self, context: Json, actions: list[str], /) -> ArrayLike:
         """A probability for each action on offer, in their order. It must not learn."""
 
-    def learn(self, context: dict[str, Any], action: Any, loss: float, probability: float) -> None:
+    def learn(self, context: Json, action: str, loss: float, probability: float, /) -> None:
         """`loss / probability` is an unbiased estimate of the action's loss, in every mode."""
 
 
-class Memory(NamedTuple):
-    learner: OwnLearner
-    records: Any
-
-
-def weigh(m: Memory, row: int, t: int, p: Floats) -> None:
-    context, actions = m.records[row]
-    answer = m.learner.probabilities(context, actions)
-    try:
-        given = np.asarray(answer, dtype=float)
-    except (TypeError, ValueError):
-        given = np.empty(0)
-    if given.shape != (len(actions),) or not (given.min() >= 0 and abs(given.sum() - 1) < 1e-6):
+def weigh(learner: OwnLearner, record: tuple[Json, list[str]], now: Round) -> tuple[Floats, Floats]:
+    context, actions = record
+    p = as_floats(answer := learner.probabilities(context, actions))
+    if p.shape != (len(actions),) or not (p.min() >= 0 and abs(p.sum() - 1) < 1e-6):
         raise ReplayError(
-            f"{type(m.learner).__name__}.probabilities must return {len(actions)} probabilities that sum to 1, "
+            f"{type(learner).__name__}.probabilities must return {len(actions)} probabilities that sum to 1, "
             f"one for each action on offer, not {answer!r:.200}."
         )
-    p[: len(given)], p[len(given) :] = given, 0.0
+    return p, p
 
 
-def update(m: Memory, row: int, column: int, loss: float, baseline: float, divisor: float) -> None:
-    context, actions = m.records[row]
-    m.learner.learn(context, actions[column], float(loss), float(divisor))
+def update(learner: OwnLearner, record: tuple[Json, list[str]], now: Round, p: Floats, told: Feedback) -> OwnLearner:
+    context, actions = record
+    learner.learn(context, actions[told.action], float(told.loss), float(told.probability))
+    return learner
 
 
 @dataclass(kw_only=True)
 class CustomState(State):
     steps: ClassVar = (weigh, update)
-
-    learner: OwnLearner
+    memory: OwnLearner
 
     @property
     def skips(self) -> bool:
         return False
 
-    def memory(self, seen: Observations, rounds: Rounds, frozen: bool) -> Memory:
-        return Memory(self.learner, seen.records)
+    def inputs(self, seen: Observations) -> np.ndarray:
+        assert seen.records is not None
+        return seen.records
 
 
 @dataclass
@@ -74,4 +68,4 @@ class Custom(Learner):
         return type(self.learner).__name__
 
     def start(self, problem: Problem) -> CustomState:
-        return CustomState(**self._basics(problem), learner=deepcopy(self.learner))
+        return CustomState(**self._basics(problem), memory=deepcopy(self.learner))

@@ -2,24 +2,24 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from replay.arrays import Floats
+from replay.arrays import Floats, as_floats
+from replay.compiling import kernel
 from replay.errors import ReplayError
-from replay.learners.compiling import kernel
 
 
-@dataclass
+@dataclass(init=False)
 class Box:
     """Each coordinate between its `low` and its `high`. Two numbers give an interval."""
 
-    low: Any
-    high: Any
+    low: Floats
+    high: Floats
 
-    def __post_init__(self) -> None:
-        self.low, self.high = _vector("low", self.low), _vector("high", self.high)
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        self.low, self.high = _vector("low", low), _vector("high", high)
         if self.low.shape != self.high.shape or not (self.low < self.high).all():
             raise ReplayError(f"A box needs a low under each high, not {self.low.tolist()} and {self.high.tolist()}.")
 
@@ -37,18 +37,18 @@ class Box:
         return math.sqrt(len(self.low))
 
 
-@dataclass
+@dataclass(init=False)
 class Ball:
     """Every point within `radius` of `center`."""
 
-    center: Any
+    center: Floats
     radius: float
     reach = 1.0
 
-    def __post_init__(self) -> None:
-        self.center = _vector("center", self.center)
-        if (radius := _vector("radius", self.radius)).shape != (1,) or radius[0] <= 0:
-            raise ReplayError(f"A ball needs one positive radius, not {self.radius!r}.")
+    def __init__(self, center: ArrayLike, radius: float) -> None:
+        if (radii := _vector("radius", radius)).shape != (1,) or radii[0] <= 0:
+            raise ReplayError(f"A ball needs one positive radius, not {radius!r}.")
+        self.center, self.radius = _vector("center", center), float(radii[0])
 
     @property
     def scale(self) -> Floats:
@@ -71,11 +71,8 @@ def project(x: Floats, size: float, is_ball: bool) -> None:
         x[i] = min(max(x[i] * shrink, -size), size)
 
 
-def _vector(name: str, given: Any) -> Floats:
-    try:
-        vector = np.atleast_1d(np.array(given, dtype=float))
-    except (TypeError, ValueError):
-        vector = np.empty(0)
+def _vector(name: str, given: ArrayLike) -> Floats:
+    vector = np.atleast_1d(as_floats(given))
     if vector.ndim != 1 or not len(vector) or not np.isfinite(vector).all():
         raise ReplayError(f"{name} must be a finite number or a list of them, not {given!r}.")
     return vector

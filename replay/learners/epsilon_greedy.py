@@ -5,66 +5,59 @@ The theory's η = ε / (N sqrt(T)) and ε = sqrt(N) / T^(1/4) make that 2 sqrt(N
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from replay.arrays import Floats, Ints
+from replay.arrays import Floats, Ints, grown
+from replay.compiling import kernel
 from replay.errors import ReplayError, number_or_word
-from replay.learners.compiling import fill, kernel
-from replay.learners.loop import Rounds
-from replay.learners.offers import gather, grown, offered, scatter
+from replay.learners.loop import Feedback, offered
 from replay.learners.protocol import Observations, Problem
-from replay.learners.rates import ADAPTIVE, FIXED, THEORY, Schedule, horizon, restarts
-from replay.learners.state import Learner, State, plain
+from replay.learners.rates import ADAPTIVE, FIXED, THEORY, Round, Schedule, horizon, restarts
+from replay.learners.state import Learner, State
 
 
-class Memory(NamedTuple):
-    codes: Ints
-    schedule: Schedule
-    epsilon: float  # negative where the schedule sets it
-    mass: Floats  # x, up to a factor; an action starts with 1
-    squares: Floats  # of the gradients so far
-    tuned_for: Floats
-    eta: Floats  # this round's, like the rest
-    total: Floats  # the mass of the actions on offer
-    x: Floats
+class Simplex(NamedTuple):
+    mass: Floats  # x, up to a factor. An action starts with 1.
+    epsilon: float  # 0 where the schedule sets it.
+    squares: float = 0.0  # Of the gradients so far.
+    tuned_for: float = 0.0
 
 
 @kernel
-def weigh(m: Memory, row: int, t: int, p: Floats) -> None:
-    n = offered(m.codes[row])
-    if restarts(m.schedule, t, m.tuned_for, 0):
-        fill(m.mass, 1.0)
-    gather(m.mass, m.codes[row], m.x[:n])
-    total = 0.0
-    for i in range(n):
-        total += m.x[i]
-    m.total[0] = total
-    for i in range(n):
-        m.x[i] = m.x[i] / total if total > 0 else 1 / n
-    rounds = horizon(m.schedule, t)
-    epsilon = m.epsilon
-    if epsilon < 0:
-        epsilon = min(1.0, (n / rounds) ** (1 / 3) if m.schedule.kind == ADAPTIVE else math.sqrt(n / math.sqrt(rounds)))
-    m.eta[0] = m.schedule.value if m.schedule.kind == FIXED else epsilon / (n * math.sqrt(rounds))
-    scatter(m.x[:n], epsilon, p)
+def exploration(simplex: Simplex, n: int, now: Round) -> float:
+    rounds = horizon(now.schedule, now.t)
+    scheduled = (n / rounds) ** (1 / 3) if now.schedule.kind == ADAPTIVE else math.sqrt(n / math.sqrt(rounds))
+    return simplex.epsilon if simplex.epsilon > 0 else min(1.0, scheduled)
 
 
 @kernel
-def update(m: Memory, row: int, column: int, loss: float, baseline: float, divisor: float) -> None:
+def weigh(simplex: Simplex, codes: Ints, now: Round) -> tuple[Floats, Floats]:
+    mass = simplex.mass.take(offered(codes))
+    n, total = len(mass), mass.sum()
+    x = mass / total if total > 0 and not restarts(now, simplex.tuned_for) else np.ones(n) / n
+    epsilon = exploration(simplex, n, now)
+    return (1 - epsilon) * x + epsilon / n, x
+
+
+@kernel
+def update(simplex: Simplex, codes: Ints, now: Round, x: Floats, told: Feedback) -> Simplex:
     """x ← the nearest point of the simplex to x - η · estimate."""
-    estimate = (loss - baseline) / divisor
-    if estimate == 0:
-        return
-    n = offered(m.codes[row])
-    m.squares[0] += estimate**2
-    eta = 1 / math.sqrt(2 * m.squares[0]) if m.schedule.kind == ADAPTIVE else m.eta[0]
-    m.x[column] = min(m.x[column] - eta * estimate, 2.0)  # Any more projects to the same corner, less exactly.
-    project(m.x[:n])
-    for i in range(n):
-        m.mass[m.codes[row, i]] = m.x[i] * (m.total[0] if m.total[0] > 0 else 1.0)
+    if restarts(now, simplex.tuned_for):
+        simplex.mass.fill(1.0)
+    estimate = (told.loss - told.baseline) / told.probability
+    n, rounds, squares = len(x), horizon(now.schedule, now.t), simplex.squares + estimate**2
+    if estimate != 0:
+        eta = now.schedule.value if now.schedule.kind == FIXED else exploration(simplex, n, now) / n / math.sqrt(rounds)
+        eta = 1 / math.sqrt(2 * squares) if now.schedule.kind == ADAPTIVE else eta
+        x[told.action] = min(x[told.action] - eta * estimate, 2.0)  # More projects to the same corner, less exactly.
+        project(x)
+        total = simplex.mass.take(codes[:n]).sum()
+        for column in range(n):
+            simplex.mass[codes[column]] = x[column] * (total if total > 0 else 1.0)
+    return Simplex(simplex.mass, simplex.epsilon, squares, rounds)
 
 
 @kernel
@@ -87,17 +80,17 @@ def project(x: Floats) -> None:
 class EpsilonGreedyState(State):
     steps: ClassVar = (weigh, update)
 
-    epsilon: float | None
-    mass: Floats = field(default_factory=lambda: np.ones(0))
-    squares: Floats = field(default_factory=lambda: np.zeros(1))
-    tuned_for: Floats = field(default_factory=lambda: np.zeros(1))
+    memory: Simplex
 
-    def memory(self, seen: Observations, rounds: Rounds, frozen: bool) -> Memory:
-        codes = plain(seen.codes, np.int32)
-        self.mass = grown(self.mass, (int(codes.max()) + 1,), fill=1.0)
-        epsilon = 0.0 if frozen else float(self.epsilon or -1)
-        scratch = (np.zeros(1), np.zeros(1), np.zeros(codes.shape[1]))
-        return Memory(codes, self.schedule, epsilon, self.mass, self.squares, self.tuned_for, *scratch)
+    def shares(self, actions: int) -> Floats:
+        """The frozen policy plays the actions on offer in proportion to these."""
+        is_stale = restarts(self.next_round, self.memory.tuned_for)
+        return np.ones(actions) if is_stale else grown(self.memory.mass, (actions,), fill=1.0)[:actions].copy()
+
+    def inputs(self, seen: Observations) -> Ints:
+        assert seen.codes is not None
+        self.memory = self.memory._replace(mass=grown(self.memory.mass, (int(seen.codes.max()) + 1,), fill=1.0))
+        return np.array(seen.codes, np.int32, order="C")
 
 
 @dataclass
@@ -119,7 +112,7 @@ class EpsilonGreedy(Learner):
                 raise ReplayError(f"epsilon is a share of the rounds, so it is at most 1, not {self.epsilon:g}.")
 
     def start(self, problem: Problem) -> EpsilonGreedyState:
-        return EpsilonGreedyState(**self._basics(problem), epsilon=self.epsilon)
+        return EpsilonGreedyState(**self._basics(problem), memory=Simplex(np.ones(0), self.epsilon or 0.0))
 
     def bound(self, problem: Problem, rounds: Floats) -> Floats | None:
         schedule = Schedule.of(self.rate, problem.horizon)

@@ -3,99 +3,102 @@
 S-EXP3 runs a copy of it in each cell of the contexts, and EXP3 is the case of one cell.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from replay.arrays import Floats, Ints
+from replay.arrays import Floats, Ints, grown
+from replay.compiling import kernel
 from replay.errors import ReplayError, number_or_word
-from replay.learners import hedge
-from replay.learners.compiling import fill, kernel
-from replay.learners.loop import Rounds
-from replay.learners.offers import gather, grown, offered, scatter
+from replay.learners.hedge import Hedge, bound, charged, explored, rate, weights
+from replay.learners.loop import Feedback, offered
 from replay.learners.protocol import Observations, Problem
-from replay.learners.rates import ADAPTIVE, THEORY, Schedule, restarts
-from replay.learners.state import Learner, State, plain
+from replay.learners.rates import THEORY, Round, Schedule, restarts
+from replay.learners.state import Learner, State
 
 MOST_WEIGHTS = 50_000_000
 
 
-class Memory(NamedTuple):
-    codes: Ints
-    cells: Ints
-    schedule: Schedule
-    explores: bool
+class Copies(NamedTuple):
+    """A Hedge for each cell."""
+
     regret: Floats  # (S, N)
-    gap: Floats  # one for each cell, like the next two
-    visits: Floats
+    gap: Floats  # (S,), like the rest
     tuned_for: Floats
-    eta: Floats  # this round's, like the rest
-    q: Floats
-    y: Floats
-    ones: Floats
+    visits: Floats
 
 
 @kernel
-def weigh(m: Memory, row: int, t: int, p: Floats) -> None:
-    """p(i) ∝ exp(-η · estimated loss of i so far), among the actions on offer, on the cell's own clock."""
-    cell, n = m.cells[row], offered(m.codes[row])
-    visit = m.visits[cell] + 1
-    if restarts(m.schedule, visit, m.tuned_for, cell):
-        fill(m.regret[cell], 0.0)
-    m.eta[0] = hedge.rate(m.schedule, visit, n, n, m.gap[cell])
-    gather(m.regret[cell], m.codes[row], m.y[:n])
-    hedge.weigh(m.y[:n], m.ones, m.eta[0], m.q[:n])
-    scatter(m.q[:n], hedge.exploration(visit, n) if m.explores else 0.0, p)
+def copy_for(copies: Copies, cell: int, actions: Ints, now: Round) -> tuple[Hedge, Round]:
+    """The cell's Hedge over the actions on offer, and the round on the cell's own clock."""
+    n = len(actions)
+    hedge = Hedge(np.ones(n), copies.regret[cell].take(actions), float(n), copies.gap[cell], copies.tuned_for[cell])
+    return hedge, Round(int(copies.visits[cell]) + 1, now.schedule, now.explores)
 
 
 @kernel
-def update(m: Memory, row: int, column: int, loss: float, baseline: float, divisor: float) -> None:
-    """The estimate is l / p(a) for the action played, and 0 for the others."""
-    cell, n = m.cells[row], offered(m.codes[row])
-    m.visits[cell] += 1
-    estimate = (loss - baseline) / divisor
-    fill(m.y, m.q[column] * estimate)
-    m.y[column] -= estimate
-    for i in range(n):
-        m.regret[cell, m.codes[row, i]] += m.y[i]
-    if m.schedule.kind == ADAPTIVE:
-        m.gap[cell] += hedge.mixability_gap(m.q[:n], m.y[:n], m.eta[0])
+def weigh(copies: Copies, seen: Ints, now: Round) -> tuple[Floats, Floats]:
+    hedge, visit = copy_for(copies, seen[0], offered(seen[1:]), now)
+    q = weights(hedge, visit)  # p(i) ∝ exp(-η Σ l̂(i)), summed over the cell's earlier rounds
+    return explored(q, hedge, visit), q
+
+
+@kernel
+def update(copies: Copies, seen: Ints, now: Round, q: Floats, told: Feedback) -> Copies:
+    cell, actions = seen[0], offered(seen[1:])
+    hedge, visit = copy_for(copies, cell, actions, now)
+    estimate = np.zeros(len(actions))
+    estimate[told.action] = (told.loss - told.baseline) / told.probability  # l̂(a) = l / p(a)
+    after = charged(hedge, q, estimate, visit)
+
+    if restarts(visit, hedge.tuned_for):
+        copies.regret[cell].fill(0.0)  # Of the actions that are not on offer too.
+    for column, action in enumerate(actions):
+        copies.regret[cell, action] = after.regret[column]
+    copies.gap[cell], copies.tuned_for[cell], copies.visits[cell] = after.gap, after.tuned_for, visit.t
+    return copies
 
 
 @dataclass(kw_only=True)
 class Exp3State(State):
     steps: ClassVar = (weigh, update)
-
-    regret: Floats = field(default_factory=lambda: np.zeros((0, 0)))
-    gap: Floats = field(default_factory=lambda: np.zeros(0))
-    visits: Floats = field(default_factory=lambda: np.zeros(0))
-    tuned_for: Floats = field(default_factory=lambda: np.zeros(0))
+    memory: Copies
 
     @property
     def skips(self) -> bool:
         return super().skips and self.rate not in ("doubling", "anytime")  # Those count the visits to each cell.
 
-    def memory(self, seen: Observations, rounds: Rounds, frozen: bool) -> Memory:
-        codes = plain(seen.codes, np.int32)
-        cells = np.zeros(len(codes), np.int64) if seen.cells is None else plain(seen.cells, np.int64)
-        self._make_room(int(cells.max()) + 1, int(codes.max()) + 1)
-        schedule = self.schedule
-        if schedule.kind == THEORY:  # Each copy is tuned for its even share of the rounds.
-            schedule = Schedule(THEORY, schedule.value / self.problem.cells)
-        learned = (self.regret, self.gap, self.visits, self.tuned_for)
-        scratch = (np.zeros(1), *np.ones((3, codes.shape[1])))
-        return Memory(codes, cells, schedule, self.explores and not frozen, *learned, *scratch)
+    @property
+    def schedule(self) -> Schedule:
+        whole = super().schedule  # Each copy is tuned for its even share of the rounds.
+        return Schedule(THEORY, whole.value / self.problem.cells) if whole.kind == THEORY else whole
 
-    def _make_room(self, cells: int, actions: int) -> None:
-        cells, actions = max(cells, self.regret.shape[0]), max(actions, self.regret.shape[1])
+    @property
+    def rates(self) -> Floats:
+        """Each cell's η on its next visit, between two actions; 0 where it would start afresh."""
+        schedule, (_, gaps, tuned_for, visits) = self.schedule, self.memory
+        cells = zip(visits + 1, gaps, tuned_for, strict=True)
+        return np.array(
+            [0.0 if restarts(Round(t, schedule), h) else rate(schedule, t, 2, 2, gap) for t, gap, h in cells]
+        )
+
+    def inputs(self, seen: Observations) -> Ints:
+        """Each row's cell, and then its actions."""
+        assert seen.codes is not None
+        cells = np.zeros(len(seen.codes), np.int32) if seen.cells is None else seen.cells
+        self.make_room(int(cells.max()) + 1, int(seen.codes.max()) + 1)
+        return np.ascontiguousarray(np.column_stack([cells.astype(np.int32), seen.codes]), np.int32)
+
+    def make_room(self, cells: int, actions: int) -> None:
+        regret, *per_cell = self.memory
+        cells, actions = max(cells, regret.shape[0]), max(actions, regret.shape[1])
         if cells * actions > MOST_WEIGHTS:
             raise ReplayError(
                 f"s-exp3 would keep {cells:,} contexts × {actions:,} actions, over its limit of {MOST_WEIGHTS:,} "
                 "weights. Give it fewer context columns, or use exp4."
             )
-        self.regret = grown(self.regret, (cells, actions))
-        self.gap, self.visits, self.tuned_for = (grown(a, (cells,)) for a in (self.gap, self.visits, self.tuned_for))
+        self.memory = Copies(grown(regret, (cells, actions)), *(grown(each, (cells,)) for each in per_cell))
 
 
 @dataclass
@@ -109,11 +112,11 @@ class Exp3(Learner):
     baseline: float | str = "auto"
 
     def start(self, problem: Problem) -> Exp3State:
-        return Exp3State(**self._basics(problem))
+        return Exp3State(**self._basics(problem), memory=Copies(np.zeros((0, 0)), *np.zeros((3, 0))))
 
     def bound(self, problem: Problem, rounds: Floats) -> Floats:
         schedule = Schedule.of(self.rate, problem.horizon)
-        return hedge.bound(schedule, rounds, problem.actions, problem.actions, problem.cells)
+        return bound(schedule, rounds, problem.actions, problem.actions, problem.cells)
 
 
 @dataclass

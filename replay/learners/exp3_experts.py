@@ -1,37 +1,39 @@
 """EXP3 over experts: each expert is an arm, and only the one that was followed learns."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import ClassVar
 
-from replay.learners.compiling import fill, kernel
-from replay.learners.exp4 import Exp4, Exp4State, Memory, charge, weigh
-from replay.learners.loop import Rounds, draw_from
-from replay.learners.protocol import Observations, Problem
+import numpy as np
+
+from replay.arrays import Floats
+from replay.compiling import kernel
+from replay.learners.exp4 import Exp4, Exp4State, weigh
+from replay.learners.hedge import Hedge, charged, explored
+from replay.learners.loop import Feedback, draw_from
+from replay.learners.protocol import Problem
+from replay.learners.rates import Round
 
 
 @kernel
-def update(m: Memory, row: int, column: int, loss: float, baseline: float, divisor: float) -> None:
+def update(hedge: Hedge, advice: Floats, now: Round, q: Floats, told: Feedback) -> Hedge:
     """y(j) = l / q(j) for the expert j that was followed.
 
     Drawing j from q and then the action from π_j is the same as drawing the action from the mixture p and then
-    j in proportion to q(j) π_j(a). The second order also works where a logger drew the action; live, p / divisor is 1.
+    j in proportion to q(j) π_j(a). The second order also works where a logger drew the action; live, it has p(a) too.
     """
-    p = 0.0
-    for j in range(len(m.y)):
-        m.y[j] = m.trust[j] * m.advice[row, column, j]
-        p += m.y[j]
-    followed = draw_from(m.y, m.luck[row] * p)
-    fill(m.y, 0.0)
-    m.y[followed] = (loss - baseline) / m.trust[followed] * p / divisor
-    charge(m)
+    trust = explored(q, hedge, now)
+    shares = trust * advice[told.action]
+    p = shares.sum()
+    followed = draw_from(shares, told.draw * p)
+    y = np.zeros(len(q))
+    y[followed] = (told.loss - told.baseline) / trust[followed] * p / told.probability
+    return charged(hedge, q, y, now)
 
 
-@dataclass(kw_only=True)
 class Exp3ExpertsState(Exp4State):
     steps: ClassVar = (weigh, update)
-
-    def memory(self, seen: Observations, rounds: Rounds, frozen: bool) -> Memory:
-        return super().memory(seen, rounds, frozen)._replace(luck=self._draws(rounds, "learner"))
 
 
 @dataclass

@@ -8,17 +8,18 @@ The theory takes η = R δ / (n sqrt(T)) and δ = sqrt(R n / (2 + R)) / T^(1/4).
 import math
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from replay.arrays import Floats, draws_at
+from replay.arrays import Floats, as_floats, draws_at
+from replay.compiling import kernel
 from replay.errors import ReplayError, number_or_word
-from replay.learners.compiling import build, kernel
 from replay.learners.domains import Ball, Box, squared_norm
-from replay.learners.protocol import Problem, Tally
+from replay.learners.protocol import Problem, Totals
 from replay.learners.rates import ADAPTIVE, FIXED, THEORY, Schedule, horizon
 from replay.learners.reduction import Probes, Walk, on_log, on_sphere, radius, recorded, reduction_loop
 from replay.learners.state import Learner, Progress, plain
@@ -26,42 +27,48 @@ from replay.learners.state import Learner, Progress, plain
 WIDEST = 0.5
 
 
+@runtime_checkable
+class FirstOrder(Protocol):
+    def step(self, point: Floats, gradient: Floats, /) -> ArrayLike: ...
+
+
 class Descent(NamedTuple):
     schedule: Schedule
     reach: float
-    squares: Floats  # of the gradients so far
+    squares: float  # of the gradients so far
 
 
 @kernel
-def descend(m: Descent, x: Floats, gradient: Floats, t: int, delta: float) -> None:
+def descend(descent: Descent, x: Floats, gradient: Floats, t: int, delta: float) -> Descent:
     """x ← x - η g."""
-    m.squares[0] += squared_norm(gradient)
-    if m.schedule.kind == ADAPTIVE:
-        eta = m.reach / math.sqrt(2 * m.squares[0]) if m.squares[0] > 0 else 0.0
-    elif m.schedule.kind == FIXED:
-        eta = m.schedule.value
+    schedule, reach, squares = descent.schedule, descent.reach, descent.squares + squared_norm(gradient)
+    if schedule.kind == ADAPTIVE:
+        eta = reach / math.sqrt(2 * squares) if squares > 0 else 0.0
+    elif schedule.kind == FIXED:
+        eta = schedule.value
     else:
-        eta = m.reach * delta / (len(x) * math.sqrt(horizon(m.schedule, t)))
+        eta = reach * delta / (len(x) * math.sqrt(horizon(schedule, t)))
     for i in range(len(x)):
         x[i] -= eta * gradient[i]
+    return Descent(schedule, reach, squares)
 
 
-def own_step(learner: Any, x: Floats, gradient: Floats, t: int, delta: float) -> None:
-    point = np.asarray(learner.step(x.copy(), gradient.copy()), dtype=float)
+def own_step(learner: FirstOrder, x: Floats, gradient: Floats, t: int, delta: float) -> FirstOrder:
+    point = as_floats(learner.step(x.copy(), gradient.copy()))
     if point.shape != x.shape or not np.isfinite(point).all():
         raise ReplayError(f"first_order.step must return the next point, {len(x)} finite numbers, not {point}.")
     x[:] = point
+    return learner
 
 
 @dataclass(kw_only=True)
 class FkmState(Progress):
     domain: Box | Ball
     delta: float | None
-    first_order: Any
+    first_order: FirstOrder | None = None
     x: Floats
     average: Floats
-    squares: Floats = field(default_factory=lambda: np.zeros(1))
-    tuned_for: Floats = field(default_factory=lambda: np.zeros(1))
+    squares: float = 0.0
 
     @property
     def action(self) -> Floats:
@@ -72,6 +79,9 @@ class FkmState(Progress):
     def bandwidth(self) -> Floats:
         """δ in the action's own units."""
         return self.domain.scale * radius(self._walk(), max(self.rounds, 1))
+
+    def expect(self, usual_loss: float) -> None:
+        """A slope is the steadier the nearer the baseline is to the mean loss, so that is tracked."""
 
     def directions(self, first: int, count: int) -> Floats:
         """Points of the unit sphere for so many rounds, the same however the rounds are batched."""
@@ -85,24 +95,29 @@ class FkmState(Progress):
         on_sphere(walk, probes, 0, radius(walk, self.rounds + 1))
         return probes.action[0]
 
-    def play(self, loss_of: Callable[..., float], world: Any, directions: Floats) -> Probes:
+    def play(self, loss_of: Callable[..., float], world: object, directions: Floats) -> Probes:
         """Play live against `loss_of(world, row, action)`, a round for each direction."""
         return self._run(on_sphere, loss_of, world, self._probes(len(directions), direction=plain(directions)))
 
-    def replay(self, action: Floats, loss: Floats, density: Floats, weight: Floats) -> Tally:
+    def replay(self, action: Floats, loss: Floats, density: Floats, weight: Floats) -> Totals:
         """Learn from a batch of a log whose propensities are densities. `action` is (rows, n)."""
         given = self._probes(len(loss), action=plain(action), density=plain(density), weight=plain(weight))
         probes = self._run(on_log, recorded, plain(loss), given)
         total = float(weight @ (probes.baseline + probes.ratio * (loss - probes.baseline)))
         events = float(weight.sum())
-        return Tally(rows=len(loss), events=events, kept=len(loss), played=events, loss=total)
+        return Totals(rows=len(loss), events=events, kept=len(loss), played=events, loss=total)
 
-    def _run(self, probe: Callable[..., None], loss_of: Callable[..., float], world: Any, probes: Probes) -> Probes:
-        step, learner = descend, Descent(self.schedule, self.domain.reach, self.squares)
-        if self.first_order is not None:
-            step, learner = own_step, self.first_order  # type: ignore[assignment]
-        loop = build(reduction_loop, probe, loss_of, step)
-        self.ledger = loop(self._walk(), probes, world, learner, self.ledger, bool(self.tracks))
+    def _run(self, probe: Callable[..., None], loss_of: Callable[..., float], world: object, probes: Probes) -> Probes:
+        if self.first_order is None:
+            loop, descent = (
+                reduction_loop(probe, loss_of, descend),
+                Descent(self.schedule, self.domain.reach, self.squares),
+            )
+            descent, self.ledger = loop(self._walk(), probes, world, descent, self.ledger, self.tracks)
+            self.squares = descent.squares
+        else:
+            own = reduction_loop(probe, loss_of, own_step)
+            _, self.ledger = own(self._walk(), probes, world, self.first_order, self.ledger, self.tracks)
         self.rows = self.rounds
         return probes
 
@@ -114,7 +129,7 @@ class FkmState(Progress):
         else:  # Few logged actions fall near x, so the ball shrinks more slowly: at the best pace for a slope.
             shape = (1.0, 1 / (6 + len(self.x)), WIDEST)
         place = (isinstance(self.domain, Ball), self.domain.center, self.domain.scale)
-        return Walk(self.schedule, *shape, *place, self.x, self.average, self.tuned_for, np.zeros(len(self.x)))
+        return Walk(self.schedule, *shape, *place, self.x, self.average, np.zeros(len(self.x)))
 
     def _probes(self, rows: int, **given: Floats) -> Probes:
         points = [np.zeros((rows, len(self.x))) for _ in range(2)]
@@ -140,7 +155,7 @@ class Fkm(Learner):
     rate: float | str = "adaptive"
     baseline: float | str = "auto"
     delta: float | None = None
-    first_order: Any = None
+    first_order: FirstOrder | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -150,7 +165,7 @@ class Fkm(Learner):
             self.delta = float(number_or_word("delta", self.delta, (), positive=True))
             if self.delta >= 1:
                 raise ReplayError(f"delta is a share of the domain's radius, so it is under 1, not {self.delta:g}.")
-        if self.first_order is not None and not callable(getattr(self.first_order, "step", None)):
+        if not isinstance(self.first_order, FirstOrder | None):
             raise ReplayError("first_order must have a method step(point, gradient) that returns the next point.")
 
     def start(self, problem: Problem) -> FkmState:
@@ -158,9 +173,9 @@ class Fkm(Learner):
             raise ReplayError("fkm needs to know its actions: give it a domain, such as replay.Box(0, 5).")
         if problem.mode == "rejection":
             raise ReplayError("fkm plays points of a sphere, which no logged action matches. Use the ips mode.")
-        n = len(self.domain.center)
-        own = {"domain": self.domain, "delta": self.delta, "first_order": deepcopy(self.first_order)}
-        return FkmState(**self._basics(problem) | own, x=np.zeros(n), average=np.zeros(n))
+        (x, average), inner = np.zeros((2, len(self.domain.center))), deepcopy(self.first_order)
+        basics = self._basics(problem)
+        return FkmState(**basics, domain=self.domain, delta=self.delta, first_order=inner, x=x, average=average)
 
     def bound(self, problem: Problem, rounds: Floats) -> Floats | None:
         schedule = Schedule.of(self.rate, problem.horizon)

@@ -4,40 +4,31 @@ It keeps each choice's cumulative regret: the learner's estimated loss minus the
 weights as cumulative losses do, and leaves a choice where it stands while it is not on offer.
 """
 
+from __future__ import annotations
+
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from replay.arrays import Floats
-from replay.learners.compiling import kernel
-from replay.learners.rates import ADAPTIVE, ANYTIME, FIXED, THEORY, Schedule, horizon
+from replay.compiling import kernel
+from replay.learners.rates import ADAPTIVE, ANYTIME, FIXED, THEORY, Round, Schedule, horizon, restarts
 
-_TAYLOR = tuple(1 / math.factorial(power) for power in reversed(range(16)))
-
-
-@kernel
-def decay(x: float) -> float:
-    """exp(x) for x ≤ 0, to 12 digits and never below exp(-200). Unlike math.exp, it compiles to vector code."""
-    x = max(x, -200.0) / 256
-    y = 0.0
-    for coefficient in _TAYLOR:
-        y = y * x + coefficient
-    for _ in range(8):
-        y *= y
-    return y
+FAINTEST = -200.0  # The lowest exponent, so that no weight underflows to 0.
 
 
-@kernel
-def largest(values: Floats) -> float:
-    top = values[0]
-    for j in range(len(values)):
-        top = max(top, values[j])
-    return top
+class Hedge(NamedTuple):
+    prior: Floats
+    regret: Floats
+    variance: float  # The most that the estimates' second moment can be: N for EXP3 and EXP4, M over experts.
+    gap: float = 0.0  # AdaHedge's Δ.
+    tuned_for: float = 0.0  # The horizon when it last learned.
 
 
 @kernel
 def rate(schedule: Schedule, t: float, choices: int, variance: float, gap: float) -> float:
-    """η in round t. The estimates' second moment is at most `variance`: N for EXP3 and EXP4, M over experts."""
+    """η in round t."""
     if schedule.kind == FIXED:
         return schedule.value
     if schedule.kind == ADAPTIVE:  # AdaHedge. Until there is a gap all regrets are equal, and any rate will do.
@@ -47,33 +38,43 @@ def rate(schedule: Schedule, t: float, choices: int, variance: float, gap: float
 
 
 @kernel
-def exploration(t: float, variance: float) -> float:
-    """The share of play that is spread evenly when a loss may fall below the baseline and so starve a choice."""
-    return min(0.5, math.sqrt(variance / t))
+def weights(hedge: Hedge, now: Round) -> Floats:
+    """q(j) ∝ prior(j) · exp(η · regret(j))."""
+    if restarts(now, hedge.tuned_for):
+        return hedge.prior / hedge.prior.sum()
+    eta = rate(now.schedule, now.t, len(hedge.prior), hedge.variance, hedge.gap)
+    q = hedge.prior * np.exp(np.maximum(eta * (hedge.regret - hedge.regret.max()), FAINTEST))
+    q /= q.sum()
+    return q
 
 
 @kernel
-def weigh(regret: Floats, prior: Floats, eta: float, q: Floats) -> None:
-    """q ∝ prior · exp(η · regret)."""
-    top = largest(regret)
-    total = 0.0
-    for j in range(len(q)):
-        q[j] = prior[j] * decay(eta * (regret[j] - top))
-        total += q[j]
-    for j in range(len(q)):
-        q[j] /= total
+def explored(q: Floats, hedge: Hedge, now: Round) -> Floats:
+    """A share of play is spread evenly where a loss may fall below the baseline, and so starve a choice."""
+    if not now.explores:
+        return q
+    share = min(0.5, math.sqrt(hedge.variance / now.t))
+    return (1 - share) * q + share / len(q)
+
+
+@kernel
+def charged(hedge: Hedge, q: Floats, losses: Floats, now: Round) -> Hedge:
+    """Hedge after a round in which it held the weights q, and its choices lost so much."""
+    regret, gap = q @ losses - losses, hedge.gap
+    if now.schedule.kind == ADAPTIVE:
+        gap += mixability_gap(q, regret, rate(now.schedule, now.t, len(q), hedge.variance, gap))
+    if not restarts(now, hedge.tuned_for):
+        regret += hedge.regret
+    return Hedge(hedge.prior, regret, hedge.variance, gap, horizon(now.schedule, now.t))
 
 
 @kernel
 def mixability_gap(q: Floats, regret: Floats, eta: float) -> float:
     """One round's expected loss minus its mix loss, given that round's regrets. AdaHedge adds these up."""
-    top = largest(regret)
+    top = regret.max()
     if eta == 0:  # It stands for an infinite rate here.
         return max(top, 0.0)
-    total = 0.0
-    for j in range(len(q)):
-        total += q[j] * decay(eta * (regret[j] - top))
-    return max(top + math.log(total) / eta, 0.0)
+    return max(top + math.log(q @ np.exp(np.maximum(eta * (regret - top), FAINTEST))) / eta, 0.0)
 
 
 def bound(schedule: Schedule, rounds: Floats, choices: int, variance: float, copies: int = 1) -> Floats:

@@ -1,16 +1,18 @@
 """A weighted sample of past rounds, of bounded size, for a learner that refits on its past."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from scipy.sparse import vstack
 
-from replay.arrays import Floats, Ints
+from replay.arrays import Floats, Ints, Matrix
 
 
 @dataclass(frozen=True)
 class History:
-    features: Any
+    features: Matrix
     codes: Ints
     column: Ints
     loss: Floats
@@ -20,9 +22,9 @@ class History:
     def __len__(self) -> int:
         return len(self.loss)
 
-    def __add__(self, later: "History") -> "History":
+    def __add__(self, later: History) -> History:
         width = max(self.codes.shape[1], later.codes.shape[1])
-        joined = {name: _stack(part, getattr(later, name)) for name, part in vars(self).items() if name != "codes"}
+        joined = {name: _stack(part, vars(later)[name]) for name, part in vars(self).items() if name != "codes"}
         padded = [np.pad(h.codes, [(0, 0), (0, width - h.codes.shape[1])], constant_values=-1) for h in (self, later)]
         return History(codes=np.concatenate(padded), **joined)
 
@@ -32,7 +34,7 @@ class History:
         gain = np.quantile(self.loss, 0.5, weights=self.weight / self.probability, method="inverted_cdf") - self.loss
         return gain / (np.sqrt(np.average(gain**2, weights=self.weight)) or 1.0)
 
-    def thinned(self, size: int, rng: np.random.Generator) -> "History":
+    def thinned(self, size: int, rng: np.random.Generator) -> History:
         """Fewer rows, favouring the unusual outcomes, with weights that keep every sum unbiased."""
         rows, chance = priority_sample(self.weight * (1 + np.abs(self.gain)), size, rng)
         kept = History(**{name: part[rows] for name, part in vars(self).items()})
@@ -49,9 +51,7 @@ def priority_sample(importance: Floats, size: int, rng: np.random.Generator) -> 
     return rows, np.minimum(1.0, importance[rows] / threshold)
 
 
-def _stack(first: Any, second: Any) -> Any:
+def _stack(first: Matrix, second: Matrix) -> np.ndarray:
     if isinstance(first, np.ndarray):
         return np.concatenate([first, second])
-    from scipy.sparse import vstack
-
     return vstack([first, second], format="csr")

@@ -1,18 +1,26 @@
 """The one loop that runs every discrete learner, live and on logs.
 
-An algorithm is two steps over its `memory`, a tuple of arrays:
+An algorithm is two steps over its `memory`, given what it has `seen` of a row:
 
-    weigh(memory, row, t, p)                           fill p with the chance of each column in round t
-    update(memory, row, column, loss, baseline, divisor)    learn from the row that was just weighed
+    p, q = weigh(memory, seen, now)                 its probability of each action, and the weights behind those
+    memory = update(memory, seen, now, q, told)     what it makes of the outcome
 
 The modes differ only in where the action comes from, and in the probability that divides its loss.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from replay.arrays import Floats, Ints
-from replay.learners.compiling import kernel
+from replay.compiling import built, kernel
+from replay.learners.rates import Round
+
+Memory = TypeVar("Memory")
 
 IPS, REJECTION, LIVE, PREDICT = range(4)
 
@@ -26,14 +34,25 @@ class Rounds(NamedTuple):
     loss: Floats
     propensity: Floats
     draw: Floats  # uniform; in rejection mode, already divided by the constant c
+    own_draw: Floats  # uniform, for a learner that has a choice of its own to make
     losses: Floats  # live: (rows, C), of which the learner is told one a row
     table: Floats  # written when live or predicting: (rows, C) probabilities
-    chance: Floats  # written: the learner's probability of the row's action
+    target: Floats  # written: the learner's probability of the row's action
     baseline: Floats  # written: the baseline that earlier rows fixed
-    divisor: Floats  # written: 0 where the learner was told nothing
+    probability: Floats  # written: what divided the loss; 0 where the learner was told nothing
 
-    def part(self, rows: slice) -> "Rounds":
+    def part(self, rows: slice) -> Rounds:
         return Rounds._make(array[rows] for array in self)
+
+
+class Feedback(NamedTuple):
+    """What a learner is told of a round."""
+
+    action: int  # Its place among those on offer.
+    loss: float
+    baseline: float
+    probability: float  # With which the action was drawn, by the learner or by the logger.
+    draw: float
 
 
 class Ledger(NamedTuple):
@@ -42,6 +61,15 @@ class Ledger(NamedTuple):
     rounds: int
     events: float
     baseline: float
+
+
+@kernel
+def offered(codes: Ints) -> Ints:
+    """A row's actions, without the padding that follows them."""
+    count = len(codes)
+    while count > 1 and codes[count - 1] < 0:
+        count -= 1
+    return codes[:count]
 
 
 @kernel
@@ -58,7 +86,7 @@ def draw_from(weights: Floats, draw: float) -> int:
 
 
 @kernel
-def feedback(mode: int, rounds: Rounds, row: int, p: Floats) -> float:
+def settle(mode: int, rounds: Rounds, row: int, p: Floats) -> float:
     """Settle the row's action and loss. Returns the probability to divide the loss by, or 0 to pass the row over."""
     if mode in (LIVE, PREDICT):
         for column in range(len(p)):
@@ -69,11 +97,11 @@ def feedback(mode: int, rounds: Rounds, row: int, p: Floats) -> float:
         rounds.column[row] = draw_from(p, rounds.draw[row])
         rounds.loss[row] = rounds.losses[row, rounds.column[row]]
         return p[rounds.column[row]]
-    rounds.chance[row] = p[rounds.column[row]]
+    rounds.target[row] = p[rounds.column[row]]
     logged = rounds.propensity[row] / rounds.weight[row]
     if mode == IPS:
         return logged
-    return rounds.chance[row] if rounds.draw[row] * logged < rounds.chance[row] else 0.0
+    return rounds.target[row] if rounds.draw[row] * logged < rounds.target[row] else 0.0
 
 
 @kernel
@@ -87,26 +115,35 @@ def tracked(events: float, mean: float, loss: float, weight: float) -> tuple[flo
     return events + weight, mean + (loss - mean) * (weight / (events + weight))
 
 
-def learning_loop(weigh: Callable[..., None], update: Callable[..., None]) -> Callable[..., tuple[int, Ledger]]:
+@cache
+def learning_loop(
+    weigh: Callable[..., tuple[Floats, Floats]], update: Callable[..., Memory]
+) -> Callable[..., tuple[int, Memory, Ledger]]:
     def loop(
-        memory: Any, mode: int, rounds: Rounds, ledger: Ledger, tracks: bool, until: int, p: Floats
-    ) -> tuple[int, Ledger]:
+        memory: Memory,
+        seen: np.ndarray,
+        mode: int,
+        rounds: Rounds,
+        ledger: Ledger,
+        now: Round,
+        tracks: bool,
+        until: int,
+    ) -> tuple[int, Memory, Ledger]:
         """Run the rows, stopping early after round `until`. Returns how many were run."""
         played, events, baseline = ledger
         row = 0
         while row < len(rounds.position) and played < until:
-            t = 1 + (rounds.position[row] if mode in (IPS, LIVE) else played)
-            weigh(memory, row, t, p)
-            rounds.divisor[row] = divisor = feedback(mode, rounds, row, p)
+            now = Round(1 + (rounds.position[row] if mode in (IPS, LIVE) else played), now.schedule, now.explores)
+            p, q = weigh(memory, seen[row], now)
+            rounds.probability[row] = probability = settle(mode, rounds, row, p)
             rounds.baseline[row] = opening_baseline(tracks, events, baseline, rounds.loss[row])
-            if divisor > 0:
-                baseline = rounds.baseline[row]
-                update(memory, row, rounds.column[row], rounds.loss[row], baseline, divisor)
-                played = t
+            if probability > 0:
+                played, baseline = now.t, rounds.baseline[row]
+                told = Feedback(rounds.column[row], rounds.loss[row], baseline, probability, rounds.own_draw[row])
+                memory = update(memory, seen[row], now, q, told)
                 if tracks:
-                    weight = rounds.weight[row] if mode == IPS else 1.0
-                    events, baseline = tracked(events, baseline, rounds.loss[row], weight)
+                    events, baseline = tracked(events, baseline, told.loss, rounds.weight[row] if mode == IPS else 1.0)
             row += 1
-        return row, Ledger(played, events, baseline)
+        return row, memory, Ledger(played, events, baseline)
 
-    return loop
+    return built(loop, weigh, update)

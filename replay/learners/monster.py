@@ -4,21 +4,24 @@ After each doubling of the rounds it finds weights Q over a few policies which h
 explore enough that every policy in the oracle's class is estimated the more exactly the better it looks.
 """
 
+from __future__ import annotations
+
 import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 from scipy import sparse
 
-from replay.arrays import Floats, Ints
+from replay.arrays import Floats, Ints, Matrix
+from replay.compiling import kernel
 from replay.errors import ReplayError
-from replay.learners.compiling import kernel
 from replay.learners.history import History
-from replay.learners.loop import IPS, PREDICT, REJECTION, Rounds
+from replay.learners.loop import IPS, PREDICT, REJECTION, Feedback, Rounds
 from replay.learners.protocol import Observations, Problem
+from replay.learners.rates import Round
 from replay.learners.state import Learner, State, plain
 
 PSI = 1.0  # The paper's 100 serves its proof.
@@ -26,12 +29,12 @@ MOST_STEPS = 200
 MOST_ROWS, MOST_ENTRIES = 20_000, 500_000  # of the history after thinning
 STRETCH = 8192  # rows scored at once
 
-Policy = Callable[[Any, Ints], Floats]  # features and codes -> (rows, C) probabilities
+Rule = Callable[[Matrix, Ints], Floats]  # features and codes -> (rows, C) probabilities
 
 
 @runtime_checkable
 class Oracle(Protocol):
-    def best(self, features: Any, codes: Ints, rewards: Floats) -> Policy:
+    def best(self, features: Matrix, codes: Ints, rewards: Floats) -> Rule:
         """The policy of its class that collects most of these (rows, C) rewards."""
 
 
@@ -44,8 +47,8 @@ def smoothed(mixture: Floats, codes: Ints, m: float) -> Floats:
 
 
 def optimise(
-    past: History, m: float, oracle: Oracle, known: list[Policy], calls: int, steps: int = MOST_STEPS
-) -> tuple[list[Policy], Floats, int]:
+    past: History, m: float, oracle: Oracle, known: list[Rule], calls: int, steps: int = MOST_STEPS
+) -> tuple[list[Rule], Floats, int]:
     """The paper's coordinate descent. Returns policies, their weights Q, and the index of the best so far.
 
     A step on a known policy costs no oracle call, so the oracle is asked only when none of those has D > 0.
@@ -78,23 +81,19 @@ def optimise(
     return policies, q / max(q.sum(), 1.0), int(np.argmax(choices @ rewards.ravel()))
 
 
-def _choices(policy: Policy, past: History) -> sparse.csr_array:
+def _choices(policy: Rule, past: History) -> sparse.csr_array:
     """One long row, nearly all zeros."""
     return sparse.csr_array(policy(past.features, past.codes).reshape(1, -1))
 
 
-class Memory(NamedTuple):
-    table: Floats  # Within an epoch nothing changes, so whole stretches of rows are scored ahead.
+@kernel
+def weigh(memory: None, p: Floats, now: Round) -> tuple[Floats, Floats]:
+    """Within an epoch nothing changes, so whole stretches of rows are scored ahead."""
+    return p, p
 
 
 @kernel
-def weigh(m: Memory, row: int, t: int, p: Floats) -> None:
-    for column in range(len(p)):
-        p[column] = m.table[row, column]
-
-
-@kernel
-def update(m: Memory, row: int, column: int, loss: float, baseline: float, divisor: float) -> None:
+def update(memory: None, seen: Floats, now: Round, p: Floats, told: Feedback) -> None:
     """It learns between epochs."""
 
 
@@ -106,7 +105,7 @@ class MonsterState(State):
     searches: int
     epoch_end: int = 16
     floor: float = 1.0
-    policies: list[Policy] = field(default_factory=list)  # the best so far comes first
+    policies: list[Rule] = field(default_factory=list)  # the best so far comes first
     q: Floats = field(default_factory=lambda: np.zeros(0))
     past: History | None = None
 
@@ -114,18 +113,16 @@ class MonsterState(State):
     def skips(self) -> bool:
         return False
 
-    def memory(self, seen: Observations, rounds: Rounds, frozen: bool) -> Memory:
+    def inputs(self, seen: Observations) -> Floats:
         assert seen.codes is not None
-        if frozen and self.policies:
-            return Memory(plain(self.policies[0](seen.features, seen.codes)))
         mixture = np.zeros(seen.shape)
         for weight, policy in zip(self.q, self.policies, strict=True):
             mixture += weight * policy(seen.features, seen.codes)
-        return Memory(plain(smoothed(mixture, seen.codes, self.floor)))
+        return plain(smoothed(mixture, seen.codes, self.floor))
 
-    def run(self, mode: int, seen: Observations, rounds: Rounds, frozen: bool = False, until: int = sys.maxsize) -> int:
+    def run(self, mode: int, seen: Observations, rounds: Rounds, until: int = sys.maxsize) -> int:
         if mode == PREDICT:
-            return super().run(mode, seen, rounds, frozen)
+            return super().run(mode, seen, rounds)
         most = min(MOST_ROWS, max(MOST_ENTRIES // self.problem.actions, 500))
         start = 0
         while start < len(rounds.position):
@@ -139,11 +136,11 @@ class MonsterState(State):
         return start
 
     def _remember(self, seen: Observations, rounds: Rounds, weighted: bool, most: int) -> None:
-        kept = np.flatnonzero(rounds.divisor > 0)
+        kept = np.flatnonzero(rounds.probability > 0)
         seen, weight = seen[kept], rounds.weight[kept] if weighted else np.ones(len(kept))
         assert seen.codes is not None
         new = History(
-            seen.features, seen.codes, rounds.column[kept], rounds.loss[kept], rounds.divisor[kept] * weight, weight
+            seen.features, seen.codes, rounds.column[kept], rounds.loss[kept], rounds.probability[kept] * weight, weight
         )
         self.past = self.past + new if self.past else new
         if len(self.past) >= 2 * most:
@@ -172,7 +169,7 @@ class Monster(Learner):
     name: ClassVar = "monster"
     sees: ClassVar = "features"
 
-    oracle: Any = None
+    oracle: object = None
     searches: int = 4
 
     def __post_init__(self) -> None:

@@ -2,18 +2,20 @@
 
     state = Exp4().start(Problem(mode="ips", actions=20, experts=8))
     needed = state.needs(loss)                          # rows that can change a weight
-    tally = state.replay(Observations(advice=advice[needed]), Logged(column, loss, propensity, weight))
-    state.probabilities(observations)                   # the frozen policy
+    totals = state.replay(Observations(advice=advice[needed]), Logged(column, loss, propensity, weight))
+    state.probabilities(observations)                   # what it would play next
 
 Learners speak of losses, so lower is better: pass minus the reward.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from replay.arrays import Floats, Ints
+from replay.arrays import Floats, Ints, Matrix
 
 Mode = Literal["ips", "rejection", "live"]
 MODES = ("ips", "rejection")
@@ -42,10 +44,10 @@ class Observations:
     advice: Floats | None = None  # (rows, C, M); to replay a log, (rows, M) for the logged action will do
     codes: Ints | None = None  # (rows, C): the actions on offer, numbered once and for all; -1 pads
     cells: Ints | None = None  # (rows,)
-    features: Any = None  # (rows, d), dense or sparse
-    records: Any = None  # (rows, 2) objects: a dict of the context, and a list of the ids on offer
+    features: Matrix | None = None  # (rows, d), dense or sparse
+    records: np.ndarray | None = None  # (rows, 2) objects: a dict of the context, and a list of the ids on offer
 
-    def __getitem__(self, rows: Any) -> "Observations":
+    def __getitem__(self, rows: Ints | slice) -> Observations:
         return Observations(**{name: part[rows] for name, part in vars(self).items() if part is not None})
 
     @property
@@ -60,7 +62,7 @@ class Observations:
 class Logged(NamedTuple):
     """What the logger did in every row of a batch, and what came of it."""
 
-    column: Ints
+    column: np.ndarray  # The action's place among those on offer; or a continuous action itself.
     loss: Floats
     propensity: Floats
     weight: Floats
@@ -74,8 +76,8 @@ class Played(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Sums over replayed rows. Tallies of successive batches add up."""
+class Totals:
+    """Sums over replayed rows. Those of successive batches add up."""
 
     rows: int = 0
     events: float = 0.0
@@ -85,8 +87,8 @@ class Tally:
     loss: float = 0.0  # the learner's loss over those events
     expert_loss: Floats = field(default_factory=lambda: np.zeros(()))  # each expert's, over all events
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+    def __add__(self, other: Totals) -> Totals:
+        return Totals(**{name: value + vars(other)[name] for name, value in vars(self).items()})
 
     @property
     def mean_loss(self) -> float | None:

@@ -1,10 +1,10 @@
 """Learning rates: a number, or a way to choose one."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from replay.compiling import kernel
 from replay.errors import ReplayError
-from replay.learners.compiling import kernel
 
 RATES = ("adaptive", "theory", "doubling", "anytime")
 ADAPTIVE, THEORY, DOUBLING, ANYTIME, FIXED = range(5)
@@ -31,6 +31,12 @@ class Schedule(NamedTuple):
         return 2**0.5 if self.kind == ANYTIME else 1.0
 
 
+class Round(NamedTuple):
+    t: int
+    schedule: Schedule
+    explores: bool = False
+
+
 @kernel
 def horizon(schedule: Schedule, t: float) -> float:
     """The number of rounds to tune for in round t."""
@@ -42,9 +48,6 @@ def horizon(schedule: Schedule, t: float) -> float:
 
 
 @kernel
-def restarts(schedule: Schedule, t: float, tuned_for: Any, index: int) -> bool:
-    """Whether the doubling trick forgets everything now. `tuned_for[index]` remembers the last horizon."""
-    if schedule.kind != DOUBLING or tuned_for[index] == horizon(schedule, t):
-        return False
-    tuned_for[index] = horizon(schedule, t)
-    return True
+def restarts(now: Round, tuned_for: float) -> bool:
+    """Whether the doubling trick forgets all that was learned for that horizon."""
+    return now.schedule.kind == DOUBLING and tuned_for != horizon(now.schedule, now.t)

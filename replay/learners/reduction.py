@@ -4,15 +4,20 @@ One observed loss, times a score, is an unbiased gradient of the loss smoothed o
 first-order learner can follow those gradients on K_δ = (1 - δ) K, from which every point within δ lies in K.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple, TypeVar
 
 from replay.arrays import Floats
-from replay.learners.compiling import fill, kernel
+from replay.compiling import built, kernel
 from replay.learners.domains import project
 from replay.learners.loop import Ledger, opening_baseline, tracked
-from replay.learners.rates import Schedule, horizon, restarts
+from replay.learners.rates import Round, Schedule, horizon, restarts
+
+Inner = TypeVar("Inner")
 
 
 class Walk(NamedTuple):
@@ -25,7 +30,6 @@ class Walk(NamedTuple):
     scale: Floats
     x: Floats
     average: Floats  # of x, each round counting in proportion to its number
-    tuned_for: Floats
     gradient: Floats
 
 
@@ -76,10 +80,15 @@ def recorded(losses: Floats, row: int, action: Floats) -> float:
     return losses[row]
 
 
-def reduction_loop(probe: Callable[..., None], loss_of: Callable[..., float], step: Callable[..., None]) -> Any:
-    """`loss_of(world, row, action)` is the loss, and `step(learner, x, gradient, t, δ)` moves x in place."""
+@cache
+def reduction_loop(
+    probe: Callable[..., None], loss_of: Callable[..., float], step: Callable[..., Inner]
+) -> Callable[..., tuple[Inner, Ledger]]:
+    """`loss_of(world, row, action)` is the loss. `step(learner, x, gradient, t, δ)` moves x and returns itself."""
 
-    def loop(walk: Walk, probes: Probes, world: Any, learner: Any, ledger: Ledger, tracks: bool) -> Ledger:
+    def loop(
+        walk: Walk, probes: Probes, world: object, learner: Inner, ledger: Ledger, tracks: bool
+    ) -> tuple[Inner, Ledger]:
         t, events, baseline = ledger
         for row in range(len(probes.weight)):
             t += 1
@@ -89,14 +98,14 @@ def reduction_loop(probe: Callable[..., None], loss_of: Callable[..., float], st
             probes.baseline[row] = baseline = opening_baseline(tracks, events, baseline, loss)
             for i in range(len(walk.x)):
                 walk.gradient[i] *= probes.weight[row] * (loss - baseline)
-            step(learner, walk.x, walk.gradient, t, delta)
+            learner = step(learner, walk.x, walk.gradient, t, delta)
             project(walk.x, 1 - delta, walk.is_ball)
             for i in range(len(walk.x)):
                 walk.average[i] += (walk.x[i] - walk.average[i]) * 2 / (t + 1)
-            if restarts(walk.schedule, t + 1, walk.tuned_for, 0):
-                fill(walk.x, 0.0)
+            if restarts(Round(t + 1, walk.schedule, False), horizon(walk.schedule, t)):
+                walk.x.fill(0.0)
             if tracks:
                 events, baseline = tracked(events, baseline, loss, probes.weight[row])
-        return Ledger(t, events, baseline)
+        return learner, Ledger(t, events, baseline)
 
-    return loop
+    return built(loop, probe, loss_of, step)

@@ -1,34 +1,52 @@
 """A learner is its settings; starting one gives a state, which learns."""
 
+from __future__ import annotations
+
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, fields, replace
+from typing import ClassVar, Self, TypedDict, cast
 
 import numpy as np
 
 from replay.arrays import Flags, Floats, Ints, draws_at
 from replay.errors import ReplayError, number_or_word
-from replay.learners.compiling import build
 from replay.learners.loop import IPS, LIVE, PREDICT, REJECTION, Ledger, Rounds, learning_loop
-from replay.learners.protocol import Logged, Observations, Played, Problem, Tally
-from replay.learners.rates import RATES, Schedule
+from replay.learners.protocol import Logged, Observations, Played, Problem, Totals
+from replay.learners.rates import RATES, Round, Schedule
+
+
+class Basics(TypedDict):
+    """How every state starts."""
+
+    problem: Problem
+    rate: float | str
+    baseline: float
+    tracks: bool
 
 
 @dataclass
-class Learner:
+class Learner(ABC):
     """Settings only, so one learner can be started any number of times."""
 
     name: ClassVar[str]
     sees: ClassVar[str]  # advice, cells, actions, features, records or nothing
+    rate, baseline = cast("float | str", "adaptive"), cast("float | str", "auto")  # Where they are no settings.
 
     def __post_init__(self) -> None:
-        if hasattr(self, "rate"):
-            self.rate: float | str = number_or_word("rate", self.rate, RATES, positive=True)
-        self.baseline: float | str = number_or_word("baseline", getattr(self, "baseline", "auto"), ("auto",))
+        self.rate = number_or_word("rate", self.rate, RATES, positive=True)
+        self.baseline = number_or_word("baseline", self.baseline, ("auto",))
 
-    def start(self, problem: Problem) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def start(self, problem: Problem) -> Progress: ...
+
+    def takes(self, setting: str) -> bool:
+        return any(field.name == setting for field in fields(self))
+
+    def tuned(self, **settings: object) -> Self:
+        """With those of the settings that are given, and that it takes."""
+        return replace(self, **{name: own for name, own in settings.items() if own is not None and self.takes(name)})
 
     def bound(self, problem: Problem, rounds: Floats) -> Floats | None:
         """The textbook's bound on expected regret after so many live rounds, for losses in [0, 1]."""
@@ -37,16 +55,14 @@ class Learner:
     @property
     def is_textbook(self) -> bool:
         """Whether these are settings for which `bound` is proved."""
-        return self.baseline == 0 and self.rate != "adaptive" and getattr(self, "prior", None) is None
+        return self.baseline == 0 and self.rate != "adaptive"
 
-    def _basics(self, problem: Problem) -> dict[str, Any]:
-        """The fields that all states share."""
+    def _basics(self, problem: Problem) -> Basics:
         auto = self.baseline == "auto"
         tracks = auto and (problem.mode != "ips" or problem.usual_loss is None)
-        rate = getattr(self, "rate", "adaptive")
-        Schedule.of(rate, problem.horizon)
+        Schedule.of(self.rate, problem.horizon)
         baseline = float((problem.usual_loss or 0.0) if auto else self.baseline)
-        return {"problem": problem, "rate": rate, "baseline": baseline, "tracks": tracks}
+        return Basics(problem=problem, rate=self.rate, baseline=baseline, tracks=tracks)
 
 
 @dataclass(kw_only=True)
@@ -60,6 +76,12 @@ class Progress:
     rows: int = 0  # offered so far
     rounds: int = 0  # played so far: fewer than the rows in rejection mode
     events: float = 0.0  # behind the running mean
+
+    def expect(self, usual_loss: float) -> None:
+        """Before the first round, tell it the problem's usual loss after all."""
+        self.problem = replace(self.problem, usual_loss=usual_loss)
+        if self.tracks:
+            self.baseline, self.tracks = usual_loss, self.problem.mode != "ips"
 
     @property
     def schedule(self) -> Schedule:
@@ -75,19 +97,20 @@ class Progress:
 
 
 @dataclass(kw_only=True)
-class State(Progress):
-    """The state of a learner of discrete actions. Subclasses supply the algorithm: `steps` and `memory`."""
+class State(Progress, ABC):
+    """The state of a learner of discrete actions. Subclasses supply the algorithm: `steps`, `memory` and `inputs`."""
 
-    steps: ClassVar[tuple[Callable[..., None], Callable[..., None]]]
+    steps: ClassVar[tuple[Callable[..., tuple[Floats, Floats]], Callable[..., object]]]
+    memory: object = None
 
-    def memory(self, seen: Observations, rounds: Rounds, frozen: bool) -> Any:
-        """What the steps work on. A frozen learner does not explore."""
-        raise NotImplementedError
+    @abstractmethod
+    def inputs(self, seen: Observations) -> np.ndarray:
+        """For each row, what the steps see of it."""
 
     @property
-    def explores(self) -> bool:
-        """Whether losses below the baseline are divided by the learner's own probability, which needs a floor."""
-        return bool(self.tracks) and self.problem.mode != "ips"
+    def next_round(self) -> Round:
+        """It explores where losses below the baseline are divided by its own probability, which needs a floor."""
+        return Round(self.rounds + 1, self.schedule, self.tracks and self.problem.mode != "ips")
 
     @property
     def skips(self) -> bool:
@@ -98,7 +121,7 @@ class State(Progress):
         """The rows whose observations `replay` needs. The answer does not change as the state learns."""
         return loss != self.baseline if self.skips else np.ones(len(loss), dtype=bool)
 
-    def replay(self, seen: Observations, logged: Logged, keep: float | None = None) -> Tally:
+    def replay(self, seen: Observations, logged: Logged, keep: float | None = None) -> Totals:
         """Learn from a batch of a log. `seen` covers the needed rows, or all of them.
 
         Rejection mode keeps a row with probability `keep` · weight · p / propensity, so `keep` is at most the
@@ -118,35 +141,36 @@ class State(Progress):
         self.run(REJECTION if rejects else IPS, seen, rounds)
         self.rows += size
         self.rounds = self.rounds if rejects else self.rows
-        return self._tally(seen, rounds, size, skipped_events)
+        return self._totals(seen, rounds, size, skipped_events)
 
     def play(self, seen: Observations, losses: Floats) -> Played:
         """Play live against a (rows, C) table of losses, learning only the loss of each action played."""
         rounds = self._rounds(np.arange(len(losses)))
-        table = np.empty(seen.shape)
+        table = np.zeros(seen.shape)
         rounds = rounds._replace(draw=self._draws(rounds, "predict"), losses=plain(losses), table=table)
         self.run(LIVE, seen, rounds)
         self.rows += len(losses)
         return Played(rounds.column, table)
 
-    def probabilities(self, seen: Observations, frozen: bool = True) -> Floats:
-        """(rows, C) probabilities, learning nothing: the frozen policy's, or those of the next live round."""
-        rounds = self._rounds(np.arange(seen.shape[0]))._replace(table=np.empty(seen.shape))
-        self.run(PREDICT, seen, rounds, frozen)
+    def probabilities(self, seen: Observations) -> Floats:
+        """(rows, C): what it would play in the next round. It learns nothing."""
+        rounds = self._rounds(np.arange(seen.shape[0]))._replace(table=np.zeros(seen.shape))
+        self.run(PREDICT, seen, rounds)
         return rounds.table
 
-    def run(self, mode: int, seen: Observations, rounds: Rounds, frozen: bool = False, until: int = sys.maxsize) -> int:
+    def run(self, mode: int, seen: Observations, rounds: Rounds, until: int = sys.maxsize) -> int:
         if not len(rounds.position):
             return 0
-        loop = build(learning_loop, *self.steps)
-        memory = self.memory(seen, rounds, frozen)
-        done, self.ledger = loop(memory, mode, rounds, self.ledger, bool(self.tracks), until, np.zeros(seen.shape[1]))
+        loop, inputs = learning_loop(*self.steps), self.inputs(seen)
+        done, self.memory, self.ledger = loop(
+            self.memory, inputs, mode, rounds, self.ledger, self.next_round, self.tracks, until
+        )
         return done
 
     def _draws(self, rounds: Rounds, stream: str) -> Floats:
         return draws_at(rounds.position, self.problem.seed, stream)
 
-    def _rounds(self, rows: Ints, *logged: Any) -> Rounds:
+    def _rounds(self, rows: Ints, *logged: np.ndarray) -> Rounds:
         size = len(rows)
         column, loss, propensity, weight = logged or (np.zeros(size), np.zeros(size), np.ones(size), np.ones(size))
         return Rounds(
@@ -156,14 +180,15 @@ class State(Progress):
             loss=plain(loss),
             propensity=plain(propensity),
             draw=np.empty(0),
+            own_draw=draws_at(self.rows + rows, self.problem.seed, "learner"),
             losses=np.empty((0, 0)),
             table=np.empty((0, 0)),
-            chance=np.empty(size),
+            target=np.empty(size),
             baseline=np.empty(size),
-            divisor=np.empty(size),
+            probability=np.empty(size),
         )
 
-    def _tally(self, seen: Observations, rounds: Rounds, size: int, skipped_events: float) -> Tally:
+    def _totals(self, seen: Observations, rounds: Rounds, size: int, skipped_events: float) -> Totals:
         """A policy's loss is the baseline, plus the IPS estimate of what the loss adds to it."""
         events = skipped_events + float(rounds.weight.sum())
         base = skipped_events * self.baseline + float(rounds.weight @ rounds.baseline)
@@ -171,15 +196,15 @@ class State(Progress):
         experts = np.zeros(())
         if (advice := seen.advice) is not None:
             experts = base + excess @ (advice if advice.ndim == 2 else advice[np.arange(len(advice)), rounds.column])
-        kept = rounds.divisor > 0
+        kept = rounds.probability > 0
         unusual = int(np.count_nonzero(kept & (rounds.loss != (self.problem.usual_loss or 0.0))))
         if self.problem.mode == "rejection":
             count = int(kept.sum())
-            return Tally(size, events, count, unusual, float(count), float(rounds.loss @ kept), experts)
-        return Tally(size, events, size, unusual, events, base + float(excess @ rounds.chance), experts)
+            return Totals(size, events, count, unusual, float(count), float(rounds.loss @ kept), experts)
+        return Totals(size, events, size, unusual, events, base + float(excess @ rounds.target), experts)
 
 
-def plain(array: Any, dtype: type = np.float64) -> Any:
+def plain(array: np.ndarray, dtype: type = np.float64) -> np.ndarray:
     """The one memory layout that the loops are compiled for."""
     return np.require(array, dtype, ["C", "W"])
 

@@ -83,10 +83,12 @@ class Choices:
 
         Without candidates the rows stay short of 1: the rest is traffic that the log cannot speak for.
         """
-        if self.fixed:
-            return probabilities
-        total = probabilities.sum(axis=1, keepdims=True)
-        return np.divide(probabilities, total, out=self.uniform().copy(), where=total > 0)
+        return probabilities if self.fixed else self.normalised(probabilities)
+
+    def normalised(self, weights: Floats) -> Floats:
+        """Each row adding up to 1; evenly, if it has no weight."""
+        total = weights.sum(axis=1, keepdims=True)
+        return np.divide(weights, total, out=self.uniform().copy(), where=total > 0)
 
     def totals(self, values: Floats) -> Floats:
         """A rows × choices array summed for each of `ids`."""

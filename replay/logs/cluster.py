@@ -11,12 +11,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import accumulate, islice
-from typing import Any
 
 from replay.errors import ReplayError
 from replay.logs.formats.source import Source
 from replay.logs.needs import NOTHING
-from replay.logs.passes import Step, Task
+from replay.logs.passes import Scheduler, Step, T, Task
 
 try:
     import cloudpickle
@@ -28,7 +27,7 @@ CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
 
 
-def run_on_cluster(scheduler: Any, task: Task, parts: Sequence[Source], sizes: list[int]) -> Iterator[Step]:
+def run_on_cluster(scheduler: Scheduler, task: Task[T], parts: Sequence[Source], sizes: list[int]) -> Iterator[Step[T]]:
     """As `run_here`. A part cannot know its rows' positions until those before it are counted, so that comes first."""
     with _connected(scheduler) as client:
         if len(sizes) < len(parts):
@@ -39,7 +38,7 @@ def run_on_cluster(scheduler: Any, task: Task, parts: Sequence[Source], sizes: l
 
 
 @contextmanager
-def _connected(scheduler: Any) -> Iterator[Client]:
+def _connected(scheduler: Scheduler) -> Iterator[Client]:
     if isinstance(scheduler, Client):
         yield scheduler
         return
@@ -51,7 +50,7 @@ def _connected(scheduler: Any) -> Iterator[Client]:
         yield client
 
 
-def _in_order(client: Client, task: Task, spans: list[tuple[Source, int]]) -> Iterator[Step]:
+def _in_order(client: Client, task: Task[T], spans: list[tuple[Source, int]]) -> Iterator[Step[T]]:
     """Only a few parts run ahead of the one that is awaited, so that results do not pile up."""
     try:
         client.wait_for_workers(1, timeout=WORKER_SECONDS)
@@ -69,5 +68,5 @@ def _in_order(client: Client, task: Task, spans: list[tuple[Source, int]]) -> It
         running.extend(islice(futures, 1))
 
 
-def _run(task: bytes, part: bytes, start: int) -> Step:
+def _run(task: bytes, part: bytes, start: int) -> Step[object]:
     return pickle.loads(task).whole(pickle.loads(part), start)

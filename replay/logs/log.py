@@ -5,9 +5,8 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import accumulate, islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import polars as pl
 
@@ -15,18 +14,19 @@ from replay.errors import ReplayError, listed
 from replay.logs.batch import Batch
 from replay.logs.census import Census, Offered, complete_actions
 from replay.logs.dedupe import deduplicated
+from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import Source
 from replay.logs.keys import Fold, Key
 from replay.logs.needs import CHOICES, NOTHING, Kind, Needs
-from replay.logs.passes import Step, Task, Window, merged, run_here
+from replay.logs.passes import Both, Scheduler, Step, Task, Tracker, Window, merged, run_here
 from replay.logs.reader import PropensityModel, Reader
-from replay.logs.roles import DECLARED_PROPENSITIES, Roles, find_column
+from replay.logs.roles import DECLARED_PROPENSITIES, NO_COLUMN, Roles, check_grouping, find_column
 from replay.logs.selection import Selection
 from replay.logs.tally import Tally
 from replay.logs.timestamps import UTC
 from replay.logs.values import sorted_ids, type_of_text
-from replay.render.document import Document, Printable, Table
-from replay.render.progress import tracked
+from replay.render.document import Document, Table
+from replay.render.result import Printable
 
 T = TypeVar("T")
 TYPING_ROWS = 50_000
@@ -40,6 +40,7 @@ class _Found:
     types: dict[str, pl.DataType] = field(default_factory=dict)
     actions: pl.Series | None = None
     parts: list[Source] = field(default_factory=list)
+    censuses: dict[tuple[Window, Fold | None], tuple[Census, Tally]] = field(default_factory=dict)
 
 
 def shared_columns(sources: Sequence[Source]) -> list[str]:
@@ -63,18 +64,15 @@ class Log(Printable):
     missing_outcome: float | None = None
     dedupe: bool = False
     propensity_model: PropensityModel | None = None
-    scheduler: Any = None
-    progress: bool = True
+    scheduler: Scheduler | None = None
+    progress: Tracker | None = None
     window: Window = (0, None)
     share: Fold | None = None  # Only these keys' rows, which keep their positions.
     _found: _Found = field(default_factory=_Found)
 
     def fold(self, function: Callable[[Batch], T], needs: Needs = NOTHING) -> tuple[T, Tally]:
         """`function(batch)` added up over the log, and what was read."""
-        results, tally = merged(self._steps(function, needs, fold=True), fold=True)
-        if not results:
-            raise self.empty(tally)
-        return results[0], tally
+        return self._total(self._steps(function, needs, fold=True))
 
     def map(self, function: Callable[[Batch], T], needs: Needs = NOTHING, tally: Tally | None = None) -> Iterator[T]:
         """`function(batch)` for each batch, in log order. `tally` is brought up to date at the end."""
@@ -121,45 +119,54 @@ class Log(Printable):
         schema = self.sources[0].schema
         return Key(tuple(name for name in shared_columns(self.sources) if schema[name] != pl.Object), Kind.CELL)
 
-    @property
     def census(self) -> Census:
-        return self._counted[0]
+        """Its size, its actions and the shape of its outcome. This reads the log, unless a pass has counted it."""
+        return self._counted()[0]
 
-    @property
     def tally(self) -> Tally:
-        """What became of the log's records."""
-        return self._counted[1]
+        """What became of the log's records, by the same pass."""
+        return self._counted()[1]
+
+    def counting_fold(self, function: Callable[[Batch], T], needs: Needs) -> tuple[T, Tally]:
+        """`fold`, which takes the census on its way. No value of a column in `needs` may be one that is refused."""
+        if not self.roles.propensity_column or (self.window, self.share) in self._found.censuses:
+            return self.fold(function, needs)
+        (result, census), tally = self.fold(lambda batch: Both(function(batch), Census.of(batch)), needs)
+        self._found.censuses[self.window, self.share] = census, tally
+        return result, tally
 
     @property
     def left_out_before(self) -> Tally:
         """What `convert` left out of these files."""
         return sum((source.options.get("left_out", Tally()) for source in self.sources), Tally())
 
-    @cached_property
     def _counted(self) -> tuple[Census, Tally]:
-        # It is a pass before the actions or propensities can be known, so it must not ask for them.
-        task = Task(self._reader(NOTHING), Census.of, self.window, True, self.share)
-        results, tally = merged(self._run(task), fold=True)
+        if (self.window, self.share) not in self._found.censuses:
+            # It is a pass before the actions or propensities can be known, so it must not ask for them.
+            task = Task(self._reader(NOTHING), Census.of, self.window, True, self.share)
+            self._found.censuses[self.window, self.share] = self._total(self._run(task))
+        return self._found.censuses[self.window, self.share]
+
+    def _total(self, steps: Iterator[Step[T]]) -> tuple[T, Tally]:
+        results, tally = merged(steps, fold=True)
         if not results:
             raise self.empty(tally)
         return results[0], tally
 
-    @property
     def actions(self) -> pl.Series:
-        """Every action's id, as text: those declared, or else those in the log, in order."""
+        """Every action's id, as text: those declared, or else those in the log, which is read once to find them."""
         if self.roles.continuous:
             raise ReplayError("This log's action is an amount, so it takes a continuous policy or --learner fkm.")
         if isinstance(self.declared_actions, pl.Series):
             return self.declared_actions
         if self._found.actions is None:
-            is_whole = self.window == (0, None) and not self.share
-            whole = self if is_whole else replace(self, window=(0, None), share=None)
+            whole = replace(self, window=(0, None), share=None)
             if self.roles.candidates:
                 ids = sorted_ids(replace(whole, propensity_model=None).fold(Offered.of, CHOICES)[0].ids)
             elif self.declared_actions:
-                ids = complete_actions(whole.census.actions, self.declared_actions)
+                ids = complete_actions(whole.census().actions, self.declared_actions)
             else:
-                ids = sorted_ids(whole.census.actions)
+                ids = sorted_ids(whole.census().actions)
             self._found.actions = ids
         return self._found.actions
 
@@ -174,11 +181,17 @@ class Log(Printable):
     @property
     def paths(self) -> list[str]:
         """The files that it reads, which nothing may overwrite."""
-        return [*(str(path) for source in self.sources if (path := getattr(source, "path", None))), *self.side_files]
+        return [*(source.path for source in self.sources if isinstance(source, FileSource)), *self.side_files]
 
     def column(self, name: str) -> str:
         """The log's own spelling of a column."""
         return find_column(name, self.columns)
+
+    def grouping(self, name: str, flag: str) -> str:
+        """The column that `--by` or `--cluster` names."""
+        if not isinstance(name, str):
+            raise ReplayError(f"{flag} takes the name of one column, not {name!r:.60}.")
+        return check_grouping(self.column(name), flag, self.roles)
 
     def context(self, purpose: str) -> tuple[str, ...]:
         """The context columns, for a job that cannot do without them."""
@@ -280,25 +293,21 @@ class Log(Printable):
         return types | {self.roles.time: UTC} if self.roles.time else types
 
     def _reader(self, needs: Needs) -> Reader:
-        if self.roles.candidates or self.roles.continuous:
-            actions = None
-        elif needs.choices or isinstance(self.declared_actions, pl.Series):
-            actions = self.actions
-        else:
-            actions = None
+        is_asked = needs.choices or isinstance(self.declared_actions, pl.Series)
+        actions = self.actions() if self.roles.has_fixed_actions and is_asked else None
         needs |= self.share.key.needs if self.share else NOTHING
         untyped = [name for name, kind in (needs | self.selection.needs).columns if kind is Kind.CONTEXT]
         types = self.types(untyped) if any(source.untyped for source in self.sources) else {}
         options = self.selection, self.skip_invalid, self.missing_outcome, self._cell_types(needs)
         return Reader(self.roles, needs, types, actions, self.action_features, *options)
 
-    def _steps(self, function: Callable[[Batch], Any], needs: Needs, fold: bool) -> Iterator[Step]:
+    def _steps(self, function: Callable[[Batch], T], needs: Needs, fold: bool) -> Iterator[Step[T]]:
         model = self.propensity_model
         needs |= model.needs if model else CHOICES if self.roles.propensity == "uniform" else NOTHING
         reader = replace(self._reader(needs), propensity_model=model)
         return self._run(Task(reader, function, self.window, fold, self.share))
 
-    def _run(self, task: Task) -> Iterator[Step]:
+    def _run(self, task: Task[T]) -> Iterator[Step[T]]:
         sizes = self._found.sizes
         if self.scheduler is None:
             steps = run_here(task, self._parts, sizes)
@@ -309,7 +318,7 @@ class Log(Printable):
         if not self.progress:
             return steps
         total = (self.window[1] or sum(sizes)) - self.window[0] if len(sizes) == len(self._parts) else None
-        return tracked(steps, lambda step: step[1].rows, f"Reading {self.name}", total)
+        return self.progress(steps, lambda step: step[1].rows, f"Reading {self.name}", total)
 
     def empty(self, tally: Tally) -> ReplayError:
         """The refusal for a pass that found no rows."""
@@ -320,3 +329,13 @@ class Log(Printable):
             return ReplayError(f"No row of {self.name} is left after --where, --since and --until. Widen them.{advice}")
         passed_over = f" Passed over: {'; '.join(causes)}." if causes else ""
         return ReplayError(f"{self.name} has no rows to use.{passed_over} Check that it is the right file.")
+
+
+def checked_log(given: object, cluster: str | None = None) -> Log:
+    """The log that a job was given, with that column for its cluster if one is named."""
+    if not isinstance(given, Log):
+        raise ReplayError(f"The log is a {type(given).__name__}. Open it first, with replay.scan(...).")
+    if cluster is None:
+        return given
+    column = None if cluster == NO_COLUMN else given.grouping(cluster, "--cluster")
+    return replace(given, roles=replace(given.roles, cluster=column))

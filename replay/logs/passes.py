@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -19,15 +19,39 @@ from replay.logs.tally import Tally
 Window = tuple[int, int | None]  # Positions from, and up to.
 HEAP_BYTES = 30 << 20
 FEW_BYTES = 1 << 20
-Step = tuple[list[Any], Tally]  # Some of a job's results, and what was read to get them.
+T = TypeVar("T")
+U = TypeVar("U")
+Step = tuple[list[T], Tally]  # Some of a job's results, and what was read to get them.
+
+
+class Tracker(Protocol):
+    def __call__(self, items: Iterator[T], size: Callable[[T], int], label: str, total: int | None) -> Iterator[T]:
+        """The same items, shown as they go by."""
+
+
+class DaskClient(Protocol):
+    def scheduler_info(self) -> object: ...
+
+
+Scheduler = str | DaskClient
+
+
+class Both(NamedTuple, Generic[T, U]):
+    """Two sums, taken in one pass."""
+
+    first: T
+    second: U
+
+    def __add__(self, other: Both[T, U]) -> Both[T, U]:  # type: ignore[override]
+        return Both(*map(add, self, other))
 
 
 @dataclass(frozen=True)
-class Task:
+class Task(Generic[T]):
     """What to do with each part. It is the same code on a worker and here."""
 
     reader: Reader
-    function: Callable[[Batch], Any]
+    function: Callable[[Batch], T]
     window: Window
     fold: bool
     share: Fold | None = None
@@ -45,7 +69,7 @@ class Task:
             if len(batch):
                 yield batch
 
-    def steps(self, batches: Iterator[Batch], tally: Tally) -> Iterator[Step]:
+    def steps(self, batches: Iterator[Batch], tally: Tally) -> Iterator[Step[T]]:
         """`tally` is complete once the batches have been read."""
         # Once it has freed a block this large, glibc keeps each batch's memory for the next, which saves a third.
         np.empty(HEAP_BYTES, np.uint8)
@@ -54,7 +78,7 @@ class Task:
                 yield [self.function(piece)], Tally(rows=len(piece))
         yield [], replace(tally, rows=0)
 
-    def whole(self, part: Source, start: int) -> Step:
+    def whole(self, part: Source, start: int) -> Step[T]:
         tally = Tally()
         return merged(self.steps(self.read(part, start, tally), tally), self.fold)
 
@@ -80,8 +104,8 @@ def _gathered(batches: Iterator[Batch]) -> Iterator[Batch]:
         yield Batch.concat(waiting)
 
 
-def merged(steps: Iterable[Step], fold: bool) -> Step:
-    results: list[Any] = []
+def merged(steps: Iterable[Step[T]], fold: bool) -> Step[T]:
+    results: list[T] = []
     total = Tally()
     for new, tally in steps:
         results += new
@@ -90,7 +114,7 @@ def merged(steps: Iterable[Step], fold: bool) -> Step:
     return results, total
 
 
-def run_here(task: Task, parts: Sequence[Source], sizes: list[int]) -> Iterator[Step]:
+def run_here(task: Task[T], parts: Sequence[Source], sizes: list[int]) -> Iterator[Step[T]]:
     """`sizes` holds the rows in each part. A pass fills it in, so that later ones can leap to their window."""
     tally = Tally()
 

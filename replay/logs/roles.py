@@ -51,6 +51,11 @@ class Roles:
         return None if self.propensity in DECLARED_PROPENSITIES else self.propensity
 
     @property
+    def has_fixed_actions(self) -> bool:
+        """Every row chooses among the same ids."""
+        return not self.candidates and not self.continuous
+
+    @property
     def after_action(self) -> dict[str, str]:
         """The columns that were not known before the action, and what each is."""
         named = {

@@ -28,7 +28,7 @@ class Sampler:
 
     @classmethod
     def for_log(cls, log: Log, needs: Needs, size: int = SAMPLE_ROWS, seed: int = 0) -> Sampler:
-        census = log.census
+        census = log.census()
         size = min(size, MAX_SAMPLE_CELLS // max(len(needs.columns), 1))
         return cls(size, census.usual_reward, census.unusual_rows / census.rows, seed, log.window[0], log.density)
 
@@ -54,5 +54,5 @@ class Sampler:
 
 def draw_sample(log: Log, needs: Needs, size: int = SAMPLE_ROWS, seed: int = 0) -> Batch:
     """One batch whose weighted sums estimate the log's. It is not cut to fit: use `pieces` for per-choice arrays."""
-    sampler, stop = Sampler.for_log(log, needs, size, seed), log.window[1] or log.window[0] + log.census.rows
+    sampler, stop = Sampler.for_log(log, needs, size, seed), log.window[1] or log.window[0] + log.census().rows
     return sampler.weigh(Batch.concat(list(log.map(lambda batch: sampler.thin(batch, stop), needs))), stop)

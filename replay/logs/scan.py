@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any
 
 import polars as pl
 
+from replay.arrays import Json
 from replay.errors import ReplayError, number_or_word
 from replay.logs.census import MAX_ACTIONS
-from replay.logs.formats import open_sources
+from replay.logs.formats import Data, open_sources
 from replay.logs.formats.source import Source
 from replay.logs.log import Log, shared_columns
 from replay.logs.needs import Needs
+from replay.logs.passes import Scheduler
 from replay.logs.roles import (
     DECLARED_PROPENSITIES,
     NO_COLUMN,
@@ -28,13 +29,14 @@ from replay.logs.roles import (
 )
 from replay.logs.selection import Moment, Selection
 from replay.logs.values import as_ids
+from replay.render.progress import tracked
 
 MAX_CONTEXT_COLUMNS = 10_000
 Names = str | Iterable[str]
 
 
 def scan(
-    data: Any,
+    data: Data,
     *,
     action: str | None = None,
     propensity: str | None = None,
@@ -45,7 +47,7 @@ def scan(
     actions: int | str | Iterable[object] | None = None,
     candidates: str | None = None,
     candidate_features: str | None = None,
-    action_features: Any = None,
+    action_features: Data | None = None,
     weight: str | None = None,
     id: str | None = None,
     cluster: str | None = None,
@@ -59,7 +61,7 @@ def scan(
     missing_outcome: float | None = None,
     dedupe: bool = False,
     skip_invalid: bool = False,
-    scheduler: Any = None,
+    scheduler: Scheduler | None = None,
     progress: bool = True,
 ) -> Log:
     """Open a log of (context, action, propensity, outcome) rows, without reading it.
@@ -101,7 +103,7 @@ def scan(
         **{"id": id, "cluster": cluster, "continuous": continuous or None},
     }
     settled = {k: v for k, v in sources[0].options.items() if not (k in ("reward", "loss") and (reward or loss))}
-    options: dict[str, Any] = settled | {name: value for name, value in given.items() if value is not None}
+    options: Json = settled | {name: value for name, value in given.items() if value is not None}
     roles = _with_usual_columns(_roles(options, columns), options, sources)
     _check_alike(sources, roles, given)
     side_table = options.get("action_features")
@@ -118,11 +120,11 @@ def scan(
         missing_outcome=missing_outcome,
         dedupe=dedupe,
         scheduler=scheduler,
-        progress=progress,
+        progress=tracked if progress else None,
     )
 
 
-def _check_alike(sources: Sequence[Source], roles: Roles, given: dict[str, Any]) -> None:
+def _check_alike(sources: Sequence[Source], roles: Roles, given: Json) -> None:
     """The first file settles the roles, so a later one must not have a weight or an outcome that those would miss."""
     outcome = "reward" if roles.higher_is_better else "loss"
     taken = {"action": roles.action, "propensity": roles.propensity, "weight": roles.weight, outcome: roles.outcome}
@@ -138,15 +140,15 @@ def _check_alike(sources: Sequence[Source], roles: Roles, given: dict[str, Any])
 
 
 def scan_contexts(
-    data: Any,
+    data: Data,
     known_actions: pl.Series | None,
     known_candidates: str | None,
     *,
     candidates: str | None = None,
     actions: str | Iterable[object] | None = None,
-    action_features: Any = None,
+    action_features: Data | None = None,
     format: str | None = None,
-    scheduler: Any = None,
+    scheduler: Scheduler | None = None,
 ) -> Log:
     """Open rows that hold no action or outcome yet, for a policy that knows those actions or that column."""
     sources = tuple(open_sources(data, format))
@@ -159,14 +161,22 @@ def scan_contexts(
         raise ReplayError("To predict, --actions must list the ids on offer, as in --actions shoes,hats,bags.")
     listed = candidates and find_column(candidates, sources[0].schema, sources[0].name)
     roles = Roles(candidates=listed, continuous=not listed and offered is None)
-    return Log(sources, roles, None if candidates else offered, table, _files(action_features), scheduler=scheduler)
+    return Log(
+        sources,
+        roles,
+        None if candidates else offered,
+        table,
+        _files(action_features),
+        scheduler=scheduler,
+        progress=tracked,
+    )
 
 
-def _files(data: Any) -> tuple[str, ...]:
+def _files(data: Data | None) -> tuple[str, ...]:
     return (str(data),) if isinstance(data, str | PathLike) else ()
 
 
-def _roles(options: Mapping[str, Any], columns: Collection[str]) -> Roles:
+def _roles(options: Json, columns: Collection[str]) -> Roles:
     optional = ("weight", "candidates", "candidate_features", "time", "slot", "id", "cluster")
     given = [role for role in optional if options.get(role, NO_COLUMN) != NO_COLUMN]
     named = {role: find_column(options[role], columns) for role in given}
@@ -190,7 +200,7 @@ def _roles(options: Mapping[str, Any], columns: Collection[str]) -> Roles:
     return replace(roles, context=_context(options.get("context", ()), roles, columns))
 
 
-def _with_usual_columns(roles: Roles, options: Mapping[str, Any], sources: Sequence[Source]) -> Roles:
+def _with_usual_columns(roles: Roles, options: Json, sources: Sequence[Source]) -> Roles:
     """An id or a cluster is safe to take unasked. A weight changes every figure, so the user must say."""
     for role, column in ("id", roles.id), ("cluster", roles.cluster):
         if column:
@@ -206,7 +216,7 @@ def _with_usual_columns(roles: Roles, options: Mapping[str, Any], sources: Seque
         )
     unsaid = [role for role in ("id", "cluster") if role not in options and usual_column(role, spare)]
     spare = [name for name in shared_columns(sources) if name in spare] if unsaid else []
-    found: dict[str, Any] = {role: usual_column(role, spare) for role in unsaid}
+    found: Json = {role: usual_column(role, spare) for role in unsaid}
     return replace(roles, **found)
 
 
@@ -239,11 +249,11 @@ def declared_actions(given: int | str | Iterable[object] | None, first: int | No
     return ids
 
 
-def read_action_features(data: Any, action: str | None) -> pl.DataFrame | None:
+def read_action_features(data: Data | None, action: str | None) -> pl.DataFrame | None:
     """A side table, with its ids as text in the first column."""
     if data is None:
         return None
-    table = Log(tuple(open_sources(data, None)), Roles(), progress=False)
+    table = Log(tuple(open_sources(data, None)), Roles())
     named = [name for name in table.columns if name]
     own = [name for name in named if name.casefold() == (action or "").casefold()]
     try:

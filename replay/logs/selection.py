@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -82,7 +81,7 @@ class Selection:
         return matches.fill_null(False).to_numpy()
 
 
-def _moment(option: str, given: Moment | None) -> Any:
+def _moment(option: str, given: Moment | None) -> datetime | None:
     moment = None if given is None else to_time(pl.Series(option, [given]))[0]
     is_year_or_month = re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])?", str(given))  # Else read as a second in 1970.
     if given is not None and (moment is None or is_year_or_month):

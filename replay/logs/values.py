@@ -127,3 +127,11 @@ def sorted_ids(ids: pl.Series) -> pl.Series:
     """Distinct ids, numbers first and by size, then text."""
     frame = as_ids(ids.unique()).drop_nulls().unique().to_frame("id")
     return frame.sort(pl.col("id").cast(pl.Float64, strict=False), "id", nulls_last=True)["id"]
+
+
+def extended(known: pl.Series, found: pl.Series) -> pl.Series:
+    """The known texts in their places, and after them those that are new."""
+    if found.equals(known):
+        return known
+    is_new = index_in(found, known) < 0
+    return pl.concat([known, found.filter(is_new)], rechunk=True) if is_new.any() else known

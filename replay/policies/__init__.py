@@ -1,1 +1,1 @@
-"""Policies: each gives every row a probability for each action open to it."""
+"""Policies: each gives every row a probability for each action open to it. They are frozen, and never learn."""

@@ -2,45 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from replay.arrays import Floats
-from replay.errors import ReplayError, listed
+from replay.errors import ReplayError, listed, users_code
 from replay.logs.batch import Contexts
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.logs.values import as_ids
+from replay.models.estimators import Fittable, Fitted, class_probabilities, columns_of
 from replay.policies.base import Policy
 from replay.policies.fixed import picking
 
 SUM_TOLERANCE = 1e-3
 
 
-@contextmanager
-def users_code(what: str) -> Iterator[None]:
-    """Say whose code failed. The original error stays attached for a debugger."""
-    try:
-        yield
-    except (ReplayError, MemoryError):
-        raise
-    except Exception as error:
-        raise ReplayError(f"{what} failed with {type(error).__name__}: {error}") from error
+FrameFunction = Callable[[pl.DataFrame], object]
+
+
+def name_of(given: object) -> str:
+    return getattr(given, "__name__", type(given).__name__)
+
+
+def labels_of(table: object, actions: pl.Series) -> pl.Series:
+    """A frame's columns are named by action; an array's follow the log's actions."""
+    names = getattr(table, "columns", None)
+    return actions if names is None else as_ids(pl.Series(list(map(str, names))))
 
 
 @dataclass(frozen=True, eq=False)
 class Function(Policy):
-    """A function of the context frame. It returns an action for each row, or a table of probabilities.
+    """A function of the context frame. It returns an action for each row, or a table of probabilities."""
 
-    A frame's columns are named by action; an array's follow `log.actions`.
-    """
-
-    function: Callable[[pl.DataFrame], Any]
+    function: FrameFunction
     columns: tuple[str, ...]
     actions: pl.Series
     spec: str | None = None  # Where it was imported from, by which it can be stored.
@@ -50,19 +48,17 @@ class Function(Policy):
         return Needs.of(self.columns, choices=True)
 
     def probabilities(self, contexts: Contexts) -> Floats:
-        what = f"The policy {getattr(self.function, '__name__', 'function')}"
-        frame = contexts.table(self.columns)
+        what, frame = f"The policy {name_of(self.function)}", contexts.table(self.columns)
         with users_code(what):
-            answer = self.function(frame)
-            answer = frame.with_columns(__answer=answer)["__answer"] if isinstance(answer, pl.Expr) else answer
-            names = getattr(answer, "columns", None)
-            answer = answer if isinstance(answer, pl.Series) else np.asarray(answer)
+            given = self.function(frame)
+            given = frame.with_columns(__answer=given)["__answer"] if isinstance(given, pl.Expr) else given
+            answer = given if isinstance(given, pl.Series) else np.asarray(given)
         if answer.shape == (len(contexts),):
             actions = pl.Series(
                 answer.tolist() if isinstance(answer, np.ndarray) and answer.dtype == object else answer
             )
             return _picked(contexts, actions, what)
-        ids = self.actions if names is None else as_ids(pl.Series(list(map(str, names))))
+        ids = labels_of(given, self.actions)
         if answer.shape != (len(contexts), len(ids)) or not np.issubdtype(np.asarray(answer).dtype, np.number):
             raise ReplayError(
                 f"{what} returned an array of shape {answer.shape} for {len(contexts):,} rows. It must return an"
@@ -96,7 +92,7 @@ class Expression(Policy):
 class Classifier(Policy):
     """A fitted classifier whose classes are actions. It plays its predicted probabilities, or its best class."""
 
-    model: Any
+    model: Fitted
     columns: tuple[str, ...]
     greedy: bool = False
 
@@ -109,13 +105,8 @@ class Classifier(Policy):
         return as_ids(pl.Series(np.asarray(self.model.classes_).tolist()))
 
     def probabilities(self, contexts: Contexts) -> Floats:
-        what = f"The classifier {type(self.model).__name__}"
         frame = contexts.table(self.columns)
-        with users_code(what):
-            inputs = frame if hasattr(self.model, "feature_names_in_") else frame.to_numpy()
-            if not hasattr(self.model, "predict_proba"):
-                return picking(contexts.choices, as_ids(pl.Series(self.model.predict(inputs).tolist())))
-            probabilities = self.model.predict_proba(inputs)
+        probabilities = class_probabilities(self.model, frame if columns_of(self.model) else frame.to_numpy())
         choices = contexts.choices
         offered = choices.gather(probabilities, self._ids, absent=0.0)
         if not self.greedy:
@@ -124,9 +115,9 @@ class Classifier(Policy):
         return choices.best(offered) * (offered.max(axis=1, keepdims=True) == top)
 
     def check(self, log: Log) -> None:
-        if not self._ids.is_in(log.actions.implode()).any():
+        if not self._ids.is_in(log.actions().implode()).any():
             raise ReplayError(
-                f"The classifier's classes ({listed(self._ids)}) are not the log's actions ({listed(log.actions)})."
+                f"The classifier's classes ({listed(self._ids)}) are not the log's actions ({listed(log.actions())})."
                 " A fitted policy predicts the action; to use a click model, pass it unfitted to `train`."
             )
 
@@ -135,7 +126,23 @@ class Classifier(Policy):
 class Greedy:
     """Marks a fitted classifier as always playing its likeliest class."""
 
-    model: Any
+    model: Fittable
+
+
+@dataclass(frozen=True, eq=False)
+class Computed(Policy):
+    """Asks code that cannot be stored, such as a user's own learner."""
+
+    source: str
+    compute: Callable[[Contexts], Floats]
+    reads: Needs
+
+    @property
+    def needs(self) -> Needs:
+        return self.reads
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        return self.compute(contexts)
 
 
 def _picked(contexts: Contexts, actions: pl.Series, what: str) -> Floats:

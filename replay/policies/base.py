@@ -5,26 +5,27 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 
 from replay.arrays import Floats
+from replay.errors import ReplayError
 from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
 
 
-class Policy(ABC):
-    """Gives each action on offer a probability, from the context alone."""
+class TargetPolicy(ABC):
+    """All that inverse-propensity replay asks of a policy."""
 
     @property
     def needs(self) -> Needs:
-        """What must be read for it. Without `choices`, it knows only its probability of the logged action."""
+        """What must be read for it. Without `choices`, it is asked only for the target probability."""
         return CHOICES
 
     @abstractmethod
-    def probabilities(self, contexts: Contexts) -> Floats:
-        """Rows × choices. A row falls short of 1 only by what goes to actions outside the log."""
-
     def logged_probability(self, batch: Batch) -> Floats:
-        """Its probability of each logged action, which is all that inverse-propensity replay asks."""
-        return batch.at_logged(self.probabilities(batch))
+        """The target probability: its probability of each logged action, or its density at each logged amount."""
+
+    @property
+    def shortcoming(self) -> str:
+        return "The policy gives only the logged action's probability, but this job needs every action's."
 
     def check(self, log: Log) -> None:  # noqa: B027
         """Refuse a log that the policy cannot be meant for."""
@@ -32,3 +33,21 @@ class Policy(ABC):
     def doubts(self, log: Log) -> list[str]:
         """Reasons why this log can give no verdict on it, whatever the figures say."""
         return []
+
+
+class Policy(TargetPolicy):
+    """Gives each action on offer a probability, from the context alone."""
+
+    @abstractmethod
+    def probabilities(self, contexts: Contexts) -> Floats:
+        """Rows × choices. A row falls short of 1 only by what goes to actions outside the log."""
+
+    def logged_probability(self, batch: Batch) -> Floats:
+        return batch.at_logged(self.probabilities(batch))
+
+
+def in_full(policy: TargetPolicy) -> Policy:
+    """The policy, for a job that needs its probability of every action."""
+    if not isinstance(policy, Policy):
+        raise ReplayError(policy.shortcoming)
+    return policy

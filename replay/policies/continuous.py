@@ -9,31 +9,31 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from replay.arrays import Floats
-from replay.errors import ReplayError, number_or_word, suggestion
+from replay.errors import ReplayError, number_or_word, suggestion, users_code
 from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
-from replay.policies.adapters import users_code
-from replay.policies.base import Policy
+from replay.models.estimators import Fittable, columns_of
+from replay.policies.adapters import FrameFunction
+from replay.policies.base import TargetPolicy
 
 KERNELS = ("epanechnikov", "uniform")
 MOST_OUTSIDE = 0.01  # Of a policy's traffic, beyond the logged amounts.
 
 
 @dataclass(frozen=True, eq=False)
-class Smoothed(Policy):
+class Smoothed(TargetPolicy):
     """Plays an amount within `bandwidth` of `action`. A narrow band is closer to the action, and needs more rows.
 
     `action` is a number, a column's name, a Polars expression, or a function or fitted regressor of `columns`.
     """
 
-    action: Any
+    action: float | str | pl.Expr | FrameFunction | Fittable
     bandwidth: float
     kernel: str = "epanechnikov"
     columns: Sequence[str] = ()
@@ -56,8 +56,8 @@ class Smoothed(Policy):
         if isinstance(self.action, str):
             return contexts.column(self.action, Kind.NUMBER).to_numpy()
         with users_code("The continuous policy"):
-            frame, answer = contexts.table(self._inputs), self.action
-            answer = self._function(frame) if self._function else answer
+            frame = contexts.table(self._inputs)
+            answer = self._function(frame) if self._function else self.action
             answer = frame.select(answer).to_series() if isinstance(answer, pl.Expr) else answer
             centres = np.broadcast_to(np.asarray(answer, float).ravel(), len(contexts))
         if not np.isfinite(centres).all():
@@ -72,8 +72,9 @@ class Smoothed(Policy):
         z = 2 * draws - 1 if self.kernel == "uniform" else 2 * np.sin(np.arcsin(2 * draws - 1) / 3)
         return self.centres(contexts) + self.bandwidth * z, self._density(z)
 
-    def probabilities(self, contexts: Contexts) -> Floats:
-        raise ReplayError("A continuous policy has a density, but this job needs a probability for each action.")
+    @property
+    def shortcoming(self) -> str:
+        return "A continuous policy has a density, but this job needs a probability for each action."
 
     def check(self, log: Log) -> None:
         if not log.roles.continuous:
@@ -86,19 +87,19 @@ class Smoothed(Policy):
             low, high = (self._share_below((edge - self.centres(batch)) / self.bandwidth) for edge in span)
             return float(batch.events @ (1 - high + low))
 
-        share = log.fold(outside, self.needs)[0] / log.census.events
+        share = log.fold(outside, self.needs)[0] / log.census().events
         logged = f"the logged amounts, which run from {span[0]:.4g} to {span[1]:.4g}"
         return [f"{share:.0%} of its traffic falls outside {logged}."] if share > MOST_OUTSIDE else []
 
     @property
-    def _function(self) -> Any:
+    def _function(self) -> FrameFunction | None:
         return getattr(self.action, "predict", self.action if callable(self.action) else None)
 
     @property
     def _inputs(self) -> list[str]:
         if isinstance(self.action, pl.Expr):
             return list(dict.fromkeys(self.action.meta.root_names()))
-        return list(map(str, self.columns or getattr(self.action, "feature_names_in_", ())))
+        return list(map(str, self.columns or columns_of(self.action)))
 
     def _density(self, z: Floats) -> Floats:
         return (0.5 if self.kernel == "uniform" else 0.75 * (1 - z**2)) * (np.abs(z) <= 1) / self.bandwidth

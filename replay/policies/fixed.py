@@ -15,7 +15,7 @@ from replay.logs.choices import Choices
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
 from replay.logs.values import as_ids, index_in
-from replay.policies.base import Policy
+from replay.policies.base import Policy, TargetPolicy
 
 
 def picking(choices: Choices, actions: pl.Series) -> Floats:
@@ -50,8 +50,8 @@ class Always(Policy):
         return choices.confine(choices.spread((choices.ids == self._id).to_numpy().astype(float)))
 
     def check(self, log: Log) -> None:
-        if self._id not in log.actions:
-            raise ReplayError(f"The log has no action {self._id!r}. {suggestion(str(self._id), log.actions)}")
+        if self._id not in log.actions():
+            raise ReplayError(f"The log has no action {self._id!r}. {suggestion(str(self._id), log.actions())}")
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Choice(Policy):
 
 
 @dataclass(frozen=True)
-class LoggedProbability(Policy):
+class LoggedProbability(TargetPolicy):
     """A column that holds the policy's probability of the logged action."""
 
     column: str
@@ -78,8 +78,9 @@ class LoggedProbability(Policy):
     def needs(self) -> Needs:
         return Needs.of([self.column], Kind.PROBABILITY)
 
-    def probabilities(self, contexts: Contexts) -> Floats:
-        raise ReplayError(
+    @property
+    def shortcoming(self) -> str:
+        return (
             f"prob:{self.column} gives only the logged action's probability, but this job needs every action's."
             " Give the policy as choice:COLUMN, scores:PATTERN or a model."
         )
@@ -114,8 +115,8 @@ class Scores(Policy):
         return choices.best(offered)
 
     def check(self, log: Log) -> None:
-        unscored = [action for action in log.actions if action not in self.columns]
-        if unscored and (not log.roles.candidates or len(unscored) == len(log.actions)):
+        unscored = [action for action in log.actions() if action not in self.columns]
+        if unscored and (not log.roles.candidates or len(unscored) == len(log.actions())):
             raise ReplayError(
                 f"No score column was found for the actions {listed(unscored)}. The * in scores:PATTERN must stand"
                 f" for the action's id, but here it stands for {listed(self.columns)}."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -49,20 +48,3 @@ class Document:
     plots: Sequence[Plot] = ()  # The first is the default.
     tone: Tone = "neutral"
     source: Sequence[tuple[str, str]] = ()  # What was read and how: enough to reproduce the result.
-
-
-class Printable(ABC):
-    """Shows as text in a terminal and as tables in a notebook."""
-
-    @abstractmethod
-    def document(self) -> Document: ...
-
-    def __repr__(self) -> str:
-        from replay.render.terminal import as_text
-
-        return as_text(self.document())
-
-    def _repr_html_(self) -> str:
-        from replay.render.page import as_fragment
-
-        return as_fragment(self.document())

@@ -1,25 +1,44 @@
-"""What every job returns."""
+"""What shows itself, and what every job returns."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from replay.errors import ReplayError, suggestion
 from replay.files import written_whole
-from replay.render.document import Printable
+from replay.render.document import Document
 
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.axes import Axes
+
+    from replay.arrays import Json
+
+
+class Printable(ABC):
+    """Shows as text in a terminal and as tables in a notebook."""
+
+    @abstractmethod
+    def document(self) -> Document: ...
+
+    def __repr__(self) -> str:
+        from replay.render.terminal import as_text
+
+        return as_text(self.document())
+
+    def _repr_html_(self) -> str:
+        from replay.render.page import as_fragment
+
+        return as_fragment(self.document())
 
 
 class Result(Printable):
     """A dataclass that inherits this passes `repr=False`."""
 
     @abstractmethod
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         """Everything, in plain types: what `--json` prints."""
 
     @abstractmethod

@@ -15,7 +15,8 @@ from replay.errors import ReplayError, suggestion
 from replay.logs.batch import MAX_CELLS
 from replay.logs.log import Log
 from replay.logs.scan import scan
-from replay.policies.spec import as_policy
+from replay.policies.base import in_full
+from replay.policies.specs import as_policy
 
 DEVICES = {"mobile": 0.55, "desktop": 0.35, "tablet": 0.10}
 COUNTRIES = {"US": 0.35, "DE": 0.2, "JP": 0.15, "BR": 0.15, "IN": 0.1, "FR": 0.05}
@@ -25,9 +26,7 @@ MAX_ADS = 10_000
 
 
 @dataclass(frozen=True)
-class AdClicks:
-    """Each ad has its own appeal, audience and time of day. `seed` picks the world, not the traffic."""
-
+class AdWorld:
     ads: int = 10
     click_rate: float = 0.02  # Of an ad picked at random.
     seed: int = 0
@@ -91,10 +90,9 @@ class AdClicks:
         """A log held in memory, ready for any job."""
         return scan(pl.concat(self.frames(rows, logger, seed)), context=CONTEXT, actions=self.ids)
 
-    def true_value(self, policy: object, rows: int = 100_000) -> float:
-        """The click rate that a policy earns on fresh visitors."""
+    def value_of(self, policy: object, rows: int = 100_000) -> float:
         visitors = self.log(rows, seed=2**31)
-        playing = as_policy(policy, visitors)
+        playing = in_full(as_policy(policy, visitors))
         needs = playing.needs | playing.needs.of(CONTEXT, choices=True)
         earned, _ = visitors.fold(
             lambda batch: (playing.probabilities(batch) * self.click_rates(batch.table(CONTEXT))).sum(), needs
@@ -102,10 +100,10 @@ class AdClicks:
         return float(earned / rows)
 
     def logger_value(self, logger: str = "softmax") -> float:
-        return self.true_value(lambda contexts: self.logger_probabilities(contexts, logger))
+        return self.value_of(lambda contexts: self.logger_probabilities(contexts, logger))
 
     def best_value(self) -> float:
-        return self.true_value(lambda contexts: self.ids.gather(self.click_rates(contexts).argmax(axis=1)))
+        return self.value_of(lambda contexts: self.ids.gather(self.click_rates(contexts).argmax(axis=1)))
 
     @cached_property
     def _tastes(self) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Floats, Ints
-from replay.simulation.ads import CONTEXT, AdClicks
+from replay.simulation.ads import CONTEXT, AdWorld
 from replay.simulation.environment import Draw, Environment, Panel, check_count
 
 
@@ -19,7 +19,7 @@ class Ads(Environment):
 
     name: ClassVar = "ads"
 
-    world: AdClicks = field(default_factory=AdClicks)
+    world: AdWorld = field(default_factory=AdWorld)
     experts: int = 16
 
     def __post_init__(self) -> None:

@@ -9,8 +9,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from replay.arrays import Floats
+from replay.compiling import kernel
 from replay.errors import ReplayError
-from replay.learners.compiling import kernel
 from replay.learners.domains import Ball, Box
 from replay.simulation.environment import ContinuousEnvironment, check_count
 

@@ -4,21 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from replay.agents.observer import Observer
 from replay.arrays import Floats, Ints
 from replay.errors import ReplayError
 from replay.learners.domains import Ball, Box
-from replay.learners.protocol import Observations, Problem
-from replay.learners.state import Learner, State
-from replay.logs.batch import Contexts
-from replay.logs.needs import Needs
 
 
 class Draw(NamedTuple):
@@ -42,34 +36,25 @@ class Environment(ABC):
         """The rounds with these numbers, counted from 0."""
 
     @abstractmethod
-    def panel(self) -> Any:
-        """The experts of a learner that brings none: a `Panel`, or whatever `Exp4` takes."""
+    def panel(self) -> Panel | dict[str, object]:
+        """The experts of a learner that brings none."""
 
 
-@dataclass
-class Panel(Observer):
+class Panel(NamedTuple):
     """Many experts that advise in one call."""
 
     advise: Callable[[pl.DataFrame], Floats]  # (rows, N, M)
     columns: tuple[str, ...]
     size: int
 
-    @property
-    def needs(self) -> Needs:
-        return Needs.of(self.columns, choices=True)
-
-    def start(self, learner: Learner, problem: Problem) -> State:
-        return learner.start(replace(problem, experts=self.size))
-
-    def observe(self, contexts: Contexts) -> Observations:
-        return Observations(advice=self.advise(contexts.table(self.columns)))
-
 
 class ContinuousEnvironment(ABC):
     """A world whose action is a point of a box or a ball."""
 
     name: ClassVar[str]
-    loss: ClassVar[Any]  # A static function (drawn, row, action) -> loss, compiled if it is a kernel.
+    loss: ClassVar[
+        staticmethod[..., float]
+    ]  # A static function (drawn, row, action) -> loss, compiled if it is a kernel.
 
     @property
     @abstractmethod
@@ -85,7 +70,7 @@ class ContinuousEnvironment(ABC):
     def best_action(self) -> Floats: ...
 
     @abstractmethod
-    def draw(self, rows: int, rng: np.random.Generator) -> Any:
+    def draw(self, rows: int, rng: np.random.Generator) -> object:
         """What `loss` needs to know of so many rounds."""
 
     @abstractmethod
@@ -93,6 +78,6 @@ class ContinuousEnvironment(ABC):
         """For (rows, n) actions."""
 
 
-def check_count(name: str, count: Any, least: int, most: int) -> None:
+def check_count(name: str, count: object, least: int, most: int) -> None:
     if not isinstance(count, Integral) or not least <= int(count) <= most:
         raise ReplayError(f"{name} is {count!r}, but must be a whole number from {least} to {most:,}.")

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Floats
+from replay.compiling import kernel
 from replay.errors import number_or_word
-from replay.learners.compiling import kernel
 from replay.learners.domains import Box
 from replay.logs.log import Log
 from replay.logs.scan import scan

@@ -5,7 +5,7 @@ from pathlib import Path
 from replay.errors import ReplayError
 from replay.files import PathName
 from replay.logs.writing import write_frames
-from replay.simulation.ads import AdClicks
+from replay.simulation.ads import AdWorld
 
 
 def generate(
@@ -20,4 +20,4 @@ def generate(
     """Write a log from `AdClicks(ads, click_rate)`. `seed` draws the traffic, so logs of one world can be compared."""
     if rows < 1:
         raise ReplayError(f"rows is {rows}, but must be at least 1.")
-    return write_frames(AdClicks(ads, click_rate).frames(rows, logger, seed), path)
+    return write_frames(AdWorld(ads, click_rate).frames(rows, logger, seed), path)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from replay.arrays import Floats, Ints
+from replay.arrays import Floats, Ints, Json
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Regret:
     def bound(self) -> float | None:
         return None if self.bounds is None else float(self.bounds[-1])
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Json:
         shown = ("name", "regret", "standard_error", "bound", "is_proved", "mean_loss", "rival", "environment")
         return {name: getattr(self, name) for name in shown}
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
 
 from replay.arrays import Ints
 from replay.errors import ReplayError, listed
-from replay.logs.formats import open_sources
+from replay.learners import Monster
+from replay.logs.formats import Data, open_sources
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
 from replay.logs.roles import Roles, match_columns
@@ -28,8 +29,8 @@ class Classification(Environment):
 
     name: ClassVar = "classification"
 
-    def __init__(self, data: Any, label: str | None = None, context: str | list[str] | None = None) -> None:
-        table = Log(tuple(open_sources(data, None)), Roles(), progress=False)
+    def __init__(self, data: Data, label: str | None = None, context: str | list[str] | None = None) -> None:
+        table = Log(tuple(open_sources(data, None)), Roles())
         if label is None and not (label := next((n for n in table.columns if n.lower() in _LABELS), None)):
             raise ReplayError(f"Name the column of labels with --label. The columns are {listed(table.columns, 30)}.")
         label = table.column(label)
@@ -56,13 +57,12 @@ class Classification(Environment):
         losses = 1.0 * (self._labels[rows, None] != np.arange(len(self._ids)))
         return Draw(self._contexts[rows], losses, losses)
 
-    def panel(self) -> dict[str, Any]:
-        """Classifiers that are refitted as the rounds go by."""
-        from sklearn.linear_model import LogisticRegression
+    def panel(self) -> dict[str, object]:
+        """Classifiers of the action, which Monster with no searches refits whenever the rounds double."""
         from sklearn.tree import DecisionTreeClassifier
 
         tree = DecisionTreeClassifier(max_depth=8, min_samples_leaf=2)
-        return {"logistic": LogisticRegression(tol=1e-3), "tree": tree, "uniform": "uniform"}
+        return {"logistic": Monster(searches=0), "tree": Monster(tree, searches=0), "uniform": "uniform"}
 
 
 class Digits(Classification):

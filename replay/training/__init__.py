@@ -1,1 +1,1 @@
-"""`replay.train`: fit experts, replay learners, and judge the frozen winner on rows that nothing has seen."""
+"""Learners at work, on a log or live: experts are fitted, a trainer learns, and `freeze` gives its policy."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import polars as pl
 
-from replay.experts.columns import commonest
 from replay.logs.needs import Needs
+from replay.models.columns import commonest
 
 ROWS = 32
 COMMON = 5  # A value on fewer rows than this could point to somebody.

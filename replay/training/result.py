@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from typing import Any
 
 import polars as pl
 
+from replay.arrays import Json
 from replay.render.document import Document
 from replay.render.result import Result
-from replay.training.summary import TrainingSummary
+from replay.training.summary import Made, TrainingSummary
 from replay.training.view import describe_training
 
 
-class Training(TrainingSummary, Result):
+class Training(TrainingSummary[Made], Result):
     """The policy, its verdict on held-out rows, and how the learner got there."""
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         history = self.policy.history
         return {
             "rows": self.rows,

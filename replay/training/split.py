@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
+from replay.arrays import Flags
 from replay.checks.diagnosis import Diagnosis
 from replay.checks.draws import Draws
 from replay.checks.inspection import Inspector
 from replay.checks.sketch import Sketch
+from replay.checks.views import Inspected
 from replay.errors import ReplayError
 from replay.estimators.balance import evidence_against
 from replay.logs.batch import Batch
-from replay.logs.keys import Fold, Key
+from replay.logs.keys import Fold
 from replay.logs.log import Log
-from replay.logs.needs import Needs
+from replay.logs.needs import NOTHING, Needs
+from replay.logs.passes import Both
 
 # Where time and users must both be kept apart, this share of the users is held out, and judged on its last rows.
 HELD_USERS = 1 / 3
@@ -30,56 +32,66 @@ class Split:
     whole: Log
     learned: Log  # Its first `stop` positions are learned from.
     stop: int
-    held_out: Log | None
+    rows: int  # The number learned from.
+    held_out: Log | None = None
+    checked: tuple[Inspector, Diagnosis] | None = None  # The whole log shows a fault more clearly than a part.
     description: str = "the last rows"
 
     @classmethod
-    def of(cls, log: Log, holdout: float, checked: tuple[Inspector, Diagnosis] | None, seed: int) -> Split:
+    def of(cls, log: Log, holdout: float, seed: int) -> Split:
         """A user's rows, and copies of a row, stay on one side. Time order comes first where that fools nobody."""
-        total = log.census.rows
-        stop = total - round(holdout * total)
-        if not stop or (holdout and stop == total):
+        if not holdout:
+            return cls(log, log, log.census().rows, log.census().rows)
+        inspector, diagnosis, returning = _checked(log, seed)
+        total, roles = log.census().rows, log.roles
+        if (stop := total - round(holdout * total)) in (0, total):
             raise ReplayError(f"{total:,} rows are too few to split by --holdout {holdout}. Use a longer log.")
-        if checked is None:
-            return cls(log, log, stop, None)
-        (inspector, diagnosis), roles = checked, log.roles
-        returning = _returning(log, inspector)
+        split = cls(log, log, stop, stop, log.between(stop, None), (inspector, diagnosis))
         if inspector.cluster and returning is not None and not roles.time:
-            learned, held = _apart(log, inspector.cluster, holdout, seed)
-            return cls(log, learned, total, held, f"all the rows of a random share of the {roles.cluster} values")
+            users = Fold(inspector.cluster, 0.0, holdout, seed)
+            return split._apart(users, total, f"all the rows of a random share of the {roles.cluster} values")
         if inspector.cluster and returning is not None and _actions_stick(returning):
-            learned, held = _apart(log, inspector.cluster, HELD_USERS, seed)
-            return cls(log, learned, stop, held.between(stop, None), f"the last rows of one {roles.cluster} in three")
+            users = Fold(inspector.cluster, 0.0, HELD_USERS, seed)
+            return split._apart(users, stop, f"the last rows of one {roles.cluster} in three")
         if diagnosis.repeats and diagnosis.repeats.key and not roles.time:
-            learned, held = _apart(log, diagnosis.repeats.key, holdout, seed)
-            return cls(log, learned, total, held, "a random share of the rows, each with its copies")
-        return cls(log, log, stop, log.between(stop, None))
+            events = Fold(diagnosis.repeats.key, 0.0, holdout, seed)
+            return split._apart(events, total, "a random share of the rows, each with its copies")
+        return split
 
-    @cached_property
-    def rows(self) -> int:
-        """The number learned from."""
-        return self.learned.between(0, self.stop).census.rows if self.learned.share else self.stop
+    @property
+    def needs(self) -> Needs:
+        return self.learned.share.key.needs if self.learned.share else NOTHING
+
+    def is_learned(self, batch: Batch) -> Flags:
+        return (batch.position < self.stop) & (self.learned.share.rows(batch) if self.learned.share else True)
+
+    def _apart(self, held: Fold, stop: int, description: str) -> Split:
+        """The other keys' rows before `stop` are learned from. The held ones' are judged after it, if there are any."""
+        log, total = self.whole, self.whole.census().rows
+        learned, judged = replace(log, share=replace(held, start=held.stop, stop=1.0)), replace(log, share=held)
+        split = replace(self, learned=learned, stop=stop, held_out=judged.between(stop % total, None))
+        counts, _ = log.fold(lambda rows: np.sum([held.rows(rows), split.is_learned(rows)], axis=1), split.needs)
+        if not counts.all():
+            raise ReplayError(
+                f"The log has too few values of {held.key.columns[0]} to hold some out, and rows that share one are"
+                " taken to depend on each other. Log more users; or if that column is no user's id, say --cluster none."
+            )
+        return replace(split, rows=int(counts[1]), description=description)
 
 
-def _apart(log: Log, key: Key, share: float, seed: int) -> tuple[Log, Log]:
-    """The rows to learn from, and that share of the keys."""
-    held = Fold(key, 0.0, share, seed)
-    if not 0 < log.fold(lambda batch: int(held.rows(batch).sum()), key.needs)[0] < log.census.rows:
-        raise ReplayError(
-            f"The log has too few values of {key.columns[0]} to hold some out, and rows that share one are taken to"
-            " depend on each other. Log more users; or if that column is no user's id, say --cluster none."
+def _checked(log: Log, seed: int) -> tuple[Inspector, Diagnosis, pl.DataFrame | None]:
+    """In one pass, the checks and a sample of the users with several rows, unless there are next to none."""
+    inspector, returning = Inspector.of(log, seed=seed), None
+    if inspector.cluster:
+        both, tally = log.counting_fold(
+            lambda batch: Both(inspector(batch), _visits(inspector, batch)), inspector.needs
         )
-    return replace(log, share=Fold(key, share, 1.0, seed)), replace(log, share=held)
-
-
-def _returning(log: Log, inspector: Inspector) -> pl.DataFrame | None:
-    """A sample of the users with several rows, unless there are next to none."""
-    if not inspector.cluster:
-        return None
-    needs = inspector.cluster.needs | Needs(choices=inspector.has_candidates)
-    users = log.fold(partial(_visits, inspector), needs)[0].keys
-    returning = users.filter(pl.col("rows") > 1)
-    return returning if len(returning) > FEW_RETURN * len(users) else None
+        inspection, users = both.first, both.second.keys
+        several = users.filter(pl.col("rows") > 1)
+        returning = several if len(several) > FEW_RETURN * len(users) else None
+    else:
+        inspection, tally = log.counting_fold(inspector, inspector.needs)
+    return inspector, Diagnosis.of(Inspected(log, inspection), tally), returning
 
 
 def _visits(inspector: Inspector, batch: Batch) -> Sketch:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from replay.render.document import Document, Notes, Plot, Table
 from replay.render.figures import Figures
 from replay.render.text import printable
-from replay.training.summary import TrainingSummary
+from replay.training.summary import Made, TrainingSummary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,7 +23,7 @@ SHOWN_EXPERTS, DRAWN_EXPERTS = 20, 6
 HELD_OUT_NOTES = ("Why there is no verdict", "How much more data", "Keep in mind")
 
 
-def describe_training(result: TrainingSummary) -> Document:
+def describe_training(result: TrainingSummary[Made]) -> Document:
     figures = Figures.resolving(abs(result.replay.logged) / 10, result.is_rate)
     if result.holdout:
         judged = result.holdout.document()
@@ -53,7 +53,7 @@ def _shown(value: float | None, figures: Figures) -> str:
     return "none" if value is None else figures.value(value)
 
 
-def _values(result: TrainingSummary, figures: Figures) -> Table:
+def _values(result: TrainingSummary[Made], figures: Figures) -> Table:
     replay, rows, caption = result.replay, [], QUESTIONS[result.replay.mode]
     if held := result.holdout:
         frozen, count = held.policies[0], f"{held.rows:,}"
@@ -67,7 +67,7 @@ def _values(result: TrainingSummary, figures: Figures) -> Table:
     return Table("", ["", "rows", result.policy.history.outcome, level], rows, caption=caption)
 
 
-def _experts(result: TrainingSummary, figures: Figures) -> Table:
+def _experts(result: TrainingSummary[Made], figures: Figures) -> Table:
     ranked = sorted(result.weights.items(), key=lambda item: -item[1])
     rows = [[name, f"{weight:.3f}", figures.value(result.replay.experts[name])] for name, weight in ranked]
     regret = result.replay.regret
@@ -77,7 +77,7 @@ def _experts(result: TrainingSummary, figures: Figures) -> Table:
     return Table("Experts", ["expert", "final weight", "value in the replay"], rows[:SHOWN_EXPERTS], caption=caption)
 
 
-def _learners(result: TrainingSummary, figures: Figures) -> Table:
+def _learners(result: TrainingSummary[Made], figures: Figures) -> Table:
     rows = [
         [each.name, f"{each.rows:,}", _shown(each.value, figures), "chosen" * (each is result.replay)]
         for each in result.learners
@@ -86,7 +86,7 @@ def _learners(result: TrainingSummary, figures: Figures) -> Table:
     return Table("Learners", ["learner", "rows", "value", ""], rows if len(rows) > 1 else [], "lrrl", caption)
 
 
-def _plots(result: TrainingSummary, figures: Figures) -> list[Plot]:
+def _plots(result: TrainingSummary[Made], figures: Figures) -> list[Plot]:
     learning = Plot(
         "learning",
         "The learner against production",
@@ -98,14 +98,14 @@ def _plots(result: TrainingSummary, figures: Figures) -> list[Plot]:
     return [] if result.curve.is_empty() else [learning, weights] if result.weights else [learning]
 
 
-def _draw_learning(result: TrainingSummary, figures: Figures, ax: Axes) -> None:
+def _draw_learning(result: TrainingSummary[Made], figures: Figures, ax: Axes) -> None:
     curve = result.curve
     ax.plot(curve["row"], curve["learner"].cast(float) * figures.scale, label=printable(result.replay.name))
     ax.plot(curve["row"], curve["production"] * figures.scale, "--", color="0.35", label="production")
     _finish(ax, f"{result.policy.history.outcome}{', %' * result.is_rate}")
 
 
-def _draw_weights(result: TrainingSummary, ax: Axes) -> None:
+def _draw_weights(result: TrainingSummary[Made], ax: Axes) -> None:
     curve = result.curve
     heaviest = sorted(result.weights, key=lambda name: -curve[f"weight:{name}"].sum())[:DRAWN_EXPERTS]
     for name, style in zip(heaviest, ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (1, 3))], strict=False):

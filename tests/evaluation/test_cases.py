@@ -121,7 +121,7 @@ def test_a_policys_own_doubts_withhold_the_verdict(two_arms):
 def test_open_bandit_pipelines_estimates(sample):
     expected = json.loads((OBD / "expected.json").read_text())["files"][sample]
     log = replay.scan(OBD / sample / f"{Path(sample).name}.csv", context="position")
-    items = log.actions.cast(int).to_numpy()
+    items = log.actions().cast(int).to_numpy()
 
     def tilted(contexts):
         odds = 1 + (items + contexts["position"].cast(int).to_numpy()[:, None]) % 5

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
 import replay
-from replay.experts.propensity import with_propensities
+from replay.models.logger import with_propensities
 
 
 def width(interval):
@@ -142,7 +142,7 @@ def test_estimated_propensities_remove_confounding(confounded):
     assert result.policies[0].low < 0.5 < result.policies[0].high < 0.54
     assert result.to_dict()["propensities"] == "estimated"
     assert "estimated" in result.document().headline
-    estimated = np.concatenate(list(with_propensities(log).map(lambda batch: batch.propensity)))
+    estimated = np.concatenate(list(with_propensities(log, 0).map(lambda batch: batch.propensity)))
     assert np.abs(estimated - confounded["propensity"].to_numpy()).mean() < 0.02
 
 

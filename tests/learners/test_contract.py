@@ -8,10 +8,10 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 import replay
-from replay.agents.agent import Agent
 from replay.learners import as_learner
-from replay.learners.protocol import Problem, Tally
+from replay.learners.protocol import Problem, Totals
 from replay.logs.batch import Batch
+from replay.training.trainers import trainer_for
 from tests.learners.own import Even, Hedger
 
 EXPERTS = ["uniform", "always:a", "always:b"]
@@ -47,38 +47,38 @@ def two_arms(rows, pays=(0.2, 0.8), shown=0.9, seed=0):
 
 def started(learner, frame, mode, usual_loss=0.0, **roles):
     log = replay.scan(frame, context="segment", **roles)
-    agent = Agent.start(learner, log, Problem(mode=mode, actions=2, usual_loss=usual_loss))
-    return agent, Batch.concat(list(log.map(lambda batch: batch, agent.needs)))
+    trainer = trainer_for(learner, log, Problem(mode=mode, actions=2, usual_loss=usual_loss))
+    return trainer, Batch.concat(list(log.map(lambda batch: batch, trainer.needs)))
 
 
-def replayed(agent, rows, size=10**9):
+def replayed(trainer, rows, size=10**9):
     keep = (rows.propensity / rows.events).min()
-    return sum((agent.replay(rows.take(slice(at, at + size)), keep) for at in range(0, len(rows), size)), Tally())
+    return sum((trainer.replay(rows.take(slice(at, at + size)), keep) for at in range(0, len(rows), size)), Totals())
 
 
 @modes
 @pytest.mark.parametrize("name", EVERY)
 def test_it_settles_on_the_better_arm_of_a_skewed_log(name, mode):
-    agent, rows = started(EVERY[name], two_arms(8000), mode)
-    tally = replayed(agent, rows)
-    assert agent.probabilities(rows.take(slice(20)))[:, 1].min() > 0.8
-    assert 0.6 < -tally.mean_loss < 0.88
-    assert tally.kept == 8000 if mode == "ips" else abs(tally.kept - 800) < 4 * np.sqrt(800)
+    trainer, rows = started(EVERY[name], two_arms(8000), mode)
+    totals = replayed(trainer, rows)
+    assert trainer.freeze().probabilities(rows.take(slice(20)))[:, 1].min() > 0.8
+    assert 0.6 < -totals.mean_loss < 0.88
+    assert totals.kept == 8000 if mode == "ips" else abs(totals.kept - 800) < 4 * np.sqrt(800)
 
 
 @modes
 def test_uniform_play_is_worth_a_half_on_a_skewed_log(mode):
-    tally = replayed(*started(as_learner(Even()), two_arms(40_000), mode))
-    assert -tally.mean_loss == pytest.approx(0.5, abs=4 * 0.5 / np.sqrt(4000))
+    totals = replayed(*started(as_learner(Even()), two_arms(40_000), mode))
+    assert -totals.mean_loss == pytest.approx(0.5, abs=4 * 0.5 / np.sqrt(4000))
 
 
 @modes
 def test_down_sampled_rows_count_for_their_events(mode):
     frame = two_arms(60_000, shown=0.6).with_row_index()
     frame = frame.filter((pl.col("reward") > 0) | (pl.col("index") % 4 == 0)).with_columns(n=4 - 3 * pl.col("reward"))
-    tally = replayed(*started(replay.Exp4(["uniform"]), frame, mode, weight="n"))
-    assert -tally.mean_loss == pytest.approx(0.5, abs=4 * 0.5 / np.sqrt(6000))
-    assert -tally.mean_expert_loss == pytest.approx([0.5], abs=0.01)
+    totals = replayed(*started(replay.Exp4(["uniform"]), frame, mode, weight="n"))
+    assert -totals.mean_loss == pytest.approx(0.5, abs=4 * 0.5 / np.sqrt(6000))
+    assert -totals.mean_expert_loss == pytest.approx([0.5], abs=0.01)
 
 
 @modes
@@ -89,7 +89,7 @@ def test_batch_size_and_resuming_change_nothing(name, mode):
     straight, first = replayed(whole, rows), replayed(pieces, rows.take(slice(100)), size=13)
     pieces = pickle.loads(pickle.dumps(pieces))
     both = first + replayed(pieces, rows.take(slice(100, None)), size=77)
-    assert pieces.probabilities(rows) == pytest.approx(whole.probabilities(rows), abs=1e-12)
+    assert pieces.freeze().probabilities(rows) == pytest.approx(whole.freeze().probabilities(rows), abs=1e-12)
     assert (both.rows, both.kept, both.loss) == pytest.approx((straight.rows, straight.kept, straight.loss))
 
 
@@ -100,38 +100,38 @@ def test_the_coding_of_the_outcome_does_not_matter(name, mode):
     plain, rows = started(OURS[name], frame, mode)
     coded, recoded = started(OURS[name], frame.with_columns(reward=100 * pl.col("reward") - 7), mode, usual_loss=7.0)
     value, coded_value = -replayed(plain, rows).mean_loss, -replayed(coded, recoded).mean_loss
-    assert coded.probabilities(rows) == pytest.approx(plain.probabilities(rows), abs=1e-8)
+    assert coded.freeze().probabilities(rows) == pytest.approx(plain.freeze().probabilities(rows), abs=1e-8)
     assert coded_value == pytest.approx(100 * value - 7)
 
 
 @pytest.mark.parametrize("name", EVERY)
 def test_a_row_is_scored_before_it_is_learned_from(name):
     frame = two_arms(1).with_columns(reward=1.0, action=pl.lit("b"), propensity=0.5)
-    tally = replayed(*started(EVERY[name], frame, "ips", actions="a,b"))
-    assert -tally.mean_loss == pytest.approx(1.0)  # 0.5 / 0.5
+    totals = replayed(*started(EVERY[name], frame, "ips", actions="a,b"))
+    assert -totals.mean_loss == pytest.approx(1.0)  # 0.5 / 0.5
 
 
 @pytest.mark.parametrize("name", EVERY)
 def test_candidates_are_honoured_and_new_actions_get_a_chance(name):
-    agent, rows = started(EVERY[name], two_arms(1000), "ips")
-    replayed(agent, rows)
+    trainer, rows = started(EVERY[name], two_arms(1000), "ips")
+    replayed(trainer, rows)
     offers = [["a", "new"], ["b", "a", "new"], ["newer", "new"], ["a"]]
     later = two_arms(4).with_columns(offer=pl.Series(offers), action=pl.Series(offers).list.first())
     log = replay.scan(later.with_columns(segment=pl.Series(["x", "y", "unseen", None])), candidates="offer")
-    (batch,) = log.map(lambda batch: batch, agent.needs)
-    p = agent.probabilities(batch)
+    (batch,) = log.map(lambda batch: batch, trainer.needs)
+    p = trainer.freeze().probabilities(batch)
     assert p.sum(axis=1) == pytest.approx(1)
     assert not p[~batch.choices.offered].any()
     assert p[1].argmax() == 0
     assert p[2] == pytest.approx([0.5, 0.5, 0])
-    assert agent.replay(batch).rows == 4
+    assert trainer.replay(batch).rows == 4
 
 
 @pytest.mark.parametrize("learner", [replay.Exp4(EXPERTS, rate=50), replay.Exp3(rate=50), replay.EpsilonGreedy(50)])
 def test_huge_exponents_leave_probabilities_finite(learner):
-    agent, rows = started(learner, two_arms(2000).with_columns(reward=1e20 * pl.col("reward")), "ips")
-    replayed(agent, rows)
-    p = agent.probabilities(rows.take(slice(1)))
+    trainer, rows = started(learner, two_arms(2000).with_columns(reward=1e20 * pl.col("reward")), "ips")
+    replayed(trainer, rows)
+    p = trainer.freeze().probabilities(rows.take(slice(1)))
     assert p.min() >= 0
     assert p.sum() == pytest.approx(1)
 
@@ -142,4 +142,4 @@ def test_the_spelling_of_actions_does_not_matter(name):
     first, rows = started(OURS[name], frame, "ips")
     second, respelled = started(OURS[name], frame.with_columns(pl.col("action").replace("a", "z")), "ips")
     replayed(first, rows), replayed(second, respelled)
-    assert first.probabilities(rows) == pytest.approx(second.probabilities(respelled)[:, ::-1])
+    assert first.freeze().probabilities(rows) == pytest.approx(second.freeze().probabilities(respelled)[:, ::-1])

@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import arrays
 import replay
 from replay.learners import as_learner
 from replay.learners.epsilon_greedy import project
-from replay.learners.protocol import Logged, Observations, Problem, Tally
+from replay.learners.protocol import Logged, Observations, Problem, Totals
 from tests.learners import lectures
 
 
@@ -67,9 +67,9 @@ def test_live_defaults_starve_no_action():
 
 
 def test_too_few_kept_rows_are_called_so():
-    assert "kept 12 of 1,000 rows" in Tally(rows=1000, kept=12, unusual=5).shortage
-    assert "3 of them" in Tally(rows=100_000, kept=5000, unusual=3).shortage
-    assert Tally(rows=100_000, kept=5000, unusual=100).shortage is None
+    assert "kept 12 of 1,000 rows" in Totals(rows=1000, kept=12, unusual=5).shortage
+    assert "3 of them" in Totals(rows=100_000, kept=5000, unusual=3).shortage
+    assert Totals(rows=100_000, kept=5000, unusual=100).shortage is None
 
 
 def test_rejection_refuses_a_constant_that_would_bias_it():

@@ -8,9 +8,9 @@ from sklearn.linear_model import LinearRegression
 import replay
 from replay.learners.protocol import Problem
 from replay.policies.continuous import around
-from replay.training.amounts import train_fkm
 
 LIVE = Problem(mode="live")
+AMOUNTS = {"action": "floor", "propensity": "density", "reward": "revenue", "continuous": True}
 
 
 class Still:
@@ -103,7 +103,7 @@ def test_ways_to_give_the_amount():
     frame = (
         replay.FloorPrice().frame(2000).with_columns(size=pl.int_range(2000) % 3).with_columns(new=1 + pl.col("size"))
     )
-    log = replay.scan(frame, action="floor", propensity="density", reward="revenue", continuous=True)
+    log = replay.scan(frame, **AMOUNTS)
     model = LinearRegression().fit(frame.select("size"), frame["new"])
     amounts = ["new", 1 + pl.col("size"), model, lambda rows: rows["size"] + 1]
     policies = [replay.Smoothed(amount, 0.5, columns=["size"]) for amount in amounts] + [around("new:0.5", log)]
@@ -122,19 +122,20 @@ def test_amounts_beyond_the_log_get_no_verdict():
 def test_training_finds_the_best_floor_and_resumes():
     world, learner = replay.FloorPrice(), replay.Fkm(replay.Box(0, 4))
     log = world.log(60_000)
-    policy, _, tally = train_fkm(learner, log, Problem())
-    _, half, _ = train_fkm(learner, log.between(0, 777), Problem())
-    assert train_fkm(learner, log.between(777, None), Problem(), half)[0].action == pytest.approx(policy.action)
-    assert world.revenue(policy.action) > 0.98 * world.revenue(1.0)
-    assert -tally.mean_loss == pytest.approx(0.64, abs=0.04)
+    run = replay.train(log, learner, holdout=0)
+    first, rest = (replay.scan(rows, **AMOUNTS) for rows in (world.frame(60_000)[:777], world.frame(60_000)[777:]))
+    resumed = replay.train(rest, resume=replay.train(first, learner, holdout=0).policy, holdout=0)
+    assert resumed.policy.frozen.action == pytest.approx(run.policy.frozen.action)
+    assert world.revenue(run.policy.frozen.action) > 0.98 * world.revenue(1.0)
+    assert run.replay.value == pytest.approx(0.64, abs=0.04)
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda log: train_fkm(replay.Fkm(), log, Problem(mode="rejection")), "Use the ips mode"),
-        (lambda log: train_fkm(replay.Fkm(replay.Box(0, 9)), log, Problem()), "beyond the logged amounts"),
-        (lambda log: train_fkm(replay.Fkm(), replay.AdClicks().log(10), Problem()), "--continuous"),
+        (lambda log: replay.train(log, mode="rejection"), "Use the ips mode"),
+        (lambda log: replay.train(log, replay.Fkm(replay.Box(0, 9))), "beyond the logged amounts"),
+        (lambda log: replay.train(replay.AdClicks().log(10), "fkm"), "--continuous"),
         (lambda log: replay.evaluate(replay.AdClicks().log(10), replay.Smoothed(1, 1)), "--continuous"),
         (lambda log: replay.Smoothed(len, 1), "columns="),
         (lambda log: around("1.2", log), "lacks a bandwidth"),

@@ -9,10 +9,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import replay
-from replay.agents.oracle import as_oracle
 from replay.learners import monster
 from replay.learners.history import History
 from replay.learners.protocol import Logged, Observations, Problem
+from replay.training.trainers.oracle import as_oracle
 
 N = 3
 CLASS = [lambda x, codes, picks=picks: np.eye(N)[np.take(picks, x[:, 0])] for picks in product(range(N), repeat=4)]

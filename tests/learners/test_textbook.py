@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from replay.learners import EpsilonGreedy, Exp3, Exp3Experts, Exp4, SExp3
-from replay.learners.hedge import decay
-from replay.learners.protocol import Logged, Observations, Problem, Tally
+from replay.learners.protocol import Logged, Observations, Problem, Totals
 from tests.learners import lectures
 
 T, N, M = 600, 4, 6
@@ -16,7 +15,7 @@ def rng():
     return np.random.default_rng(0)
 
 
-def menu(rows, cells=None):
+def offers(rows, cells=None):
     return Observations(codes=np.tile(np.arange(N), (rows, 1)), cells=cells)
 
 
@@ -35,7 +34,7 @@ def skewed_log(rng, loss):
 def test_exp4_on_a_log(rng, rate, batch):
     logged = skewed_log(rng, rng.random(T) * (rng.random(T) < 0.4))
     advice = advice_for(rng)[np.arange(T), logged.column]
-    state, tally = Exp4(rate=rate, baseline=0).start(Problem(actions=N, experts=M, horizon=T)), Tally()
+    state, tally = Exp4(rate=rate, baseline=0).start(Problem(actions=N, experts=M, horizon=T)), Totals()
     for start in range(0, T, batch):
         part = Logged(*(array[start : start + batch] for array in logged))
         tally += state.replay(Observations(advice=advice[start : start + batch][state.needs(part.loss)]), part)
@@ -52,10 +51,10 @@ def test_exp4_on_a_log(rng, rate, batch):
 def test_s_exp3_on_a_log(rng, rate):
     logged, cells = skewed_log(rng, rng.random(T)), rng.integers(0, 3, T)
     state = SExp3(rate=rate, baseline=0).start(Problem(actions=N, cells=3, horizon=T))
-    state.replay(menu(T, cells), logged)
+    state.replay(offers(T, cells), logged)
     eta = np.sqrt(2 * 3 * np.log(N) / (T * N)) if rate == "theory" else rate
     expected = lectures.s_exp3_on_a_log(cells, *logged[:3], eta, (3, N))
-    assert state.probabilities(menu(3, np.arange(3))) == pytest.approx(expected, rel=1e-10)
+    assert state.probabilities(offers(3, np.arange(3))) == pytest.approx(expected, rel=1e-10)
 
 
 def test_the_default_rate_is_adahedge(rng):
@@ -79,7 +78,7 @@ def test_live(rng, kind, rate):
     advice = advice_for(rng) if kind is Exp4 else np.tile(np.eye(N), (T, 1, 1))
     losses = rng.random((T, N))
     state = kind(rate=rate, baseline=0).start(Problem(mode="live", actions=N, experts=M, horizon=T))
-    played = state.play(Observations(advice=advice) if kind is Exp4 else menu(T), losses)
+    played = state.play(Observations(advice=advice) if kind is Exp4 else offers(T), losses)
     expected = lectures.exp4_live(advice, losses, played.column, lambda t: RATES[rate](t, advice.shape[2]))
     assert played.probabilities == pytest.approx(expected, rel=1e-6)
 
@@ -97,7 +96,7 @@ def test_doubling_starts_afresh_with_the_rate_of_each_epoch(rng):
 def test_epsilon_greedy_live(rng):
     losses = rng.random((T, N)) * [1, 1, 0.5, 1]
     state = EpsilonGreedy(rate=0.01, baseline=0, epsilon=0.2).start(Problem(mode="live", actions=N))
-    played = state.play(menu(T), losses)
+    played = state.play(offers(T), losses)
     assert played.probabilities == pytest.approx(lectures.epsilon_greedy_live(losses, played.column, 0.01, 0.2))
 
 
@@ -105,7 +104,7 @@ def estimated_losses(kind, advice, column, loss, probability, seed=0):
     """What one update charges each expert, less a constant, read back from the weights."""
     state = kind(rate=1.0, baseline=0).start(Problem(actions=N, experts=advice.shape[1], seed=seed))
     logged = Logged(*(np.array([value]) for value in (column, loss, probability, 1.0)))
-    seen = menu(1) if kind is Exp3 else Observations(advice=advice[None])
+    seen = offers(1) if kind is Exp3 else Observations(advice=advice[None])
     state.replay(seen, logged)
     charged = -np.log(state.probabilities(seen)[0] if kind is Exp3 else state.weights)
     return charged - charged.mean()
@@ -127,8 +126,3 @@ def test_exp3_over_experts_charges_one_expert_without_bias(rng):
     assert set(np.round(np.ptp(samples, axis=1), 6)) == set(np.round(loss * M, 6))  # l / q for one expert
     error = samples.mean(axis=0) - (loss @ advice - (loss @ advice).mean())
     assert (np.abs(error) < 4 * samples.std(axis=0) / np.sqrt(len(samples))).all()
-
-
-def test_our_exponential():
-    x = -np.geomspace(1e-12, 200, 300)
-    assert [decay(value) for value in x] == pytest.approx(np.exp(x), rel=1e-12, abs=0)

@@ -73,7 +73,7 @@ def test_a_bad_propensity_is_named(tmp_path, cell, shown):
         replay.evaluate(replay.scan(path), "uniform")
     log = replay.scan(path, skip_invalid=True)
     assert rewards(log) == [1, 0]
-    assert log.tally.skipped == {"propensity is not a probability above 0 and at most 1": 1}
+    assert log.tally().skipped == {"propensity is not a probability above 0 and at most 1": 1}
 
 
 def test_the_first_bad_row_is_the_one_named(tmp_path):
@@ -83,7 +83,7 @@ def test_the_first_bad_row_is_the_one_named(tmp_path):
 
 def test_leading_zeros_make_another_ad(tmp_path):
     log = replay.scan(written(tmp_path, f"{HEADER}007,0.5,1\n7,0.5,0\n7.0,0.5,0\n10,0.5,0\n"))
-    assert log.actions.to_list() == ["007", "7", "10"]
+    assert log.actions().to_list() == ["007", "7", "10"]
 
 
 def test_a_late_fraction_and_numbered_files_are_read_in_order(tmp_path):
@@ -105,9 +105,9 @@ def test_text_late_in_a_numeric_context_is_refused_with_its_fix(tmp_path):
 )
 def test_a_count_of_actions_includes_those_never_shown(shown, expected):
     frame = pl.DataFrame({"action": shown, "propensity": 0.4, "click": 1})
-    assert replay.scan(frame, actions=3).actions.to_list() == expected
+    assert replay.scan(frame, actions=3).actions().to_list() == expected
     with pytest.raises(ReplayError, match="shows 2"):
-        _ = replay.scan(frame, actions=1).actions
+        _ = replay.scan(frame, actions=1).actions()
 
 
 @pytest.mark.parametrize("cell", ["a|b|c", "a b c", '"a, b, c"', "\"['a', 'b', 'c']\"", "a;b;c"])
@@ -180,6 +180,6 @@ def test_a_sample_is_bounded_keeps_the_clicks_and_weighs_up_to_the_log(clicks):
 
 def test_padding_and_a_trailing_zero_do_not_make_new_ids_in_a_long_log():
     frame = pl.DataFrame({"ad": ["7", "a"] * 2000 + ["7.0", "a "], "prob": 0.5, "click": 0})
-    assert replay.scan(frame).actions.to_list() == ["7", "a"]
+    assert replay.scan(frame).actions().to_list() == ["7", "a"]
     with pytest.raises(ReplayError, match="row 4003"):
         replay.evaluate(replay.scan(pl.concat([frame, frame[:1].with_columns(ad=pl.lit("\u00a0"))])), "prob:prob")

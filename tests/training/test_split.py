@@ -8,13 +8,12 @@ import pytest
 
 import replay
 from benchmarks import flaws, verdicts
-from replay.training.job import _checked
 from replay.training.split import Split
 
 
 def sides(frame, **options):
     log = replay.scan(frame, **options)
-    split = Split.of(log, 0.2, _checked(log, 0), seed=0)
+    split = Split.of(log, 0.2, seed=0)
     rows = (np.concatenate(list(side.map(lambda batch: batch.position))) for side in (split.learned, split.held_out))
     learned, held = rows
     assert split.rows == np.count_nonzero(learned < split.stop)

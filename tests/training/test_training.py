@@ -220,6 +220,8 @@ def test_a_floor_price_is_trained_saved_and_resumed(cli):
         ({"learner": "exp3", "experts": "uniform"}, "takes no experts"),
         ({"experts": "logstic"}, "no expert called"),
         ({"experts": [3]}, "is no policy"),
+        ({"experts": [replay.Exp3()]}, "only in live play"),
+        ({"learner": "monster", "baseline": 0}, "takes no baseline"),
         ({"rate": "fast"}, "rate"),
         ({"resume": "uniform"}, "saved policy"),
     ],

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from typing import Any
+from collections.abc import Sequence
 
 from replay.errors import ReplayError
+from replay.files import PathName
 from replay.logs.formats.file import FileSource
-from replay.logs.formats.memory import Frame, as_frame
+from replay.logs.formats.memory import Frame, FrameLike, as_frame
 from replay.logs.formats.paths import expand, partitions
 from replay.logs.formats.recognise import reader, recognise
 from replay.logs.formats.source import Source
 from replay.logs.formats.streams import reading
 
+Data = PathName | FrameLike | Sequence[PathName | FrameLike]
 
-def open_sources(data: Any, format: str | None = None) -> list[Source]:
+
+def open_sources(data: Data, format: str | None = None) -> list[Source]:
     """Open a path, folder, pattern or frame, or a list of those. Without `format`, each file's content decides."""
     given = list(data) if isinstance(data, list | tuple) else [data]
     if not given:

@@ -6,11 +6,11 @@ import copy
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
 
+from replay.arrays import Json
 from replay.logs.formats import stored_options
 from replay.logs.formats.columns import FlatSchema
 from replay.logs.formats.file import FileSource
@@ -83,7 +83,7 @@ class Parquet(Columnar):
         return pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
 
     @cached_property
-    def options(self) -> Mapping[str, Any]:
+    def options(self) -> Json:
         with reading(self.name):
             return stored_options.unpack(self.name, pl.read_parquet_metadata(self.path))
 

@@ -22,7 +22,7 @@ _COLUMNS = standard("action", "propensity", "click", "weight", "features", "cand
 _CLICK_LOSS, _NO_CLICK_LOSS = 0.001, 0.999
 
 
-class Impressions(EventsWithCandidates):
+class CriteoEvents(EventsWithCandidates):
     click: np.ndarray
 
     def offer(self, products: Spans, offsets: Offsets, impressions: pl.Series) -> None:
@@ -44,7 +44,7 @@ class Impressions(EventsWithCandidates):
         return candidate_ids(self.products.where(np.False_), self.products, self.offsets)
 
 
-class TestBedEvents(Impressions):
+class TestBedEvents(CriteoEvents):
     """`example ID: HASH CLICKED PROPENSITY SLOTS CANDIDATES features`, then `CLICKED exid:ID features` for each."""
 
     def __init__(self, data: bytes) -> None:
@@ -83,7 +83,7 @@ class TestBedEvents(Impressions):
         }
 
 
-class ChallengeEvents(Impressions):
+class ChallengeEvents(CriteoEvents):
     """`ID |l LOSS |p INVERSE|f features` for the shown product, then `ID |f features` for each of the others."""
 
     def __init__(self, data: bytes) -> None:

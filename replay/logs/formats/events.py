@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from replay.arrays import Json
 from replay.errors import ReplayError
 from replay.logs.formats.file import LineSource
 from replay.logs.formats.parsing import arrow
@@ -107,7 +108,7 @@ class EventSource(LineSource):
         return self.columns
 
     @property
-    def options(self) -> Mapping[str, Any]:
+    def options(self) -> Json:
         roles = {_ROLES.get(name, name): name for name in self.schema if name in _TYPES and name in self.columns}
         return {**roles, "context": ["features"]}
 
@@ -141,7 +142,7 @@ def _verdicts(events: Events, needs_label: bool) -> dict[str, pl.Series]:
     }
 
 
-def unless(missing: Mask, values: Any) -> pl.Series:
+def unless(missing: Mask, values: np.ndarray | pl.Series) -> pl.Series:
     """The values, with null where they are missing."""
     series = pl.Series(values)
     return pl.select(pl.when(pl.Series(~missing)).then(series)).to_series() if missing.any() else series

@@ -6,10 +6,10 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
+from polars.datatypes import DataTypeClass
 
 from replay.errors import ReplayError
 from replay.logs.formats import streams
@@ -66,7 +66,7 @@ def _keys_in(data: bytes) -> dict[str, pl.DataType]:
     return {name: _widened(dtype) for name, dtype in found.items()}
 
 
-def _widened(dtype: Any, in_list: bool = False) -> pl.DataType:
+def _widened(dtype: pl.DataType | DataTypeClass, in_list: bool = False) -> pl.DataType:
     """A type that later lines will fit too. Records in lists and vectors are features, so they keep their numbers."""
     if isinstance(dtype, pl.Struct):
         return pl.Struct({field.name: _widened(field.dtype, in_list) for field in dtype.fields})

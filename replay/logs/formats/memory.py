@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Protocol, runtime_checkable
 
 import polars as pl
 
@@ -12,6 +13,16 @@ from replay.errors import ReplayError
 from replay.logs.formats.columns import FlatSchema
 from replay.logs.formats.source import Source
 from replay.logs.formats.streams import reading
+
+
+@runtime_checkable
+class ArrowStream(Protocol):
+    """A pandas frame or an Arrow table, among others."""
+
+    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
+
+
+FrameLike = pl.DataFrame | pl.LazyFrame | ArrowStream | Mapping[str, object]
 
 
 class Frame(Source):
@@ -38,14 +49,14 @@ class Frame(Source):
             yield from (self.columns.take(part, names) for part in parts)
 
 
-def as_frame(data: Any) -> pl.DataFrame | pl.LazyFrame:
+def as_frame(data: object) -> pl.DataFrame | pl.LazyFrame:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return data
     try:
-        if type(data).__module__.startswith("pandas") and hasattr(data, "columns"):
+        if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
             labels = [name for name, dtype in data.dtypes.items() if re.search("interval|period", repr(dtype))]
             return pl.from_pandas(data.astype(dict.fromkeys(labels, "string")) if labels else data)
-        if hasattr(data, "__arrow_c_stream__") or isinstance(data, dict):
+        if isinstance(data, ArrowStream | dict):
             return pl.DataFrame(data)
     except (TypeError, ValueError, NotImplementedError, pl.exceptions.PolarsError) as error:
         raise ReplayError(f"The frame cannot be read: {error}. Give each column one type and its own name.") from error

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
+from replay.arrays import Json
 from replay.logs.formats.delimited import Csv
 from replay.logs.formats.paths import ITEM_CONTEXT
 
@@ -19,9 +18,9 @@ class OpenBandit(Csv):
     format = "obd"
 
     @cached_property
-    def options(self) -> Mapping[str, Any]:
+    def options(self) -> Json:
         items = sum(name.startswith(_AFFINITY) for name in self.schema)
-        options: dict[str, Any] = {
+        options: Json = {
             "action": "item_id",
             "propensity": "propensity_score",
             "reward": "click",

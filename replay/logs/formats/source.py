@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
 
 import polars as pl
+
+from replay.arrays import Json
 
 FRAME_ROWS = 1 << 17
 
@@ -37,7 +38,7 @@ class Source(ABC):
         """Those columns, a bounded frame at a time. Text named in `numeric` may come already parsed."""
 
     @property
-    def options(self) -> Mapping[str, Any]:
+    def options(self) -> Json:
         """The arguments of `scan` that the format itself settles, such as which column is the action."""
         return {}
 

@@ -6,10 +6,10 @@ import base64
 import json
 from collections.abc import Mapping
 from dataclasses import astuple
-from typing import Any
 
 import polars as pl
 
+from replay.arrays import Json
 from replay.errors import ReplayError
 from replay.logs.tally import LeftOut, Tally
 
@@ -21,7 +21,7 @@ _TYPES = {
 }
 
 
-def pack(options: Mapping[str, Any], action_features: pl.DataFrame | None) -> dict[str, str]:
+def pack(options: Json, action_features: pl.DataFrame | None) -> dict[str, str]:
     metadata = {_OPTIONS: json.dumps({name: value for name, value in options.items() if value})}
     if action_features is not None:
         metadata[_SIDE_TABLE] = base64.b64encode(
@@ -35,7 +35,7 @@ def pack_left_out(tally: Tally) -> dict[str, str]:
     return {_LEFT_OUT: json.dumps([astuple(tally.lost), astuple(tally.filtered)])}
 
 
-def unpack(source: str, metadata: Mapping[str, str]) -> dict[str, Any]:
+def unpack(source: str, metadata: Mapping[str, str]) -> Json:
     """The side table is stored whole: a file never names another file for us to open."""
     try:
         options = dict(json.loads(metadata.get(_OPTIONS, "{}")))

@@ -14,7 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -59,13 +59,13 @@ def reading(name: str) -> Iterator[None]:
         raise ReplayError(f"{name} cannot be read, and may be {guess}: {cause}") from error
 
 
-def _open_zstd(path: str) -> Any:
+def _open_zstd(path: str) -> io.BufferedIOBase:
     import pyarrow as pa
 
     return io.BufferedReader(pa.input_stream(path, compression="zstd"))
 
 
-_ARCHIVES: dict[bytes, Callable[[str], Any]] = {
+_ARCHIVES: dict[bytes, Callable[[str], io.BufferedIOBase]] = {
     b"\x1f\x8b": gzip.open,
     b"\x28\xb5\x2f\xfd": _open_zstd,
     b"\xfd7zXZ\x00": lzma.open,
@@ -73,7 +73,7 @@ _ARCHIVES: dict[bytes, Callable[[str], Any]] = {
 }
 
 
-def _open(path: str) -> Any:
+def _open(path: str) -> io.BufferedIOBase:
     with Path(path).open("rb") as file:
         magic = file.read(8)
     unpack = next((unpack for mark, unpack in _ARCHIVES.items() if magic.startswith(mark)), None)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
 
+from replay.arrays import Json
 from replay.logs.formats import streams
 from replay.logs.formats.events import Causes, Events, EventSource, count_in, standard, unless
 from replay.logs.formats.parsing import arrow, vw_features
@@ -92,7 +93,7 @@ class Cb(EventSource):
     everything: pl.Series | None = None
 
     @property
-    def options(self) -> Mapping[str, Any]:
+    def options(self) -> Json:
         options = {**super().options, "first_action": 1}
         first = self.events(streams.head(self.path) + b"\n", ())
         if not first.lists[(first.found.fault == 0) & (first.labelled | ~first.labelled.any())].any():

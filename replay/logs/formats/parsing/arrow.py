@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -25,7 +25,7 @@ class ParsedFeatures(NamedTuple):
     cells: Offsets
 
 
-def offsets_of(counts: NDArray[Any]) -> Offsets:
+def offsets_of(counts: np.ndarray) -> Offsets:
     return np.concatenate([[0], np.cumsum(counts)], dtype=np.int64)
 
 

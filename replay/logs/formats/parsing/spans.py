@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -53,7 +52,7 @@ class Spans:
     def __len__(self) -> int:
         return len(self.start)
 
-    def __getitem__(self, which: NDArray[Any]) -> Spans:
+    def __getitem__(self, which: np.ndarray) -> Spans:
         return Spans(self.text, self.start[which], self.end[which])
 
     @property

@@ -1,0 +1,49 @@
+"""`replay.evaluate`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from replay.api.specs import PolicyLike, Several, all_opened
+from replay.evaluation import options
+from replay.evaluation.job import judge
+from replay.evaluation.result import Evaluation
+from replay.logs.log import Log, checked_log
+from replay.models.estimators import Fittable
+from replay.policies.adapters import FrameFunction
+
+
+def evaluate(
+    log: Log,
+    policies: Several[PolicyLike],
+    *,
+    confidence: float = 0.95,
+    interval: str = "beta",
+    outcome_range: tuple[float, float] | None = None,
+    baseline_policy: str | None = None,
+    by: str | None = None,
+    cluster: str | None = None,
+    estimators: str | Iterable[str] = (),
+    reward_model: str | Fittable | FrameFunction | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Estimate what each policy would have earned on the log's traffic, and whether it beats production.
+
+    Args:
+        log: From `replay.scan`.
+        policies: A policy or SPEC, a list of them, or a dict of them by name.
+        confidence: The intervals' level. Those of the lifts hold for all policies together.
+        interval: "beta", or "anytime" for a wider one that stays valid however often a growing log is looked at.
+        outcome_range: The lowest and highest outcome that could occur. Weight that the log cannot account for is
+            then given the worst case, and "anytime" its guarantee.
+        baseline_policy: The name of the policy that the others must beat, in place of production.
+        by: A column whose values are also judged one by one, such as a country, slot or day.
+        cluster: As in `replay.scan`, for this call alone.
+        estimators: More estimates to report, by name ("dr", "ips_clipped_at_10", ...), or "all".
+        reward_model: For doubly robust estimates. A scikit-learn estimator or its name, which is cross-fitted;
+            or your own predictions, as "scores:PATTERN" or a function of the context frame.
+        seed: For the folds and samples of fitted models. Nothing else is random.
+    """
+    options.check_interval(confidence, interval, cluster)
+    chosen = confidence, interval, outcome_range, baseline_policy, by, estimators, reward_model, seed
+    return judge(checked_log(log, cluster), all_opened(policies, "policies"), *chosen)

@@ -1,0 +1,39 @@
+"""What users may give for a policy, an expert or a learner, and the saved policies among those opened."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias, TypeVar, cast
+
+import polars as pl
+
+from replay.files import PathName
+from replay.models.catalogue import ESTIMATORS, ActionClassifier
+from replay.models.estimators import Fittable
+from replay.policies.adapters import FrameFunction, Greedy
+from replay.policies.base import TargetPolicy
+from replay.policies.specs import is_rule, named
+
+T = TypeVar("T")
+Several: TypeAlias = T | Sequence[T] | Mapping[str, T]
+PolicyLike: TypeAlias = PathName | TargetPolicy | pl.Expr | FrameFunction | Fittable | Greedy
+ExpertLike: TypeAlias = PolicyLike | ActionClassifier
+
+
+def opened(given: object, trust: str | Iterable[str] = ()) -> object:
+    """The saved policy that it names. Anything else comes back as it is."""
+    spec = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if not isinstance(spec, str) or is_rule(spec) or spec in ESTIMATORS:
+        return given
+    if not spec.endswith(".replay") and (spec.endswith(".py") or not Path(spec).is_file()):
+        return given
+    from replay.storage.file import read  # It loads every learner and model.
+
+    return read(spec, trust)
+
+
+def all_opened(given: object, argument: str, trust: str | Iterable[str] = ()) -> dict[str, PolicyLike]:
+    """By name. What is no policy is refused later, against the log."""
+    return {name: cast(PolicyLike, opened(each, trust)) for name, each in named(given, argument).items()}

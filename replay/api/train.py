@@ -1,0 +1,67 @@
+"""`replay.train`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from replay.api.learned import LearnedPolicy
+from replay.api.specs import ExpertLike, Several, all_opened, opened
+from replay.errors import ReplayError
+from replay.evaluation.options import check_interval
+from replay.files import PathName
+from replay.learners import LearnerLike
+from replay.learners.protocol import MODES, Problem
+from replay.logs.log import Log, checked_log
+from replay.training.job import learn
+from replay.training.result import Training
+from replay.training.settings import chosen_learners, resumable, shared_experts
+
+
+def train(
+    log: Log,
+    learner: Several[LearnerLike] | None = None,
+    *,
+    experts: Several[ExpertLike] | None = None,
+    rate: float | str | Sequence[float | str] | None = None,
+    baseline: float | str | None = None,
+    mode: Literal["ips", "rejection"] | None = None,
+    holdout: float = 0.2,
+    explore: float | None = None,
+    resume: LearnedPolicy | PathName | None = None,
+    trust: str | Iterable[str] = (),
+    confidence: float = 0.95,
+    cluster: str | None = None,
+    seed: int = 0,
+) -> Training[LearnedPolicy]:
+    """Learn a policy by replaying the log, then judge it, frozen, on rows that were held out.
+
+    Args:
+        log: From `replay.scan`.
+        learner: A learner or its name; by default EXP4. Of a list or a dict of them, the best in the replay wins.
+        experts: Policies, SPECs and unfitted estimators, in a list or by name; by default a pool that needs no tuning.
+        rate: A number, "theory", "doubling", "anytime" or "adaptive"; or a list of them to compare.
+        baseline: What is subtracted from each loss: a number, or "auto".
+        mode: "ips" learns from every row. "rejection" shows how the learner would have done live.
+        holdout: The share of rows that is kept for the verdict: the last, or those of a random share of the users.
+        explore: The share of traffic that the policy spreads evenly, so that its own log can be used in turn.
+        resume: A policy, or its file, to carry on from. `trust` is as in `replay.load`.
+        confidence, cluster: As in `evaluate`, for the held-out rows.
+        seed: For samples, fitted models and rejection.
+    """
+    log = checked_log(log, cluster)
+    if mode not in (None, *MODES):
+        raise ReplayError(f"--mode is {mode!r}, but must be 'ips' or 'rejection'.")
+    if not 0 <= holdout < 1:
+        raise ReplayError(f"--holdout is {holdout}, but must be a share of the rows, from 0 up to 1, such as 0.2.")
+    if not 0 <= (explore or 0) <= 1:
+        raise ReplayError(f"--explore is {explore}, but must be a share of the traffic, from 0 to 1, such as 0.05.")
+    check_interval(confidence, "beta", cluster)
+    settled = {"learner": learner, "rate": rate, "baseline": baseline, "mode": mode}
+    earlier = None if resume is None else resumable(opened(resume, trust), log, **settled)
+    learners = chosen_learners(learner, rate, baseline, log)
+    shared = shared_experts(learners, experts)
+    pool = None if shared is None else all_opened(shared, "experts", trust)
+    explore = (earlier.explore if earlier else 0.0) if explore is None else explore
+    problem = Problem(mode=mode or "ips", seed=seed)
+    return learn(LearnedPolicy, log, learners, pool, earlier, problem, holdout, explore, confidence)

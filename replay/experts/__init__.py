@@ -1,1 +1,0 @@
-"""scikit-learn estimators made into policies and reward models."""

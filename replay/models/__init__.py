@@ -1,0 +1,1 @@
+"""Encoding, and fitted models: contexts in, a score for each choice out. Only fitting imports scikit-learn."""

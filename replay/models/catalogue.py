@@ -1,0 +1,51 @@
+"""The estimators that have a name, and the two ways in which an unfitted one becomes an expert."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from importlib import import_module
+from inspect import signature
+from typing import TYPE_CHECKING
+
+from replay.arrays import Json
+from replay.errors import ReplayError, suggestion
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+# Where each lives, and settings that suit rare clicks.
+ESTIMATORS: dict[str, tuple[str, str, Json]] = {
+    "effects": ("replay.models.effects.search", "CrossedEffects", {}),
+    "logistic": ("sklearn.linear_model", "LogisticRegression", {"C": 0.1, "max_iter": 200}),
+    "boosting": (
+        "sklearn.ensemble",
+        "HistGradientBoostingClassifier",
+        {"max_iter": 100, "min_samples_leaf": 100, "l2_regularization": 30.0, "early_stopping": "auto"},
+    ),
+    "forest": (
+        "sklearn.ensemble",
+        "RandomForestClassifier",
+        {"n_estimators": 50, "min_samples_leaf": 50, "max_features": 0.3, "max_samples": 0.5, "n_jobs": -1},
+    ),
+    "tree": ("sklearn.tree", "DecisionTreeClassifier", {"max_leaf_nodes": 64, "min_samples_leaf": 100}),
+}
+
+
+def estimator_named(name: str) -> BaseEstimator:
+    if name not in ESTIMATORS:
+        raise ReplayError(f"There is no model called {name!r}. {suggestion(name, ESTIMATORS)}")
+    module, attribute, settings = ESTIMATORS[name]
+    make = getattr(import_module(module), attribute)
+    if "C" in settings and "alpha" in signature(make).parameters:  # Its name from scikit-learn 1.10 on.
+        settings = {name: value for name, value in settings.items() if name != "C"} | {"alpha": 1 / settings["C"]}
+    return make(**settings)
+
+
+@dataclass(frozen=True)
+class ActionClassifier:
+    """Fit the classifier to predict the action, each row weighted by its outcome over its propensity.
+
+    An unfitted classifier that is not wrapped in this is fitted as a click model, whose best action wins.
+    """
+
+    estimator: BaseEstimator

@@ -1,0 +1,40 @@
+"""What correlated numbers have in common. Terms are fitted one at a time, which is slow to find that by itself."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from replay.arrays import Floats, Ints
+from replay.models.columns import Features
+
+MAX_COLUMNS = 512
+MAX_COMPONENTS = 24
+LEAST_VARIANCE = 1.25  # Independent columns give components with a variance of 1.
+
+
+@dataclass(frozen=True)
+class Components:
+    """The leading principal components of the numeric columns."""
+
+    columns: Ints
+    centre: Floats
+    loadings: Floats  # Columns × components.
+
+    @classmethod
+    def fit(cls, features: Features) -> Components:
+        rows = features.table[:: 1 + len(features) // 20_000]
+        varies = np.fmax.reduce(rows) > np.fmin.reduce(rows)
+        columns = np.flatnonzero(varies & (np.array(features.levels) == 0))[:MAX_COLUMNS]
+        centre, spread = np.nanmean(rows[:, columns], axis=0), np.nanstd(rows[:, columns], axis=0, dtype=float)
+        standard = np.nan_to_num((rows[:, columns] - centre) / spread)
+        variances, directions = np.linalg.eigh(standard.T @ standard / len(rows))
+        leading = directions[:, variances > LEAST_VARIANCE][:, -MAX_COMPONENTS:]
+        return cls(columns, centre, (leading / spread[:, None]).astype(np.float32))
+
+    def of(self, features: Features) -> Floats:
+        """Rows × components."""
+        if not self.loadings.size:
+            return np.zeros((len(features), 0), np.float32)
+        return np.nan_to_num(features.table[:, self.columns] - self.centre) @ self.loadings

@@ -1,0 +1,174 @@
+"""Contexts and their actions as features."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from replay.arrays import Floats, Ints, Matrix
+from replay.errors import ReplayError
+from replay.logs.batch import Batch, Contexts
+from replay.logs.log import Log
+from replay.logs.needs import Kind, Needs
+from replay.logs.values import index_in
+from replay.models.columns import Category, Columns, Features, commonest
+
+ID = "__action"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The columns that a model reads. Each keeps its kind, however a later file happens to type it."""
+
+    kinds: dict[str, Kind]
+    candidate_features: str | None = None
+
+    @classmethod
+    def of(cls, log: Log, purpose: str = "Fitting a model") -> Inputs:
+        described = log.roles.candidate_features or log.action_features is not None
+        types = log.types(log.roles.context if described else log.context(purpose))
+        return cls({name: _kind(dtype) for name, dtype in types.items()}, log.roles.candidate_features)
+
+    @property
+    def needs(self) -> Needs:
+        columns = Needs(frozenset(self.kinds.items()), choices=True)
+        return columns | Needs.of([self.candidate_features] if self.candidate_features else [])
+
+    def frame(self, contexts: Contexts) -> pl.DataFrame:
+        columns = {name: contexts.column(name, kind) for name, kind in self.kinds.items()}
+        labels = [name for name, kind in self.kinds.items() if kind is Kind.CATEGORY]
+        frame = pl.DataFrame(columns or {"nothing": np.zeros(len(contexts))})
+        return frame.cast(dict.fromkeys(labels, pl.String))
+
+
+def _kind(dtype: pl.DataType) -> Kind:
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
+        return Kind.MEASURE
+    if dtype in (pl.Date, pl.Datetime):
+        return Kind.MOMENT
+    return Kind.CONTEXT if dtype.is_nested() else Kind.CATEGORY
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Contexts, each beside some actions."""
+
+    contexts: Features
+    actions: Features  # The first column is the id.
+    index: Ints  # Rows × choices: a row of `actions`, or -1.
+    offset: Floats | None = None  # Rows × choices: another model's log-odds.
+    age: Floats | None = None  # When fitting: each row's age, from 1 for the log's first to 0 for its last.
+
+    @property
+    def is_grid(self) -> bool:
+        """Every row has every action, so what depends on the action alone can be worked out once."""
+        return self.index.strides[0] == 0 and len(self.index) > 1
+
+
+@dataclass(frozen=True, eq=False)
+class ContextEncoder:
+    inputs: Inputs
+    contexts: Columns
+
+    @property
+    def needs(self) -> Needs:
+        return self.inputs.needs
+
+    def features(self, contexts: Contexts) -> Features:
+        return contexts.remembered((self, "features"), lambda: self.contexts.features(self.inputs.frame(contexts)))
+
+    def matrix(self, contexts: Contexts) -> Matrix:
+        """The contexts, as any estimator can take them."""
+        return contexts.remembered((self, "matrix"), lambda: self.contexts.matrix(self.features(contexts)))
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder(ContextEncoder):
+    """It encodes the actions too."""
+
+    actions: Columns
+    action_features: pl.DataFrame | None  # The side table at fitting; a later one adds to it.
+
+    @classmethod
+    def fit(cls, sample: Batch, inputs: Inputs) -> Encoder:
+        """The sample was read with `inputs.needs`."""
+        contexts = Columns.fit(inputs.frame(sample))
+        unfitted = cls(inputs, contexts, contexts, sample.action_features)
+        ids = Category(ID, commonest(sample.action))
+        return replace(unfitted, actions=Columns.fit(unfitted._logged_actions(sample), ids))
+
+    @property
+    def ids(self) -> pl.Series:
+        """The actions that have a code."""
+        ids = self.actions.columns[0]
+        assert isinstance(ids, Category)
+        return ids.known
+
+    def pairs(self, contexts: Contexts) -> Pairs:
+        """Each context with each of its choices."""
+        return contexts.remembered((self, "pairs"), lambda: self._pairs(contexts))
+
+    def logged_pairs(self, batch: Batch) -> Pairs:
+        """Each context with its logged action alone."""
+        actions = batch.remembered((self, "logged"), lambda: self.actions.features(self._logged_actions(batch)))
+        age = (batch.position.max() - batch.position) / max(int(np.ptp(batch.position)), 1)
+        return Pairs(self.features(batch), actions, np.arange(len(batch), dtype=np.int32)[:, None], age=age)
+
+    def _pairs(self, contexts: Contexts) -> Pairs:
+        choices = contexts.choices
+        if self.inputs.candidate_features:
+            frame = self._described(choices.ids.gather(choices.codes[choices.offered]), contexts)
+            actions = self.actions.features(frame.hstack(_fields(self._listed(contexts).explode())))
+            index = np.where(choices.offered, choices.offered.cumsum().reshape(choices.codes.shape) - 1, -1)
+        else:
+            actions, index = self._features_of(choices.ids, contexts), choices.codes
+        return Pairs(self.features(contexts), actions, index.astype(np.int32, copy=False))
+
+    def _features_of(self, ids: pl.Series, contexts: Contexts) -> Features:
+        """Batch after batch offers the same actions, so the last answer is kept."""
+        last_ids, table, features = vars(self).get("_last", (None, None, None))
+        if last_ids is not ids or table is not contexts.action_features:
+            features = self.actions.features(self._described(ids, contexts))
+            vars(self)["_last"] = ids, contexts.action_features, features
+        return features
+
+    def _logged_actions(self, batch: Batch) -> pl.DataFrame:
+        frame = self._described(batch.action.cast(pl.String), batch)
+        if not self.inputs.candidate_features:
+            return frame
+        chosen = np.concatenate([piece.chosen for piece in batch.pieces()])
+        return frame.hstack(_fields(self._listed(batch).list.get(pl.Series(chosen))))
+
+    def _listed(self, contexts: Contexts) -> pl.Series:
+        listed = contexts.column(str(self.inputs.candidate_features))
+        lengths = listed.list.len() if isinstance(listed.dtype, pl.List) else None
+        if lengths is None or "candidates" not in contexts.frame or lengths.ne_missing(contexts.choices.counts).any():
+            raise ReplayError(f"Column {self.inputs.candidate_features!r} must list one entry for each candidate.")
+        return listed
+
+    def _described(self, ids: pl.Series, contexts: Contexts) -> pl.DataFrame:
+        """The ids, each with its row of the side table; an id without one has missing features."""
+        frame = ids.to_frame(ID)
+        table, later = self.action_features, contexts.action_features
+        if table is None:
+            return frame
+        if later is not None and later is not table:
+            table = _extended(table, later)
+        rows = pl.Series(index_in(ids, table[:, 0])).replace(-1, None)
+        return frame.hstack(table.drop(table.columns[0]).select(pl.all().gather(rows)))
+
+
+def _extended(table: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:
+    key, *names = table.columns
+    if lacking := [name for name in names if name not in later.columns]:
+        raise ReplayError(f"The action features lack {lacking[0]!r}, which the model was fitted on. Add that column.")
+    renamed = later.select(pl.nth(0).alias(key), *names)
+    return pl.concat([renamed, table], how="vertical_relaxed").unique(key, keep="first", maintain_order=True)
+
+
+def _fields(entries: pl.Series) -> pl.DataFrame:
+    """Candidates' features, named apart from the side table's."""
+    frame = entries.struct.unnest() if isinstance(entries.dtype, pl.Struct) else entries.to_frame("features")
+    return frame.rename(lambda name: f"candidate.{name}")

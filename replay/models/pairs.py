@@ -1,0 +1,98 @@
+"""A model of a bounded number, such as the outcome, for each context beside each action on offer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from replay.arrays import Floats
+from replay.logs.batch import Batch, Contexts
+from replay.logs.needs import Needs
+from replay.models.base import Model
+from replay.models.effects.model import Effects
+from replay.models.effects.search import CrossedEffects
+from replay.models.encoding import Encoder, Pairs
+from replay.models.fitting import regresses
+from replay.models.layouts import PerAction, Shared
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+
+@dataclass(frozen=True, eq=False)
+class PairModel(Model):
+    """It predicts a share of the way from `low` to `high`, and its score is that share's log-odds."""
+
+    encoder: Encoder
+    layout: Effects | PerAction | Shared | None  # None where the target never varied.
+    low: float
+    high: float
+    shift: float = 0.0
+    base: PairModel | None = None  # Its score is the offset of `Effects`.
+    rows: int = 0  # That it learned from, through its base too where it carries on from that.
+
+    @classmethod
+    def fit(
+        cls,
+        estimator: BaseEstimator | CrossedEffects,
+        encoder: Encoder,
+        sample: Batch,
+        target: Floats,
+        seed: int = 0,
+        span: tuple[float, float] | None = None,
+        base: PairModel | None = None,
+    ) -> PairModel:
+        """From any scikit-learn classifier or regressor. `target` is known for each row's logged action."""
+        low, high = span or (float(target.min()), float(target.max()))
+        if low == high:
+            return cls(encoder, None, low, high)
+        share, weight, shift = (target - low) / (high - low), sample.events, 0.0
+        if isinstance(estimator, CrossedEffects) or not regresses(estimator):
+            weight, shift = balanced(share, weight)
+        pairs = replace(encoder.logged_pairs(sample), offset=base.logged_scores(sample, encoder) if base else None)
+        if isinstance(estimator, CrossedEffects):
+            return cls(encoder, estimator.fit(pairs, share, weight), low, high, shift, base, len(sample))
+        fit = PerAction.fit if PerAction.suits(estimator, encoder) else Shared.fit
+        return cls(
+            encoder, fit(estimator, encoder, sample, pairs, share, weight, seed), low, high, shift, rows=len(sample)
+        )
+
+    @property
+    def needs(self) -> Needs:
+        return self.encoder.needs
+
+    def scores(self, contexts: Contexts) -> Floats:
+        def score() -> Floats:
+            offset = self.base.scores(contexts) if self.base else None
+            return self._scored(contexts, replace(self.encoder.pairs(contexts), offset=offset))
+
+        return contexts.remembered(self, score)
+
+    def logged_scores(self, sample: Batch, fitting: Encoder) -> Floats:
+        """Rows × 1, for the logged action alone. To a model from an earlier log, no row of the sample is old."""
+        pairs = self.encoder.logged_pairs(sample)
+        offset = self.base.logged_scores(sample, fitting) if self.base else None
+        return self._scored(sample, replace(pairs, offset=offset, age=pairs.age if fitting is self.encoder else None))
+
+    def expected(self, contexts: Contexts) -> Floats:
+        """Rows × choices, in the target's own unit."""
+        odds = np.exp(self.scores(contexts).clip(max=80))  # Several times as quick as scipy's expit.
+        return self.low + np.float64(self.high - self.low) * (odds / (1 + odds))
+
+    def _scored(self, contexts: Contexts, pairs: Pairs) -> Floats:
+        if self.layout is None:
+            return np.zeros(pairs.index.shape, np.float32)
+        return self.layout.log_odds(self.encoder, contexts, pairs) + self.shift
+
+
+def balanced(share: Floats, weight: Floats) -> tuple[Floats, float]:
+    """Thinning one of two classes only shifts the log-odds, and undoing that afterwards is less noisy than weighting.
+
+    Returns the weights to fit with, and the shift.
+    """
+    if not ((share == 0) | (share == 1)).all():
+        return weight, 0.0
+    failure, success = weight[share == 0].mean(), weight[share == 1].mean()
+    return weight / np.where(share == 1, success, failure), float(np.log(success / failure))

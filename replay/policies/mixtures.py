@@ -1,0 +1,58 @@
+"""Policies made of others."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import iadd
+
+from replay.arrays import Floats
+from replay.logs.batch import Contexts
+from replay.logs.log import Log
+from replay.logs.needs import CHOICES, Needs
+from replay.policies.base import Policy, TargetPolicy, in_full
+
+NEGLIGIBLE = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Policy):
+    """Follows each expert for its share of the traffic."""
+
+    experts: list[TargetPolicy]
+    weights: Floats
+
+    @cached_property
+    def needs(self) -> Needs:
+        return Needs.union([CHOICES, *(expert.needs for expert in self.experts)])
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        return reduce(iadd, (share * expert.probabilities(contexts) for share, expert in self._followed))
+
+    def doubts(self, log: Log) -> list[str]:
+        """An expert may itself be a trained policy, which has seen these rows."""
+        return [doubt for expert in self.experts for doubt in expert.doubts(log)]
+
+    @cached_property
+    def _followed(self) -> list[tuple[float, Policy]]:
+        weights = self.weights * (self.weights > NEGLIGIBLE)
+        shares = zip(weights / weights.sum(), self.experts, strict=True)
+        return [(share, in_full(expert)) for share, expert in shares if share]
+
+
+@dataclass(frozen=True, eq=False)
+class Explore(Policy):
+    """Spreads a share of the traffic evenly, and leaves the rest to the policy."""
+
+    policy: Policy
+    epsilon: float
+
+    @property
+    def needs(self) -> Needs:
+        return self.policy.needs | CHOICES
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        mixed = (1 - self.epsilon) * self.policy.probabilities(contexts)
+        mixed += contexts.choices.uniform(self.epsilon)
+        return mixed
+
+    def doubts(self, log: Log) -> list[str]:
+        return self.policy.doubts(log)

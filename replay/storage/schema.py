@@ -1,0 +1,169 @@
+"""Format 2: each kind of part, the class that it is read into, and its fields with their types.
+
+The names on the left are the format, and docs/policy-file.md says what they mean. Classes may move or be renamed, and
+`stored as attribute` keeps a field's stored name when the attribute has another.
+"""
+
+from numpy import ndarray as Array
+from polars import DataFrame, Series
+from scipy.sparse import csr_array
+
+from replay.learners.domains import Ball, Box
+from replay.learners.epsilon_greedy import EpsilonGreedyState, Simplex
+from replay.learners.exp3 import Copies, Exp3State
+from replay.learners.exp3_experts import Exp3ExpertsState
+from replay.learners.exp4 import Exp4State
+from replay.learners.fkm import FkmState
+from replay.learners.hedge import Hedge
+from replay.learners.history import History
+from replay.learners.monster import MonsterState
+from replay.learners.protocol import Problem
+from replay.logs.needs import Kind
+from replay.models.actions import ActionModel
+from replay.models.base import Model
+from replay.models.boosted import Boosted
+from replay.models.cells import Cells
+from replay.models.columns import Bag, Category, Clock, Columns, Number
+from replay.models.effects.components import Components
+from replay.models.effects.model import Effects, Term
+from replay.models.effects.shapes import Shape
+from replay.models.encoding import ContextEncoder, Encoder, Inputs
+from replay.models.layouts import PerAction, Shared
+from replay.models.logistic import Logistic
+from replay.models.pairs import PairModel
+from replay.models.trees import Trees
+from replay.policies.adapters import Classifier, Function
+from replay.policies.base import Policy, TargetPolicy
+from replay.policies.continuous import Smoothed
+from replay.policies.fixed import Always, Choice, LoggedProbability, Scores, Uniform
+from replay.policies.greedy import Argmax
+from replay.policies.mixtures import Explore, Mixture
+from replay.policies.tables import Shares, SoftmaxTable
+from replay.training.counts import ActionCounts
+from replay.training.fingerprint import Fingerprint
+from replay.training.provenance import Provenance
+from replay.training.trained import Trained
+from replay.training.trainers.base import Trainer
+from replay.training.trainers.continuous import FkmTrainer
+from replay.training.trainers.experts import ExpertTrainer
+from replay.training.trainers.monster import MonsterTrainer
+from replay.training.trainers.oracle import BestClass, ClassifierOracle
+from replay.training.trainers.tables import EpsilonGreedyTrainer, Exp3Trainer
+
+Fields = dict[str, object]
+Kinds = dict[str, tuple[type, Fields]]
+Estimator = object  # `trees`, `logistic`, or an `estimator` in the skops format.
+Names = tuple[str, ...]
+
+
+def _arrays(names: str) -> Fields:
+    return dict.fromkeys(names.split(), Array)
+
+
+POLICIES: Kinds = {
+    "uniform": (Uniform, {}),
+    "always": (Always, {"action": str | int | float}),
+    "choice": (Choice, {"column": str}),
+    "logged probability": (LoggedProbability, {"column": str}),
+    "scores": (Scores, {"columns": dict[str, str], "may_be_empty": bool}),
+    "function": (Function, {"spec": str, "columns": Names, "actions": Series}),
+    "classifier": (Classifier, {"model": Estimator, "columns": Names, "greedy": bool}),
+    "argmax": (Argmax, {"model": Model}),
+    "mixture": (Mixture, {"experts": list[TargetPolicy], "weights": Array}),
+    "explore": (Explore, {"policy": Policy, "epsilon": float}),
+    "softmax table": (SoftmaxTable, {"cells": Cells | None, "ids": Series, **_arrays("scores rates"), "growth": str}),
+    "shares": (Shares, {"ids": Series, "shares": Array}),
+    "smoothed": (Smoothed, {"action": float, "bandwidth": float, "kernel": str}),
+}
+
+MODELS: Kinds = {
+    "pair model": (
+        PairModel,
+        {"encoder": Encoder, "layout": Effects | PerAction | Shared | None, "low": float, "high": float}
+        | {"shift": float, "base": PairModel | None, "rows": int},
+    ),
+    "boosted": (Boosted, {"base": PairModel, "trees": Shared}),
+    "action model": (ActionModel, {"encoder": ContextEncoder, "ids": Series, "model": Estimator}),
+    "per action": (PerAction, {"models": list[Estimator], "fallback": float, "raw": bool}),
+    "shared": (Shared, {"model": Estimator}),
+    "effects": (Effects, {"components": Components, "intercept": float, "offset_weight": float, "terms": list[Term]}),
+    "term": (Term, {"context": tuple[Shape, ...], "action": tuple[Shape, ...], "effects": Array}),
+    "shape": (Shape, {"kind": str, "column": int, "knots": Array, "order": int}),
+    "components": (Components, _arrays("columns centre loadings")),
+    "logistic": (Logistic, {**_arrays("weights start"), "classes as classes_": Array}),
+    "trees": (
+        Trees,
+        _arrays("roots children feature threshold missing_left split_on goes_left value start")
+        | {"kind": str, "classes as classes_": Array | None},
+    ),
+    "context encoder": (ContextEncoder, {"inputs": Inputs, "contexts": Columns}),
+    "encoder": (
+        Encoder,
+        {"inputs": Inputs, "contexts": Columns, "actions": Columns, "action_features": DataFrame | None},
+    ),
+    "inputs": (Inputs, {"kinds": dict[str, Kind], "candidate_features": str | None}),
+    "columns": (Columns, {"columns": list[Number | Category | Clock | Bag], **_arrays("centre spread")}),
+    "number": (Number, {"name": str}),
+    "category": (Category, {"name": str, "known": Series}),
+    "clock": (Clock, {"name": str}),
+    "bag": (Bag, {"name": str, "known": Series, "dense": int, "scale": Array, "is_vector": bool}),
+    "cells": (
+        Cells,
+        {"columns": Names, "times": list[str], "numeric": list[str], "edges": dict[str, Array], "keys": Series},
+    ),
+}
+
+PROGRESS: Fields = {"problem": Problem, "rate": float | str, "baseline": float, "tracks": bool}
+PROGRESS |= {"rows": int, "rounds": int, "events": float}
+STATES: Kinds = {
+    "expert trainer": (ExpertTrainer, {"state": Exp4State, "experts": dict[str, TargetPolicy]}),
+    "exp3 trainer": (Exp3Trainer, {"state": Exp3State, "ids": Series, "cells": Cells | None}),
+    "epsilon-greedy trainer": (EpsilonGreedyTrainer, {"state": EpsilonGreedyState, "ids": Series}),
+    "monster trainer": (MonsterTrainer, {"state": MonsterState, "ids": Series, "encoder": ContextEncoder}),
+    "fkm trainer": (FkmTrainer, {"state": FkmState}),
+    "exp4": (Exp4State, PROGRESS | {"memory": Hedge}),
+    "exp3-experts": (Exp3ExpertsState, PROGRESS | {"memory": Hedge}),
+    "exp3": (Exp3State, PROGRESS | {"memory": Copies}),
+    "epsilon-greedy": (EpsilonGreedyState, PROGRESS | {"memory": Simplex}),
+    "monster": (
+        MonsterState,
+        PROGRESS
+        | {"oracle": ClassifierOracle, "searches": int, "epoch_end": int, "floor": float}
+        | {"policies": list[BestClass], "q": Array, "past": History | None},
+    ),
+    "fkm": (
+        FkmState,
+        PROGRESS | {"domain": Box | Ball, "delta": float | None, **_arrays("x average"), "squares": float},
+    ),
+    "problem": (
+        Problem,
+        {"mode": str, "actions": int, "experts": int, "cells": int}
+        | {"horizon": int | None, "usual_loss": float | None, "seed": int},
+    ),
+    "hedge": (Hedge, {**_arrays("prior regret"), "variance": float, "gap": float, "tuned_for": float}),
+    "copies": (Copies, _arrays("regret gap tuned_for visits")),
+    "simplex": (Simplex, {"mass": Array, "epsilon": float, "squares": float, "tuned_for": float}),
+    "oracle": (ClassifierOracle, {"classifier": Estimator, "seed": int}),
+    "best class": (BestClass, {"model": Estimator}),
+    "history": (History, {"features": Array | csr_array, **_arrays("codes column loss probability weight")}),
+    "box": (Box, _arrays("low high")),
+    "ball": (Ball, {"center": Array, "radius": float}),
+}
+
+PROVENANCE: Kinds = {
+    "provenance": (
+        Provenance,
+        {"learner": str, "rows": int, "outcome": str, "higher_is_better": bool, "context": list[str]}
+        | {"weights": dict[str, float], "default_experts": bool, "leaks": list[str]}
+        | {"fingerprints": list[Fingerprint], "counts": list[ActionCounts], "holdout": dict | None},
+    ),
+    "fingerprint": (Fingerprint, {"columns": dict[str, str], "window": int, "marks": Array, "chance": float}),
+    "action counts": (
+        ActionCounts,
+        {"columns": dict[str, str], "actions": Series, **_arrays("contexts learned whole")},
+    ),
+}
+
+TRAINED: Fields = {"policy as frozen": TargetPolicy, "actions": Series | None, "candidates": str | None}
+TRAINED |= {"state as trainer": Trainer, "provenance as history": Provenance, "probe": DataFrame}
+SCHEMA: Kinds = {"trained": (Trained, TRAINED), **POLICIES, **MODELS, **STATES, **PROVENANCE}

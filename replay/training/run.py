@@ -1,0 +1,147 @@
+"""A training run: experts are refitted as the log doubles, and learners replay what follows."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+
+import numpy as np
+
+from replay.errors import ReplayError, listed
+from replay.learners import Exp4, Fkm
+from replay.learners.protocol import Problem
+from replay.learners.state import Learner
+from replay.logs.log import Log
+from replay.logs.needs import Needs
+from replay.policies.specs import as_policy
+from replay.training.pool import Pool, effects_in
+from replay.training.replaying import Entrant, replay
+from replay.training.samples import Samples
+from replay.training.trained import Trained
+from replay.training.trainers import trainer_for
+from replay.training.trainers.base import Trainer
+from replay.training.trainers.continuous import FkmTrainer
+from replay.training.trainers.experts import ExpertTrainer
+
+BASELINE_ROWS = 10_000
+
+
+@dataclass
+class Run:
+    """Learners that have been through the first `rows` of a log."""
+
+    log: Log
+    rows: int
+    entrants: list[Entrant]
+    pool: Pool | None
+    samples: Samples
+
+    @classmethod
+    def start(cls, learners: dict[str, Learner], experts: object, log: Log, rows: int, problem: Problem) -> Run:
+        is_advised = any(isinstance(learner, Exp4) for learner in learners.values())
+        _check_experts(experts, is_advised, listed(learners))
+        pool = Pool.of(experts, log) if is_advised else None
+        stops = _stops(log, rows) if pool and pool.inputs else [0, rows]
+        keep, census = _keep(log, problem.mode), log.census()
+        kept = log.density * (keep * census.events / census.rows if keep else 1)
+        problem = replace(problem, horizon=max(round((rows - stops[0]) * kept), 1))
+
+        def started(learner: Learner) -> Trainer:
+            if isinstance(learner, Fkm):
+                return FkmTrainer.start(learner, log.between(0, rows), problem)
+            actions = census.most_candidates or len(log.actions())
+            return trainer_for(learner, log.between(0, rows), replace(problem, actions=actions), pool)
+
+        entrants = [Entrant(name, learner.name, started(learner)) for name, learner in learners.items()]
+        first = stops[0] or max(min(rows // 4, BASELINE_ROWS), 1)
+        samples = Samples.of(log, _needs(entrants, pool), sorted({first, *stops[1:]}), problem.seed)
+        for entrant in entrants:
+            entrant.trainer.state.expect(samples.usual_loss(first))
+        return cls(log, rows, entrants, pool, samples)._learned(stops, keep, problem.seed)
+
+    @classmethod
+    def resume(cls, policy: Trained, experts: object, log: Log, rows: int, seed: int) -> Run:
+        """From a copy of the policy's trainer."""
+        as_policy(policy, log, "The policy to resume")
+        history, trainer, pool = policy.history, replace(policy.trainer, state=deepcopy(policy.trainer.state)), None
+        read = {name.lower() for name in history.context}
+        added = [name for name in log.roles.context if name.lower() not in read]
+        if added and experts is None and (history.default_experts or history.learner in ("s-exp3", "monster")):
+            raise ReplayError(
+                f"A resumed policy keeps its context, which lacks {listed(added)}. Train a new one for that."
+            )
+        _check_experts(experts, isinstance(trainer, ExpertTrainer), history.learner)
+        if isinstance(trainer, ExpertTrainer):
+            pool = _resumed_pool(trainer, history.default_experts, experts, log)
+            trainer.consult(pool.experts)
+        trainer.meet_log(log)
+        entrants = [Entrant(history.learner, history.learner, trainer)]
+        samples = Samples.of(log, _needs(entrants, pool), [rows], seed)
+        return cls(log, rows, entrants, pool, samples)._learned([0, rows], _keep(log, trainer.state.problem.mode), seed)
+
+    @property
+    def winner(self) -> Entrant:
+        """It is chosen on the replayed rows, before the held-out ones are touched."""
+        return min(self.entrants, key=lambda each: np.inf if each.totals.mean_loss is None else each.totals.mean_loss)
+
+    def _learned(self, stops: list[int], keep: float | None, seed: int) -> Run:
+        advised = [each.trainer for each in self.entrants if isinstance(each.trainer, ExpertTrainer)]
+        others = [
+            Entrant(each.name, each.learner, each.trainer) for each in self.entrants if each.trainer not in advised
+        ]
+        if stops[0] and others:
+            # They need no experts, so they learn from the first rows too, but all are scored on the same ones.
+            replay(self.log.between(0, stops[0]), others, keep, self.rows)
+        for start, stop in zip_longest(stops, stops[1:]):
+            sample = self.samples.before.get(start)
+            # Rows without a click have nothing to teach, and must not replace what was learned before.
+            if self.pool and self.pool.inputs and sample and (start == stops[0] or np.ptp(sample.reward)):
+                experts = self.pool.fit(sample, seed)
+                for trainer in advised:
+                    trainer.consult(experts)
+            if stop:
+                replay(self.log.between(start, stop), self.entrants, keep, self.rows)
+        return self
+
+
+def _check_experts(experts: object, is_advised: bool, learners: str) -> None:
+    if experts is not None and not is_advised:
+        raise ReplayError(f"{learners} takes no experts. Leave out --expert.")
+
+
+def _needs(entrants: list[Entrant], pool: Pool | None) -> Needs:
+    return Needs.union(each.needs for each in (*(entrant.trainer for entrant in entrants), pool) if each)
+
+
+def _resumed_pool(trainer: ExpertTrainer, is_default: bool, experts: object, log: Log) -> Pool:
+    """The experts as they were, unless others are given under the same names."""
+    names = list(trainer.experts)
+    if experts is None:
+        effects = effects_in(trainer.experts) if is_default else None
+        return Pool(names, trainer.experts, inputs=effects.encoder.inputs if effects else None, is_default=is_default)
+    pool = Pool.of(experts, log)
+    if set(pool.names) != set(names):
+        raise ReplayError(f"The policy's weights belong to the experts {listed(names)}. Give those, or none.")
+    return replace(pool, names=names, ready=trainer.experts | pool.ready)
+
+
+def _stops(log: Log, rows: int) -> list[int]:
+    """Where experts are fitted. The last fit sees every training row."""
+    if rows < 4:
+        raise ReplayError(f"{rows} rows are too few to fit experts on and then replay. Use a longer log.")
+    if log.census().lowest_reward == log.census().highest_reward:
+        raise ReplayError(
+            f"Every row has the same {log.roles.outcome}, so no expert can be fitted: nothing tells a good action"
+            " from a bad one. Use a log in which the outcome varies, such as one with clicks."
+        )
+    return [rows // 4, rows // 2, rows]
+
+
+def _keep(log: Log, mode: str) -> float | None:
+    """The constant of rejection sampling: the smallest propensity per event."""
+    if mode != "rejection":
+        return None
+    if log.roles.propensity_column:
+        return log.census().smallest_chance
+    return min(log.map(lambda batch: float((batch.propensity / batch.events).min())))

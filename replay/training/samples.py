@@ -1,0 +1,49 @@
+"""The one pass that comes before learning: samples to fit experts on, and what a policy keeps of its rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from replay.logs.batch import Batch
+from replay.logs.log import Log
+from replay.logs.needs import NOTHING, Needs
+from replay.logs.sample import Sampler
+from replay.training.fingerprint import Fingerprint
+
+SAMPLE_ROWS = 300_000
+EARLY_SAMPLE_ROWS = 60_000  # Experts that only the replay will use are fitted on less.
+
+
+@dataclass(frozen=True)
+class Samples:
+    before: dict[int, Batch]  # By the row before which each was drawn.
+    stretches: Batch
+
+    @classmethod
+    def of(cls, log: Log, needs: Needs, stops: list[int], seed: int) -> Samples:
+        """`stops` ends with the number of training rows."""
+        needs |= log.cluster_key.needs if log.cluster_key else NOTHING
+        sizes = [*[EARLY_SAMPLE_ROWS] * (len(stops) - 1), SAMPLE_ROWS]
+        samplers = {stop: Sampler.for_log(log, needs, size, seed) for stop, size in zip(stops, sizes, strict=True)}
+
+        def survey(batch: Batch) -> list[Batch]:
+            drawn = [sampler.thin(batch, stop) for stop, sampler in samplers.items()]
+            return [*drawn, Fingerprint.stretches(batch, stops[-1])]
+
+        *drawn, stretches = map(Batch.concat, zip(*log.between(0, stops[-1]).map(survey, needs), strict=True))
+        weighed = {stop: samplers[stop].weigh(rows, stop) for stop, rows in zip(stops, drawn, strict=True)}
+        return cls(weighed, stretches)
+
+    @property
+    def whole(self) -> Batch:
+        """Of all the training rows."""
+        return self.before[max(self.before)]
+
+    def usual_loss(self, stop: int) -> float:
+        """The baseline that the rows before `stop` fix: the loss that most of them have, or else their mean."""
+        sample = self.before[stop]
+        middle = np.quantile(sample.reward, 0.5, weights=sample.events, method="inverted_cdf")
+        is_usual = np.average(sample.reward == middle, weights=sample.events) > 0.75
+        return 0.0 - float(middle if is_usual else np.average(sample.reward, weights=sample.events))

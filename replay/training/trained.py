@@ -1,0 +1,58 @@
+"""What training makes: a frozen policy, the trainer that can carry on, and their provenance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from replay.arrays import Floats
+from replay.errors import ReplayError, listed
+from replay.logs.batch import Batch, Contexts
+from replay.logs.log import Log
+from replay.logs.needs import Needs
+from replay.policies.base import Policy, TargetPolicy, in_full
+from replay.policies.mixtures import Explore
+from replay.training.provenance import Provenance
+from replay.training.trainers.base import Trainer
+
+OWN_ROWS = "It was trained on rows of this log, which flatter it. Evaluate it on later rows."
+OWN_USERS = " Where users keep their action, those must be other users' rows too."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trained(Policy):
+    frozen: TargetPolicy  # It alone predicts.
+    actions: pl.Series | None  # None where each row lists its candidates, or the action is an amount.
+    candidates: str | None
+    trainer: Trainer
+    history: Provenance
+    probe: pl.DataFrame  # Made-up rows, by which a saved policy is checked when it is loaded.
+
+    @property
+    def explore(self) -> float:
+        return self.frozen.epsilon if isinstance(self.frozen, Explore) else 0.0
+
+    @property
+    def needs(self) -> Needs:
+        return self.frozen.needs
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        return in_full(self.frozen).probabilities(contexts)
+
+    def logged_probability(self, batch: Batch) -> Floats:
+        return self.frozen.logged_probability(batch)
+
+    def check(self, log: Log) -> None:
+        """A log of other actions altogether would make every score a guess."""
+        self.frozen.check(log)
+        is_fixed = not log.roles.candidates and log.action_features is None
+        if is_fixed and self.actions is not None and not self.actions.is_in(log.actions().implode()).any():
+            raise ReplayError(
+                f"The policy's actions ({listed(self.actions, 5)}) are not the log's ({listed(log.actions(), 5)})."
+                " Check --action."
+            )
+
+    def doubts(self, log: Log) -> list[str]:
+        own = [OWN_ROWS + OWN_USERS * bool(log.roles.cluster)] * self.history.has_rows_of(log)
+        return list(dict.fromkeys([*self.frozen.doubts(log), *self.history.leaks, *own]))

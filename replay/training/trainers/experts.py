@@ -1,0 +1,88 @@
+"""The trainers of EXP4 and of EXP3 over experts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from replay.arrays import Floats, draws_at
+from replay.errors import ReplayError
+from replay.learners.exp4 import Exp4State
+from replay.learners.protocol import Observations
+from replay.logs.batch import Batch, Contexts
+from replay.logs.needs import CHOICES, Needs
+from replay.policies.base import TargetPolicy, in_full
+from replay.policies.mixtures import Mixture
+from replay.training.pool import Pool
+from replay.training.trainers.base import DiscreteTrainer
+
+LIVE_SAMPLE_ROWS = 20_000
+FEW_ROWS = 1000  # Many a sound estimator refuses fewer.
+
+
+@dataclass(eq=False)
+class ExpertTrainer(DiscreteTrainer):
+    state: Exp4State
+    experts: dict[str, TargetPolicy]
+
+    @property
+    def needs(self) -> Needs:
+        return Needs.union([CHOICES, *(expert.needs for expert in self.experts.values())])
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return dict(zip(self.experts, self.state.weights.tolist(), strict=True))
+
+    def consult(self, refitted: dict[str, TargetPolicy]) -> None:
+        """From now on. Each takes over the weight of its namesake."""
+        self.experts = self.experts | refitted
+
+    def observe(self, contexts: Contexts) -> Observations:
+        """For live play, where an expert can only choose among the actions on offer."""
+        advice = [contexts.choices.normalised(in_full(each).probabilities(contexts)) for each in self.experts.values()]
+        return Observations(advice=np.stack(advice, axis=2))
+
+    def freeze(self) -> Mixture:
+        return Mixture(list(self.experts.values()), self.state.weights)
+
+    def _at_logged(self, batch: Batch) -> tuple[Observations, int]:
+        def advice() -> Floats:
+            table = np.empty((len(batch), len(self.experts)))
+            for number, expert in enumerate(self.experts.values() if len(batch) else ()):
+                table[:, number] = expert.logged_probability(batch)
+            return table
+
+        return Observations(advice=batch.remembered(("advice", *map(id, self.experts.values())), advice)), 0
+
+
+@dataclass(eq=False)
+class LiveExpertTrainer(ExpertTrainer):
+    """Its experts learn from the rounds that it plays: learners at once, and models whenever the rounds double."""
+
+    pool: Pool
+    learners: list[DiscreteTrainer]
+    sample: list[Batch] = field(default_factory=list)
+    next_fit: int = 16
+
+    @property
+    def needs(self) -> Needs:
+        return super().needs | self.pool.needs
+
+    def pass_on(self, played: Batch) -> None:
+        for learner in self.learners:
+            learner.replay(played)
+        if not self.pool.unfitted:
+            return
+        self.sample.append(self._thinned(replace(played, frame=played.frame.drop("candidates", strict=False))))
+        if self.state.rows >= self.next_fit:
+            sample, self.next_fit = Batch.concat(self.sample), 2 * self.state.rows
+            self.sample = [self._thinned(sample)]
+            try:
+                self.consult(self.pool.fit(sample, self.state.problem.seed))
+            except ReplayError:
+                if len(sample) >= FEW_ROWS:
+                    raise
+
+    def _thinned(self, rows: Batch) -> Batch:
+        return rows.take(draws_at(rows.position, self.state.problem.seed, "sample") < LIVE_SAMPLE_ROWS / self.next_fit)
