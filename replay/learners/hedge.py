@@ -43,8 +43,12 @@ def weights(hedge: Hedge, now: Round) -> Floats:
     if restarts(now, hedge.tuned_for):
         return hedge.prior / hedge.prior.sum()
     eta = rate(now.schedule, now.t, len(hedge.prior), hedge.variance, hedge.gap)
-    q = hedge.prior * np.exp(np.maximum(eta * (hedge.regret - hedge.regret.max()), FAINTEST))
-    q /= q.sum()
+    q, top, total = np.empty(len(hedge.prior)), largest(hedge.regret), 0.0
+    for j in range(len(q)):
+        q[j] = hedge.prior[j] * math.exp(max(eta * (hedge.regret[j] - top), FAINTEST))
+        total += q[j]
+    for j in range(len(q)):
+        q[j] /= total
     return q
 
 
@@ -60,21 +64,35 @@ def explored(q: Floats, hedge: Hedge, now: Round) -> Floats:
 @kernel
 def charged(hedge: Hedge, q: Floats, losses: Floats, now: Round) -> Hedge:
     """Hedge after a round in which it held the weights q, and its choices lost so much."""
-    regret, gap = q @ losses - losses, hedge.gap
+    expected, gap = 0.0, hedge.gap
+    for j in range(len(q)):
+        expected += q[j] * losses[j]
+    regret = expected - losses
     if now.schedule.kind == ADAPTIVE:
         gap += mixability_gap(q, regret, rate(now.schedule, now.t, len(q), hedge.variance, gap))
     if not restarts(now, hedge.tuned_for):
-        regret += hedge.regret
+        for j in range(len(q)):
+            regret[j] += hedge.regret[j]
     return Hedge(hedge.prior, regret, hedge.variance, gap, horizon(now.schedule, now.t))
 
 
 @kernel
 def mixability_gap(q: Floats, regret: Floats, eta: float) -> float:
     """One round's expected loss minus its mix loss, given that round's regrets. AdaHedge adds these up."""
-    top = regret.max()
+    top, total = largest(regret), 0.0
     if eta == 0:  # It stands for an infinite rate here.
         return max(top, 0.0)
-    return max(top + math.log(q @ np.exp(np.maximum(eta * (regret - top), FAINTEST))) / eta, 0.0)
+    for j in range(len(q)):
+        total += q[j] * math.exp(max(eta * (regret[j] - top), FAINTEST))
+    return max(top + math.log(total) / eta, 0.0)
+
+
+@kernel
+def largest(values: Floats) -> float:
+    top = values[0]
+    for j in range(len(values)):
+        top = max(top, values[j])
+    return top
 
 
 def bound(schedule: Schedule, rounds: Floats, choices: int, variance: float, copies: int = 1) -> Floats:

@@ -86,22 +86,11 @@ def draw_from(weights: Floats, draw: float) -> int:
 
 
 @kernel
-def settle(mode: int, rounds: Rounds, row: int, p: Floats) -> float:
-    """Settle the row's action and loss. Returns the probability to divide the loss by, or 0 to pass the row over."""
-    if mode in (LIVE, PREDICT):
-        for column in range(len(p)):
-            rounds.table[row, column] = p[column]
-    if mode == PREDICT:
-        return 0.0
-    if mode == LIVE:
-        rounds.column[row] = draw_from(p, rounds.draw[row])
-        rounds.loss[row] = rounds.losses[row, rounds.column[row]]
-        return p[rounds.column[row]]
-    rounds.target[row] = p[rounds.column[row]]
-    logged = rounds.propensity[row] / rounds.weight[row]
+def replayed(mode: int, target: float, propensity: float, draw: float) -> float:
+    """The probability to divide a logged loss by, or 0 to pass the row over."""
     if mode == IPS:
-        return logged
-    return rounds.target[row] if rounds.draw[row] * logged < rounds.target[row] else 0.0
+        return propensity
+    return target if draw * propensity < target else 0.0
 
 
 @kernel
@@ -130,19 +119,29 @@ def learning_loop(
         until: int,
     ) -> tuple[int, Memory, Ledger]:
         """Run the rows, stopping early after round `until`. Returns how many were run."""
-        played, events, baseline = ledger
-        row = 0
-        while row < len(rounds.position) and played < until:
-            now = Round(1 + (rounds.position[row] if mode in (IPS, LIVE) else played), now.schedule, now.explores)
+        position, weight, column, loss, propensity, draw, own_draw, losses, table, target, baselines, used = rounds
+        row, (played, events, baseline) = 0, ledger
+        while row < len(position) and played < until:
+            now = Round(1 + (position[row] if mode in (IPS, LIVE) else played), now.schedule, now.explores)
             p, q = weigh(memory, seen[row], now)
-            rounds.probability[row] = probability = settle(mode, rounds, row, p)
-            rounds.baseline[row] = opening_baseline(tracks, events, baseline, rounds.loss[row])
-            if probability > 0:
-                played, baseline = now.t, rounds.baseline[row]
-                told = Feedback(rounds.column[row], rounds.loss[row], baseline, probability, rounds.own_draw[row])
+            if mode in (IPS, REJECTION):
+                target[row] = p[column[row]]
+                uniform = draw[row] if mode == REJECTION else 0.0
+                used[row] = replayed(mode, target[row], propensity[row] / weight[row], uniform)
+            else:
+                for action in range(len(p)):
+                    table[row, action] = p[action]
+                used[row] = 0.0
+            if mode == LIVE:
+                column[row] = draw_from(p, draw[row])
+                loss[row], used[row] = losses[row, column[row]], p[column[row]]
+            baselines[row] = opening_baseline(tracks, events, baseline, loss[row])
+            if used[row] > 0:
+                played, baseline = now.t, baselines[row]
+                told = Feedback(column[row], loss[row], baseline, used[row], own_draw[row])
                 memory = update(memory, seen[row], now, q, told)
                 if tracks:
-                    events, baseline = tracked(events, baseline, told.loss, rounds.weight[row] if mode == IPS else 1.0)
+                    events, baseline = tracked(events, baseline, loss[row], weight[row] if mode == IPS else 1.0)
             row += 1
         return row, memory, Ledger(played, events, baseline)
 
