@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
@@ -15,6 +14,7 @@ import polars as pl
 from replay.api import prediction
 from replay.api.forking import fork_safe
 from replay.api.prediction import Reading
+from replay.api.specs import is_saved
 from replay.arrays import Floats, Json
 from replay.errors import ReplayError
 from replay.files import PathName, check_output
@@ -38,13 +38,13 @@ class LearnedPolicy(Trained, Printable):
 
         `contexts` is anything that `replay.scan` reads, and `options` are as they are there.
         """
-        return fork_safe(prediction.probabilities, self, contexts, options)
+        return fork_safe(prediction.probabilities, self, contexts, _listed(options))
 
     def predict(
         self, contexts: Data | Log, seed: int | None = None, *, all: bool = False, **options: Unpack[Reading]
     ) -> pl.DataFrame:
         """An `action` drawn for each context, and its `propensity`. The arguments are those of `replay.predict`."""
-        return fork_safe(prediction.predictions, self, contexts, options, seed, all)
+        return fork_safe(prediction.predictions, self, contexts, _listed(options), seed, all)
 
     def decide(
         self,
@@ -54,10 +54,11 @@ class LearnedPolicy(Trained, Printable):
     ) -> tuple[object, float]:
         """One action and its propensity, for a context given as a dict."""
         offered = candidates if candidates is None or isinstance(candidates, str) else list(candidates)
-        return fork_safe(prediction.decision, self, context, offered, (rng or np.random.default_rng()).random())
+        read = {name: context[name] for name in (*self.needs.names, self.candidates) if name and name in context}
+        return fork_safe(prediction.decision, self, read, offered, (rng or np.random.default_rng()).random())
 
     def save(self, path: PathName) -> Path:
-        return file.write(self, path)
+        return fork_safe(file.write, self, path)
 
     def to_dict(self) -> Json:
         """What `replay show --json` prints."""
@@ -90,9 +91,15 @@ def predict(
         all: Add a column `p:<action>` for each action.
         options: `candidates`, `actions`, `action_features`, `format` and `scheduler`, as in `replay.scan`.
     """
-    if not isinstance(policy, Trained | str | PathLike):
+    if not isinstance(policy, Trained) and not is_saved(policy):
         raise ReplayError(f"{policy!r:.80} is no trained policy. Give a file written by `replay train -o FILE`.")
     trained, own = (policy, []) if isinstance(policy, Trained) else (load(policy), [policy])
     check_output(output, own)
-    fork_safe(prediction.write, trained, contexts, options, seed, all, Path(output))
+    fork_safe(prediction.write, trained, contexts, _listed(options), seed, all, Path(output))
     return Path(output)
+
+
+def _listed(options: Reading) -> Reading:
+    """A generator could not be sent to another process."""
+    actions = options.get("actions")
+    return {**options, "actions": list(actions)} if isinstance(actions, Iterator) else options

@@ -152,7 +152,7 @@ class Live:
 
 
 def with_experts_opened(learner: Learner) -> Learner:
-    if not isinstance(learner, Exp4) or not learner.experts:
+    if not isinstance(learner, Exp4) or learner.experts is None:
         return learner
     experts = all_opened(learner.experts, "experts").items()
     inner = {name: with_experts_opened(each) if isinstance(each, Learner) else each for name, each in experts}

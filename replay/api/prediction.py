@@ -109,7 +109,8 @@ def table_of(policy: Trained, contexts: Data | Log, options: Reading) -> Log:
 
 def _offered(policy: Trained, contexts: Contexts) -> Floats:
     """A decision must fall on an action that is on offer, so what an expert gave to others is shared among those."""
-    return contexts.remembered(policy, lambda: contexts.choices.normalised(policy.probabilities(contexts)))
+    probabilities = contexts.remembered(policy, lambda: policy.probabilities(contexts))
+    return contexts.choices.normalised(probabilities)
 
 
 def _typed(ids: pl.Series, policy: Trained) -> pl.Series:

@@ -22,18 +22,27 @@ PolicyLike: TypeAlias = PathName | TargetPolicy | pl.Expr | FrameFunction | Fitt
 ExpertLike: TypeAlias = PolicyLike | ActionClassifier
 
 
+def is_saved(given: object) -> bool:
+    spec = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if not isinstance(spec, str) or is_rule(spec):
+        return False
+    return spec.endswith(".replay") or (not spec.endswith(".py") and Path(spec).is_file())
+
+
 def opened(given: object, trust: str | Iterable[str] = ()) -> object:
     """The saved policy that it names. Anything else comes back as it is."""
-    spec = os.fspath(given) if isinstance(given, os.PathLike) else given
-    if not isinstance(spec, str) or is_rule(spec) or spec in ESTIMATORS:
-        return given
-    if not spec.endswith(".replay") and (spec.endswith(".py") or not Path(spec).is_file()):
+    if not is_saved(given):
         return given
     from replay.storage.file import read  # It loads every learner and model.
 
-    return read(spec, trust)
+    return read(cast(PathName, given), trust)
 
 
 def all_opened(given: object, argument: str, trust: str | Iterable[str] = ()) -> dict[str, PolicyLike]:
     """By name. What is no policy is refused later, against the log."""
-    return {name: cast(PolicyLike, opened(each, trust)) for name, each in named(given, argument).items()}
+    models = ESTIMATORS if argument == "experts" else {}
+    found = named(given, argument).items()
+    return {
+        name: cast(PolicyLike, each if isinstance(each, str) and each in models else opened(each, trust))
+        for name, each in found
+    }

@@ -22,7 +22,7 @@ def as_contexts(
     wanted = {key(name, kind): (columns[name], kind) for name, kind in needs.columns}
     wanted |= {} if offers is None else {"candidates": (offers, Kind.ID_LIST)}
     frame = {"position": pl.Series(positions)}
-    for label, (values, kind) in wanted.items():
+    for label, (values, kind) in sorted(wanted.items()):
         frame[label], bad = convert(values, kind)
         if bad is not None:
             value = values.filter(bad).to_list()[0]
@@ -36,5 +36,5 @@ def one_row(context: Mapping[str, object], names: list[str]) -> dict[str, pl.Ser
 
 def value_in(context: Mapping[str, object], name: str) -> object:
     if name not in context:
-        raise ReplayError(f"The context lacks {name!r}, which is read. If there is no {name!r} to give, give None.")
+        raise ReplayError(f"The context lacks {name!r}, which the policy reads. If there is no {name!r}, give None.")
     return context[name]

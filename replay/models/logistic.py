@@ -46,7 +46,8 @@ class Logistic(PlainEstimator):
     @classmethod
     def constant(cls, classes: np.ndarray, shares: Floats) -> Logistic:
         """A lone class is predicted outright: as a success, unless it is 0."""
-        start = np.log(shares) if len(classes) > 1 else np.array([CERTAIN if classes[0] else -CERTAIN])
+        start = np.log(shares.clip(1e-300)) if len(classes) > 1 else np.array([CERTAIN if classes[0] else -CERTAIN])
+        start = np.diff(start) if len(classes) == 2 else start
         return cls(np.zeros((0, len(start))), start, classes)
 
     def _scores(self, inputs: Matrix) -> Floats:

@@ -61,8 +61,8 @@ def as_policy(given: object, log: Log, name: str = "The policy", spec: object | 
     `spec` is where an object that is already imported came from.
     """
     policy = _resolved(code_in(given), log, name)
-    if isinstance(policy, Function) and isinstance(spec, str):
-        policy = replace(policy, spec=spec)
+    if isinstance(policy, Function) and isinstance(spec, str | os.PathLike):
+        policy = replace(policy, spec=os.fspath(spec))
     for column in map(log.column, policy.needs.names):
         if column == log.roles.outcome:
             raise ReplayError(f"{name} reads {column!r}, the outcome, which no policy can know. Use other columns.")

@@ -108,7 +108,7 @@ class DiscreteEpisode(Episode):
 
     def _start(self, world: Environment) -> DiscreteTrainer:
         learner = self.learner
-        if isinstance(learner, Exp4) and not learner.experts:
+        if isinstance(learner, Exp4) and learner.experts is None:
             if isinstance(panel := world.panel(), Panel):
                 return PanelTrainer(learner.start(replace(self.problem, experts=panel.size)), panel)
             learner = replace(learner, experts=panel)

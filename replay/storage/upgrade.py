@@ -16,12 +16,12 @@ from replay.storage.archive import Part
 from replay.storage.codec import as_part
 
 # Those whose fields are unchanged.
+SAME = (
+    "Uniform Always Choice Scores Classifier Shared Term Shape Components Encoder Inputs Columns Number Category Clock"
+    " Bag Cells Problem History Box Ball Fingerprint function"
+)
 KINDS = {
-    **{old: old.lower() for old in ("Uniform", "Always", "Choice", "Scores", "Classifier", "Shared", "Term", "Shape")},
-    **{
-        old: old.lower() for old in ("Components", "Encoder", "Inputs", "Columns", "Number", "Category", "Clock", "Bag")
-    },
-    **{old: old.lower() for old in ("Cells", "Problem", "History", "Box", "Ball", "Fingerprint", "function")},
+    **{old: old.lower() for old in SAME.split()},
     **{"LoggedProbability": "logged probability", "PerAction": "per action", "BestClass": "best class"},
     "MonsterState": "monster",
 }

@@ -38,11 +38,12 @@ class ActionCounts:
         contexts = np.sort(hashes[np.argsort(-rows, kind="stable")[:CONTEXTS]])
         shown = sample.action.cast(pl.String).alias("id").value_counts().sort("count", "id", descending=True)
         blank = cls(columns, contexts, shown["id"].head(ACTIONS), np.zeros(0), np.zeros(0))
+        is_learned = split.learned_rows
 
         def summed(batch: Batch) -> Floats:
-            return np.stack([_summed(blank, batch, batch.events * rows) for rows in (split.is_learned(batch), True)])
+            return np.stack([_summed(blank, batch, batch.events * rows) for rows in (is_learned(batch), True)])
 
-        (learned, whole), _ = split.whole.fold(summed, blank._needs(split.whole) | split.needs)
+        (learned, whole), _ = split.whole.fold(summed, blank._needs(split.whole) | is_learned.needs)
         return cls(columns, contexts, blank.actions, _departures(learned), whole[0])
 
     def is_in(self, log: Log, chance: float) -> bool:

@@ -43,6 +43,10 @@ class Pool:
         for name, spec in given.items():
             expert = _unfolded(spec)
             if isinstance(expert, Learner | OwnLearner) and not isinstance(expert, TargetPolicy):
+                if log.roles.outcome:
+                    raise ReplayError(
+                        "A learner can be an expert only in live play. Train it first, and give its policy."
+                    )
                 learners[name] = as_learner(expert)
             elif isinstance(expert, ActionClassifier) or (is_unfitted(expert) and not isinstance(expert, TargetPolicy)):
                 unfitted[name] = expert

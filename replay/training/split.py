@@ -28,6 +28,21 @@ FEW_RETURN = 1e-3
 
 
 @dataclass(frozen=True)
+class LearnedRows:
+    """Tells them in a batch of the whole log. It holds no log, so that it can go to a worker."""
+
+    stop: int
+    share: Fold | None
+
+    @property
+    def needs(self) -> Needs:
+        return self.share.key.needs if self.share else NOTHING
+
+    def __call__(self, batch: Batch) -> Flags:
+        return (batch.position < self.stop) & (self.share.rows(batch) if self.share else True)
+
+
+@dataclass(frozen=True)
 class Split:
     whole: Log
     learned: Log  # Its first `stop` positions are learned from.
@@ -59,18 +74,16 @@ class Split:
         return split
 
     @property
-    def needs(self) -> Needs:
-        return self.learned.share.key.needs if self.learned.share else NOTHING
-
-    def is_learned(self, batch: Batch) -> Flags:
-        return (batch.position < self.stop) & (self.learned.share.rows(batch) if self.learned.share else True)
+    def learned_rows(self) -> LearnedRows:
+        return LearnedRows(self.stop, self.learned.share)
 
     def _apart(self, held: Fold, stop: int, description: str) -> Split:
         """The other keys' rows before `stop` are learned from. The held ones' are judged after it, if there are any."""
         log, total = self.whole, self.whole.census().rows
         learned, judged = replace(log, share=replace(held, start=held.stop, stop=1.0)), replace(log, share=held)
         split = replace(self, learned=learned, stop=stop, held_out=judged.between(stop % total, None))
-        counts, _ = log.fold(lambda rows: np.sum([held.rows(rows), split.is_learned(rows)], axis=1), split.needs)
+        is_learned = split.learned_rows
+        counts, _ = log.fold(lambda rows: np.sum([held.rows(rows), is_learned(rows)], axis=1), is_learned.needs)
         if not counts.all():
             raise ReplayError(
                 f"The log has too few values of {held.key.columns[0]} to hold some out, and rows that share one are"

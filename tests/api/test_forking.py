@@ -6,7 +6,7 @@ import sys
 import pytest
 
 SCRIPT = """
-import multiprocessing, numpy as np, polars as pl, replay
+import multiprocessing, os, tempfile, threading, numpy as np, polars as pl, replay
 from concurrent.futures import ThreadPoolExecutor
 
 policy, rows = replay.load("p.replay"), pl.read_parquet("rows.parquet")
@@ -14,7 +14,7 @@ contexts = rows.to_dicts()
 
 
 def decided(number):
-    return policy.decide(contexts[number], rng=np.random.default_rng(number))
+    return policy.decide(contexts[number] | {"unread": threading.Lock()}, rng=np.random.default_rng(number))
 
 
 def work(_):
@@ -24,7 +24,11 @@ def work(_):
         policy.decide({})
     except replay.ReplayError as error:
         refusal = str(error)
-    drawn = replay.load("p.replay").predict("rows.parquet", seed=1).rows()
+    os.chdir(tempfile.mkdtemp(dir="."))
+    again = replay.load(policy.save("again.replay"))
+    drawn = again.predict("../rows.parquet", seed=1, actions=iter(["ad1", "ad2"])).rows()
+    assert os.listdir() == ["again.replay"]
+    os.chdir("..")
     return decisions, refusal, policy.predict_proba(rows).tolist(), drawn
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import replay
@@ -55,6 +56,11 @@ def test_an_unfitted_estimator_is_a_click_model_as_in_train():
         decision = live.choose({"segment": "xy"[t % 2]}, ADS[::-1] if t % 3 else None)
         live.learn(decision, reward=5.0 * (decision.action == ADS[t % 2]))
     assert live.probabilities({"segment": "x"})["hat"] > 0.8 < live.probabilities({"segment": "y"})["bag"]
+
+
+@pytest.mark.parametrize("experts", [["logistic", "classify:tree"], RandomForestClassifier(3)], ids=["named", "alone"])
+def test_experts_are_refitted_on_several_columns(experts):
+    assert replay.simulate(replay.Exp4(experts), "ads", rounds=1000, seeds=1).learners[0].mean_loss > 0.9
 
 
 def test_the_rounds_that_experts_are_refitted_on_are_bounded(monkeypatch):

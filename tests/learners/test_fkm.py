@@ -137,6 +137,7 @@ def test_training_finds_the_best_floor_and_resumes():
         (lambda log: replay.train(log, replay.Fkm(replay.Box(0, 9))), "beyond the logged amounts"),
         (lambda log: replay.train(replay.AdClicks().log(10), "fkm"), "--continuous"),
         (lambda log: replay.evaluate(replay.AdClicks().log(10), replay.Smoothed(1, 1)), "--continuous"),
+        (lambda log: replay.train(log).policy.predict_proba(log), "has a density"),
         (lambda log: replay.Smoothed(len, 1), "columns="),
         (lambda log: around("1.2", log), "lacks a bandwidth"),
     ],

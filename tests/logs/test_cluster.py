@@ -85,3 +85,9 @@ def test_a_killed_worker_loses_no_row_and_repeats_none(client, folder, clicks, t
     assert (tmp_path / "killed").exists()
     np.testing.assert_array_equal(np.concatenate(seen), np.arange(len(clicks)))
     assert tally.rows == len(clicks)
+
+
+def test_no_task_holds_the_client(client, folder):
+    """Users are kept apart, and the rows are much alike, so every pass of training runs."""
+    runs = [replay.train(replay.scan(folder, cluster="age", scheduler=each), "exp3") for each in (client, None)]
+    assert_same(*(run.to_dict() for run in runs))

@@ -103,6 +103,7 @@ def test_arrays_that_do_not_fit_together_are_never_walked(field):
 
 def test_a_file_holds_the_built_in_experts_as_arrays(clicks, context, tmp_path):
     experts = ["tree", "forest", "boosting", "classify:tree", "classify:boosting", "logistic", "classify:logistic"]
+    experts += [DummyClassifier()]
     policy = replay.train(replay.scan(clicks[:4000], context=context), experts=experts, rate=1e-6).policy
     path = policy.save(tmp_path / "policy.replay")
     assert not [name for name in ZipFile(path).namelist() if name.endswith(".skops")]

@@ -153,6 +153,12 @@ def test_resuming_in_a_new_process_is_training_straight_through(cli, clicks, lea
     assert "keeps its rate" in cli(*arguments, "--rate", 0.2, status=2)
 
 
+def test_a_learner_is_no_expert_of_a_resumed_policy(clicks):
+    log = replay.scan(clicks[:200])
+    with pytest.raises(ReplayError, match="only in live play"):
+        replay.train(log, resume=replay.train(log, experts={"a": "uniform"}).policy, experts={"a": replay.Exp3()})
+
+
 def test_resuming_day_after_day_keeps_what_was_learned(world):
     policy = replay.train(world.log(30_000), holdout=0).policy
     first = world.true_value(policy, 20_000)

@@ -28,7 +28,7 @@ def trainer_for(learner: Learner, log: Log, problem: Problem, pool: Pool | None 
     """Ready to learn from the log, or from contexts like its own. `pool` stands in for a learner's own experts."""
     match learner:
         case Exp4():
-            if not pool and not learner.experts:
+            if not pool and learner.experts is None:
                 raise ReplayError(f"{learner.name} needs experts: give it policies, classifiers or other learners.")
             return _advised(learner, log, problem, pool or Pool.of(learner.experts, log))
         case SExp3():
@@ -51,8 +51,6 @@ def trainer_for(learner: Learner, log: Log, problem: Problem, pool: Pool | None 
 
 
 def _advised(learner: Exp4, log: Log, problem: Problem, pool: Pool) -> ExpertTrainer:
-    if pool.learners and problem.mode != "live":
-        raise ReplayError("A learner can be an expert only in live play. Train it first, and give its policy.")
     learners = {name: trainer_for(each, log, problem) for name, each in pool.learners.items()}
     experts = pool.experts | {name: Computed(name, each.probabilities, each.needs) for name, each in learners.items()}
     is_learning = problem.mode == "live" and bool(learners or pool.unfitted)

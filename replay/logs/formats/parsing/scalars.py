@@ -16,7 +16,7 @@ Records = Any  # A NumPy structured array, whose fields Numba reads as attribute
 # Callers allocate, so the loops need no reference counting, which would cost more than their work.
 kernel = compiled(nogil=True, _nrt=False, forceinline=True, error_model="numpy")
 
-SPACE, TAB, RETURN, NEWLINE, BAR, COLON, COMMA = b" \t\r\n|:,"
+SPACE, TAB, NEWLINE, BAR, COLON, COMMA = b" \t\n|:,"
 ZERO, NINE, PLUS, MINUS, POINT, LETTER_E = b"09+-.e"
 LOWER_CASE = 0x20
 _POWERS = np.array([float(f"1e{power}") for power in range(309)])
