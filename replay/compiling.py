@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 Options = dict[str, bool | str]
 Step = Callable[..., object]
 
-KERNEL: Options = {"fastmath": True, "error_model": "numpy"}
+KERNEL: Options = {"error_model": "numpy"}  # With fastmath, the order of a sum could depend on where its array lies.
 _callable_from_loops: dict[Step, Callable[[], None]] = {}  # Each with what tells Numba of it, once.
 
 
