@@ -14,8 +14,14 @@ Flag = Any  # Its type is set by its option, which click checks and mypy cannot 
 Command = Callable[..., object]
 
 
+def only_one(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
+    if len(given) > 1:
+        raise click.BadParameter("it takes one column, and was given twice. Run the command once for each.")
+    return given[0] if given else None
+
+
 def _column(flag: str, help: str) -> click.Option:
-    return click.Option([flag], metavar="COLUMN", help=help)
+    return click.Option([flag], metavar="COLUMN", help=help, multiple=True, callback=only_one)
 
 
 def _joined(flag: str, metavar: str, help: str, join: Callable[[tuple[str, ...]], str] = ",".join) -> click.Option:
@@ -27,12 +33,6 @@ def _joined(flag: str, metavar: str, help: str, join: Callable[[tuple[str, ...]]
 
 def _all_of(conditions: tuple[str, ...]) -> str:
     return " AND ".join(f"({each})" for each in conditions)
-
-
-def only_one(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
-    if len(given) > 1:
-        raise click.BadParameter("it takes one column. Run the command once for each.")
-    return given[0] if given else None
 
 
 SCHEDULER = click.Option(["--scheduler"], metavar="ADDRESS", help="Run on the Dask cluster at this address.")

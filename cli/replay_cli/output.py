@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shlex
 import sys
 from collections.abc import Callable
@@ -41,8 +42,8 @@ def output_options(function: Callable[..., Result]) -> Command:
     def with_output(as_json: bool, report: str | None, require_better: bool = False, **options: Flag) -> None:
         if report:
             values = [each for value in options.values() for each in (value if isinstance(value, tuple) else [value])]
-            named = [value.rpartition("=")[2] for value in values if isinstance(value, str)]
-            check_output(report, [*named, *(options["log"].paths if "log" in options else ())])
+            named = [each for value in values if isinstance(value, str) for each in (value, value.partition("=")[2])]
+            check_output(report, [*filter(_is_file_name, named), *(options["log"].paths if "log" in options else ())])
         result = function(**options)
         show(result, as_json)
         if report:
@@ -52,6 +53,11 @@ def output_options(function: Callable[..., Result]) -> Command:
             sys.exit(NONE_BETTER)
 
     return with_output
+
+
+def _is_file_name(value: str) -> bool:
+    """Not a pattern of columns, such as *, which would match any report."""
+    return bool(value) and not set(value) & set("*?[") and not os.path.isdir(value)  # noqa: PTH112
 
 
 def show(result: Result | replay.LearnedPolicy, as_json: bool) -> None:
@@ -65,4 +71,4 @@ def show(result: Result | replay.LearnedPolicy, as_json: bool) -> None:
     if sys.stdout.isatty():
         terminal.show(result.document(), Console())
     else:
-        click.echo(terminal.as_text(result.document()))
+        click.echo(terminal.as_text(result.document(), sys.stdout.encoding))

@@ -29,7 +29,7 @@ def command(
       replay predict policy.replay visitors.csv
       replay predict policy.replay visitors.parquet -o ads.parquet --seed 1 --all
     """
-    from replay.api.prediction import Reading, draws, table_of
+    from replay.api.prediction import Options, draws, table_of
     from replay.logs.writing import write_delimited
 
     policy = replay.load(file, trust)
@@ -37,4 +37,4 @@ def command(
         replay.predict(policy, list(contexts), check_output(output, [file]), seed=seed, all=all, **options)
         click.echo(f"Wrote {output}", err=True)
     else:
-        write_delimited(draws(policy, table_of(policy, contexts, cast(Reading, options)), seed, all), sys.stdout.buffer)
+        write_delimited(draws(policy, table_of(policy, contexts, cast(Options, options)), seed, all), sys.stdout.buffer)

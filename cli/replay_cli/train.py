@@ -54,7 +54,9 @@ def command(
       replay train tuesday.csv --resume policy.replay -o policy.replay
     """
     if output:
-        check_output(output, log.paths)
+        from replay.api.specs import files_in
+
+        check_output(output, [*log.paths, *files_in(experts or None)])
         if any(":" in name for name in learners):
             raise click.UsageError("Your own learner is code, and a policy file holds none. Leave out -o.")
     run = replay.train(log, learners or None, experts=experts or None, rate=rates or None, **options)

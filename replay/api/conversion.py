@@ -14,16 +14,21 @@ import polars as pl
 from replay.arrays import Json
 from replay.checks.repeats import wrongly_dropped
 from replay.errors import ReplayError
+from replay.estimators.sums import Additive
 from replay.files import PathName, check_output
 from replay.logs.batch import Batch
-from replay.logs.formats import Data, stored_options
+from replay.logs.cells.ids import as_ids, as_text, is_missing
+from replay.logs.cells.numbers import as_numbers
+from replay.logs.cells.spelling import PLAIN, Spelling
+from replay.logs.formats import Data, look_for, stored_options
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
 from replay.logs.roles import NO_COLUMN, OPTIONAL_CONVENTIONS, find_column
 from replay.logs.scan import scan
 from replay.logs.tally import LeftOut, Tally
-from replay.logs.values import as_ids, as_numbers, type_of_text
 from replay.logs.writing import write_frames
+
+_FRACTION = r"^-?(0|[1-9]\d*)(\.\d+([eE][-+]?\d+)?|e[-+]\d+)$"
 
 
 def convert(log: Log | Data, path: PathName, **options: object) -> Tally:
@@ -35,25 +40,22 @@ def convert(log: Log | Data, path: PathName, **options: object) -> Tally:
     """
     if isinstance(log, Log) and options:
         raise ReplayError(f"The log is already open, so give {', '.join(options)} to replay.scan.")
-    log = log if isinstance(log, Log) else scan(log, **cast(Json, options))
+    log = log.current() if isinstance(log, Log) else scan(log, **cast(Json, options))
     if Path(path).suffix.lower() != ".parquet":
         raise ReplayError(f"A converted log is Parquet, so its name must end in .parquet, unlike {path}.")
     check_output(path, log.paths)
+    look_for(None, log.sources)
     log = replace(log, propensity_model=None)
     stored = _stored_types(log)
-    # The context is read as every job reads it. Other text keeps its spelling unless all of it is numbers.
-    loose = {name for name, dtype in stored.items() if dtype is None} - {*log.roles.context, *log.categorical}
-    kinds = {name: Kind.CATEGORY if name in loose else Kind.CONTEXT for name in stored}
-    text = {name: kind for name, kind in kinds.items() if stored[name] is None}
-    commas = frozenset[str]().union(*(source.comma_columns for source in log.sources))
-    found = log.fold(partial(_TextTypes.of, text, commas), Needs(frozenset(text.items())))[0].types if text else {}
-    kinds |= {name: Kind.MEASURE for name in loose if found[name].is_numeric()}
-    columns = {name: (kinds[name], dtype or found[name]) for name, dtype in stored.items()}
+    text = log.spellings(name for name, dtype in stored.items() if dtype is None)
+    found = log.fold(partial(_TextTypes.of, text), Needs.of(text, Kind.STORED))[0].types if text else {}
+    columns = {name: (text.get(name, PLAIN), dtype or found[name].dtype) for name, dtype in stored.items()}
     table = _Table(_role_columns(log), log.roles.higher_is_better, columns)
-    tally, metadata = Tally(), stored_options.pack(_options(log), log.action_features)
+    kept_as_text = [name for name in text if columns[name][1] == pl.String]
+    tally, metadata = Tally(), stored_options.pack(_options(log) | {"text": kept_as_text}, log.action_features)
 
     def frames() -> Iterator[pl.DataFrame]:
-        yield from log.map(table, Needs(frozenset(kinds.items())), tally)
+        yield from log.map(table, Needs.of(columns, Kind.STORED), tally)
         if not tally.rows:
             raise log.empty(tally)
         dropped = wrongly_dropped(log) if log.dedupe else None
@@ -76,14 +78,14 @@ def _role_columns(log: Log) -> dict[str, str]:
 
 
 def _stored_types(log: Log) -> dict[str, pl.DataType | None]:
-    """The other columns to write. Those without a role are left out if they hold lists or some file lacks them."""
+    """The other columns to write. Those without a role are left out if some file lacks them, or holds other things."""
     types: dict[str, pl.DataType | None] = {}
-    taken = _role_columns(log).values()
-    used = {*log.roles.context, *log.categorical, log.roles.candidate_features, log.roles.time}
-    for name, dtype in log.sources[0].schema.items():
+    taken, roles = _role_columns(log).values(), log.roles
+    used = {*roles.context, *log.categorical, roles.candidate_features, roles.time, roles.id, roles.cluster}
+    for name in log.columns:
         if name in used:
             types[name] = _common_type(log, name)
-        elif name not in taken and not dtype.is_nested() and dtype != pl.Object:
+        elif name not in taken and not (name == "candidates" and log.sources[0].format.startswith("cb")):
             with suppress(ReplayError):
                 types[name] = _common_type(log, name)
     return types
@@ -91,7 +93,10 @@ def _stored_types(log: Log) -> dict[str, pl.DataType | None]:
 
 def _common_type(log: Log, name: str) -> pl.DataType | None:
     """A type that fits the column in every source, or None if it is text whose type has yet to be found."""
-    held = {(source.untyped, source.schema[find_column(name, source.schema, source.name)]) for source in log.sources}
+    sources = [(source, find_column(name, source.schema, source.name)) for source in log.sources]
+    if len({source.schema[own] for source, own in sources}) > 1:  # A file with no value may give the column any type.
+        sources = [(s, own) for s, own in sources if any(frame[own].count() for frame in s.frames([own]))] or sources
+    held = {(s.is_text(own), pl.String() if s.schema[own] == pl.Object else s.schema[own]) for s, own in sources}
     try:
         common = pl.concat([pl.DataFrame(schema={name: dtype}) for _, dtype in held], how="vertical_relaxed")
     except pl.exceptions.PolarsError as error:
@@ -100,41 +105,56 @@ def _common_type(log: Log, name: str) -> pl.DataType | None:
 
 
 @dataclass(frozen=True)
-class _TextTypes:
-    """The narrowest type that holds every value, however late it comes."""
+class _Forms:
+    """How a column's cells are written, over the whole log. It becomes numbers only if those lose nothing."""
 
-    types: dict[str, pl.DataType]
+    kinds: frozenset[str] = frozenset()  # Of truth, whole, fraction, padded (a fraction that ends in 0) and text.
+    decimals: frozenset[int] = frozenset()  # The lengths of the fractions.
 
     @classmethod
-    def of(cls, kinds: Mapping[str, Kind], commas: frozenset[str], batch: Batch) -> _TextTypes:
-        def type_of(name: str, kind: Kind) -> pl.DataType:
-            if kind is Kind.CONTEXT:
-                return batch.column(name).dtype
-            text = batch.column(name, kind).drop_nulls().unique().cast(pl.String)
-            plain = text.str.replace_many({".": "", ",": "."}) if name in commas else text
-            found = type_of_text(plain, strays=0)
-            return pl.String() if found != pl.String and _are_labels(text, as_numbers(plain), batch) else found
+    def of(cls, cells: pl.Series, spelling: Spelling, actions: pl.Series) -> _Forms:
+        text = as_text(cells).unique().str.strip_chars()
+        if spelling.is_label and spelling.holds != "nothing":
+            return cls(frozenset({"text"}))
+        named = text.filter(text.is_in(actions.implode()) & text.ne_missing(as_ids(as_numbers(text))))
+        text = text.filter(~is_missing(text))
+        text = text.str.replace_many({".": "", ",": "."}) if spelling.decimal == "," and not spelling.sign else text
+        cell = pl.first()
+        form = (
+            (pl.when(cell.str.contains(r"(?i)^(true|false)$")).then(pl.lit("truth")))
+            .when(cell.str.contains(r"^-?(0|[1-9]\d{0,14})$"))
+            .then(pl.lit("whole"))
+            .when(~cell.str.contains(_FRACTION) | (cell.str.replace_all(r"^[-0.]+|\.|[eE].*", "").str.len_bytes() > 17))
+            .then(pl.lit("text"))
+            .when(cell.str.contains(r"\.\d+0$"))
+            .then(pl.lit("padded"))
+            .otherwise(pl.lit("fraction"))
+        )
+        kinds = {*text.to_frame().select(form).to_series().unique(), *["text"] * (len(named) > 0)}
+        return cls(frozenset(kinds), frozenset(text.str.extract(r"\.(\d+)$").str.len_bytes().drop_nulls().unique()))
 
-        return cls({name: type_of(name, kind) for name, kind in kinds.items()})
+    def __add__(self, other: _Forms) -> _Forms:
+        return _Forms(self.kinds | other.kinds, self.decimals | other.decimals)
 
-    def __add__(self, other: _TextTypes) -> _TextTypes:
-        return _TextTypes({name: _wider(dtype, other.types[name]) for name, dtype in self.types.items()})
-
-
-def _are_labels(text: pl.Series, numbers: pl.Series, batch: Batch) -> bool:
-    """Whether, as numbers, distinct cells would run together (1.1 and 1.10) or stop naming an action."""
-    respelled = text.filter(text.ne_missing(as_ids(numbers)))
-    if respelled.is_empty():
-        return False
-    names_action = not batch.action.dtype.is_float() and respelled.is_in(batch.action.cast(pl.String).implode()).any()
-    return names_action or numbers.drop_nulls().is_duplicated().any()
+    @property
+    def dtype(self) -> pl.DataType:
+        """Prices such as 1.50 all have as many decimals. Versions such as 1.10 and 1.1 have not."""
+        if self.kinds in ({"truth"}, {"whole"}):
+            return pl.Boolean() if "truth" in self.kinds else pl.Int64()
+        loses = self.kinds & {"truth", "text"} or ("padded" in self.kinds and len(self.decimals) > 1)
+        return pl.String() if loses else pl.Float64()
 
 
-def _wider(one: pl.DataType, other: pl.DataType) -> pl.DataType:
-    known = {one, other} - {pl.Null()}
-    if len(known) < 2:
-        return known.pop() if known else pl.Null()
-    return pl.Float64() if all(dtype.is_numeric() for dtype in known) else pl.String()
+@dataclass(frozen=True)
+class _TextTypes(Additive):
+    types: dict[str, _Forms]
+
+    @classmethod
+    def of(cls, spellings: Mapping[str, Spelling], batch: Batch) -> _TextTypes:
+        actions = as_ids(batch.action.unique()).head(0 if batch.action.dtype.is_float() else len(batch))
+        return cls(
+            {name: _Forms.of(batch.column(name, Kind.STORED), each, actions) for name, each in spellings.items()}
+        )
 
 
 @dataclass(frozen=True)
@@ -143,13 +163,12 @@ class _Table:
 
     roles: Mapping[str, str]
     higher_is_better: bool
-    others: Mapping[str, tuple[Kind, pl.DataType]]
+    others: Mapping[str, tuple[Spelling, pl.DataType]]
 
     def __call__(self, batch: Batch) -> pl.DataFrame:
         columns = {name: self._role(batch, role) for role, name in self.roles.items()}
-        return pl.DataFrame(
-            columns | {name: _typed(batch.column(name, kind), dtype) for name, (kind, dtype) in self.others.items()}
-        )
+        others = {name: _typed(batch.column(name, Kind.STORED), *target) for name, target in self.others.items()}
+        return pl.DataFrame(columns | others)
 
     def _role(self, batch: Batch, role: str) -> pl.Series:
         values = batch.action if role == "action" else batch.frame[role]
@@ -160,10 +179,12 @@ class _Table:
         return values if values.dtype.is_float() else values.cast(pl.String)
 
 
-def _typed(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+def _typed(values: pl.Series, spelling: Spelling, dtype: pl.DataType) -> pl.Series:
+    if not values.count():
+        return pl.Series(values.name, [None], dtype).clear(len(values))
     if values.dtype == pl.String and dtype != pl.String:
-        values = as_numbers(values).fill_nan(None)
-    return values.cast(pl.Float64 if dtype == pl.Null else dtype)
+        values = as_numbers(values, spelling).fill_nan(None)
+    return as_text(values) if dtype == pl.String else values.cast(dtype)
 
 
 def _options(log: Log) -> Json:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from replay.api.specs import PolicyLike, Several, all_opened
+from replay.api.specs import PolicyLike, Several, all_opened, files_in
 from replay.evaluation import options
 from replay.evaluation.job import judge
 from replay.evaluation.result import Evaluation
@@ -46,4 +46,5 @@ def evaluate(
     """
     options.check_interval(confidence, interval, cluster)
     chosen = confidence, interval, outcome_range, baseline_policy, by, estimators, reward_model, seed
-    return judge(checked_log(log, cluster), all_opened(policies, "policies"), *chosen)
+    log = checked_log(log, cluster)
+    return judge(log, all_opened(policies, "policies"), *chosen).having_read(*log.paths, *files_in(policies))

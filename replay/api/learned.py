@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -13,7 +13,7 @@ import polars as pl
 
 from replay.api import prediction
 from replay.api.forking import fork_safe
-from replay.api.prediction import Reading
+from replay.api.prediction import Options
 from replay.api.specs import is_saved
 from replay.arrays import Floats, Json
 from replay.errors import ReplayError
@@ -33,7 +33,9 @@ SHOWN = ("learner", "rows", "outcome", "higher_is_better", "context", "weights",
 class LearnedPolicy(Trained, Printable):
     """What `train` makes and `load` opens. It predicts, decides and saves itself, and can be evaluated or resumed."""
 
-    def predict_proba(self, contexts: Data | Log, **options: Unpack[Reading]) -> Floats:
+    inputs: Sequence[str] = ()  # What training read, which saving may not overwrite.
+
+    def predict_proba(self, contexts: Data | Log, **options: Unpack[Options]) -> Floats:
         """Rows × actions, the columns following `actions`; with candidates, each row's own list, padded with 0.
 
         `contexts` is anything that `replay.scan` reads, and `options` are as they are there.
@@ -41,7 +43,7 @@ class LearnedPolicy(Trained, Printable):
         return fork_safe(prediction.probabilities, self, contexts, _listed(options))
 
     def predict(
-        self, contexts: Data | Log, seed: int | None = None, *, all: bool = False, **options: Unpack[Reading]
+        self, contexts: Data | Log, seed: int | None = None, *, all: bool = False, **options: Unpack[Options]
     ) -> pl.DataFrame:
         """An `action` drawn for each context, and its `propensity`. The arguments are those of `replay.predict`."""
         return fork_safe(prediction.predictions, self, contexts, _listed(options), seed, all)
@@ -58,7 +60,7 @@ class LearnedPolicy(Trained, Printable):
         return fork_safe(prediction.decision, self, read, offered, (rng or np.random.default_rng()).random())
 
     def save(self, path: PathName) -> Path:
-        return fork_safe(file.write, self, path)
+        return fork_safe(file.write, self, path, self.inputs)
 
     def to_dict(self) -> Json:
         """What `replay show --json` prints."""
@@ -82,7 +84,7 @@ def predict(
     *,
     seed: int | None = None,
     all: bool = False,
-    **options: Unpack[Reading],
+    **options: Unpack[Options],
 ) -> Path:
     """Stream contexts to a file of `action` and `propensity`, a row for each.
 
@@ -99,7 +101,7 @@ def predict(
     return Path(output)
 
 
-def _listed(options: Reading) -> Reading:
+def _listed(options: Options) -> Options:
     """A generator could not be sent to another process."""
     actions = options.get("actions")
     return {**options, "actions": list(actions)} if isinstance(actions, Iterator) else options

@@ -13,13 +13,13 @@ import polars as pl
 from replay.arrays import Floats, draws_at, pick
 from replay.errors import ReplayError, listed
 from replay.logs.batch import Contexts
+from replay.logs.cells.ids import as_ids
 from replay.logs.formats import Data
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES
 from replay.logs.passes import Scheduler
 from replay.logs.rows import as_contexts, one_row, value_in
 from replay.logs.scan import scan_contexts
-from replay.logs.values import as_ids
 from replay.logs.writing import write_frames
 from replay.policies.continuous import Smoothed
 from replay.training.trained import Trained
@@ -27,7 +27,7 @@ from replay.training.trained import Trained
 MAX_PROBABILITY_COLUMNS = 10_000
 
 
-class Reading(TypedDict, total=False):
+class Options(TypedDict, total=False):
     candidates: str | None
     actions: str | Iterable[object] | None
     action_features: Data | None
@@ -54,16 +54,16 @@ def draws(policy: Trained, table: Log, seed: int | None, all: bool) -> Iterator[
     yield from frames
 
 
-def predictions(policy: Trained, contexts: Data | Log, options: Reading, seed: int | None, all: bool) -> pl.DataFrame:
+def predictions(policy: Trained, contexts: Data | Log, options: Options, seed: int | None, all: bool) -> pl.DataFrame:
     return pl.concat(draws(policy, table_of(policy, contexts, options), seed, all))
 
 
-def write(policy: Trained, contexts: Data | Log, options: Reading, seed: int | None, all: bool, output: Path) -> None:
+def write(policy: Trained, contexts: Data | Log, options: Options, seed: int | None, all: bool, output: Path) -> None:
     table = table_of(policy, contexts, options)
     write_frames(draws(policy, table, seed, all), output, table.paths)
 
 
-def probabilities(policy: Trained, contexts: Data | Log, options: Reading) -> Floats:
+def probabilities(policy: Trained, contexts: Data | Log, options: Options) -> Floats:
     table = table_of(policy, contexts, options)
     parts = list(table.map(lambda batch: _offered(policy, batch), policy.needs | CHOICES))
     width = max((part.shape[1] for part in parts), default=0)
@@ -79,7 +79,9 @@ def decision(
     offered = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else None
     spelled = given if offered is None else [*map(str, offered)]
     offers = None if given is None and not policy.candidates else pl.Series("candidates", [spelled])
-    row = as_contexts(one_row(context, policy.needs.names), policy.needs, np.zeros(1, int), policy.actions, offers)
+    row = as_contexts(
+        one_row(context, policy.needs.names), policy.needs, np.zeros(1, int), policy.actions, offers, policy.lists
+    )
     action, propensity = _drawn(policy, row, np.array([draw])).row(0)
     if offered is not None:  # It comes back as it was given.
         action = offered[as_ids(row.frame["candidates"].explode()).to_list().index(str(action))]
@@ -95,16 +97,19 @@ def _drawn(policy: Trained, contexts: Contexts, draws: Floats) -> pl.DataFrame:
     return pl.DataFrame({"action": actions, "propensity": probabilities[drawn]})
 
 
-def table_of(policy: Trained, contexts: Data | Log, options: Reading) -> Log:
+def table_of(policy: Trained, contexts: Data | Log, options: Options) -> Log:
     if isinstance(contexts, Log):
         if options:
             raise ReplayError(f"The log is already open, so give {listed(options)} to replay.scan.")
+        contexts = replace(contexts.current(), known_lists=policy.lists)
         if not contexts.roles.action:
             return contexts
         # Its rows are only contexts now, and the actions that it happens to show are not all that are on offer.
         roles = replace(contexts.roles, action=None, propensity=None, outcome=None)
         return replace(contexts, roles=roles, declared_actions=None if roles.candidates else policy.actions)
-    return scan_contexts(contexts, known_actions=policy.actions, known_candidates=policy.candidates, **options)
+    return scan_contexts(
+        contexts, known_actions=policy.actions, known_candidates=policy.candidates, known_lists=policy.lists, **options
+    )
 
 
 def _offered(policy: Trained, contexts: Contexts) -> Floats:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from os import PathLike
 from typing import TypedDict, Unpack
 
 from replay.api.live import with_experts_opened
@@ -12,7 +11,7 @@ from replay.errors import ReplayError
 from replay.files import PathName, check_output
 from replay.learners import LearnerLike, as_learner
 from replay.learners.state import Learner
-from replay.logs.formats import Data
+from replay.logs.formats import Data, paths_in
 from replay.policies.specs import code_in, free_name, named
 from replay.simulation.ads import AdWorld
 from replay.simulation.catalogue import World, worlds_for
@@ -67,10 +66,10 @@ def simulate(
     check_count("seed", seed, 0, 2**62)
     players = _players(learners, rate, baseline)
     worlds = worlds_for(players, environment, {name: value for name, value in options.items() if value is not None})
-    inputs = [environment] if isinstance(environment, str | PathLike) else []
+    inputs = [] if isinstance(environment, World | AdWorld) else paths_in(environment)
     if log is not None:
         check_output(log, inputs)
-    return play_all(players, worlds, rounds, seeds, seed, log, progress)
+    return play_all(players, worlds, rounds, seeds, seed, log, progress).having_read(*inputs)
 
 
 def _players(learners: object, rate: float | str | None, baseline: float | str | None) -> dict[str, Learner]:

@@ -46,3 +46,9 @@ def all_opened(given: object, argument: str, trust: str | Iterable[str] = ()) ->
         name: cast(PolicyLike, each if isinstance(each, str) and each in models else opened(each, trust))
         for name, each in found
     }
+
+
+def files_in(*given: object) -> list[str]:
+    """The saved policies that SPECs name, alone or in lists and dicts."""
+    specs = (spec for each in given if each is not None for spec in named(each).values())
+    return [str(Path(cast(PathName, spec)).absolute()) for spec in specs if is_saved(spec)]

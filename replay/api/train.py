@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from replay.api.learned import LearnedPolicy
-from replay.api.specs import ExpertLike, Several, all_opened, opened
+from replay.api.specs import ExpertLike, Several, all_opened, files_in, opened
 from replay.errors import ReplayError
 from replay.evaluation.options import check_interval
 from replay.files import PathName
@@ -49,7 +49,7 @@ def train(
         confidence, cluster: As in `evaluate`, for the held-out rows.
         seed: For samples, fitted models and rejection.
     """
-    log = checked_log(log, cluster)
+    log = checked_log(log, cluster).renumbered()
     if mode not in (None, *MODES):
         raise ReplayError(f"--mode is {mode!r}, but must be 'ips' or 'rejection'.")
     if not 0 <= holdout < 1:
@@ -64,4 +64,8 @@ def train(
     pool = None if shared is None else all_opened(shared, "experts", trust)
     explore = (earlier.explore if earlier else 0.0) if explore is None else explore
     problem = Problem(mode=mode or "ips", seed=seed)
-    return learn(LearnedPolicy, log, learners, pool, earlier, problem, holdout, explore, confidence)
+    run = learn(LearnedPolicy, log, learners, pool, earlier, problem, holdout, explore, confidence)
+    vars(run.policy)["inputs"] = inputs = [*log.paths, *files_in(shared)]  # It may replace the file that it resumed.
+    if run.holdout:
+        run.holdout.having_read(*inputs)
+    return run.having_read(*inputs, *files_in(resume))

@@ -64,7 +64,8 @@ def audit(log: Log, by: str | Iterable[str] | None = None, *, seed: int = 0) -> 
         actions=tables.by_action(subject),
         stretches=tables.by_stretch(subject),
         segments=tables.by_segment(subject, columns),
-    )
+        columns=log.spelling_table(),
+    ).having_read(*log.paths)
 
 
 def _survey(log: Log, by: tuple[str, ...], seed: int) -> tuple[Subject, Tally]:

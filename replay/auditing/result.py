@@ -28,6 +28,7 @@ class Audit(AuditSummary, Result):
             "findings": [asdict(finding) for finding in self.findings],
             "checks": [{"name": each.name, "status": each.status, "reason": each.skipped} for each in self.checks],
             "source": dict(self.source),
+            "columns": {name: spelling for name, spelling in self.columns.rows},  # noqa: C416
             "skipped_by_cause": dict(self.tally.skipped),
             "not_events": dict(self.tally.ignored),
             **{name: getattr(self, name) for name in figures},

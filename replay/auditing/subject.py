@@ -14,8 +14,8 @@ from replay.auditing.survey import Survey
 from replay.checks.table import Weighting
 from replay.checks.views import Inspected
 from replay.logs.batch import Batch
+from replay.logs.cells.ids import index_in
 from replay.logs.log import Log
-from replay.logs.values import index_in
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ import polars as pl
 from replay.checks.findings import Finding
 from replay.estimators.dominance import WeightHistogram
 from replay.logs.tally import Tally
+from replay.render.document import Table
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class AuditSummary:
     actions: pl.DataFrame  # The most shown first.
     stretches: pl.DataFrame
     segments: pl.DataFrame
+    columns: Table  # How each was read.
 
     @property
     def rows(self) -> int:

@@ -35,6 +35,7 @@ def describe_audit(audit: AuditSummary) -> Document:
         *findings,
         Table("Checks", ["", ""], statuses, align="ll"),
         _contents(audit),
+        audit.columns,
         audit.tally.left_out,
         _lines("Actions", "action", audit.actions, READING),
         *(

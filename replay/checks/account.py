@@ -18,7 +18,7 @@ from replay.checks.weights import WeightTest
 from replay.estimators.evidence import Evidence
 from replay.estimators.imbalance import imbalance
 from replay.estimators.unaccounted import BALANCE, Account, Flaw, Rounded, Unaccounted
-from replay.logs.values import index_in
+from replay.logs.cells.ids import index_in
 
 NO_PROBABILITY = 0.02  # A column whose weights are in excess by this much, on a sound log, is no policy's.
 ECHO = 1.5  # A flaw up to so many times one that lies in some segments is that one, seen another way.

@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Floats, Ints
+from replay.logs.cells.ids import as_ids
 from replay.logs.distinct import Distinct, distinct, places
-from replay.logs.values import as_ids
 
 PARTS = 128
 BLOCK_ROWS = 125

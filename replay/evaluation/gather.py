@@ -148,6 +148,12 @@ class Gather:
         if expected is None and not policy.needs.choices:
             target = policy.logged_probability(batch)
             return _Scored(target, target / batch.propensity)
+        if self.reward_model and expected is not None and (edges := self.reward_model.edges) is not None:
+            target, logged = policy.logged_probability(batch), edges.searchsorted(batch.action.to_numpy())
+            direct = np.einsum("ij,ij->i", policy.shares_between(batch, edges), expected)
+            return _Scored(
+                target, target / batch.propensity, Predictions(direct, expected[np.arange(len(batch)), logged])
+            )
         probabilities = in_full(policy).probabilities(batch)
         events = sent(batch, probabilities)
         target = batch.at_logged(probabilities)

@@ -25,6 +25,7 @@ from replay.policies.fixed import Scores
 from replay.policies.specs import as_policy, code_in
 
 DEFAULT = "effects"
+RANGES = 32
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class RewardModel:
     name: str
     needs: Needs
     expected: Scorer  # The reward of each choice.
+    edges: Floats | None = None  # The choices of a continuous action are the ranges that these part.
 
 
 def as_reward_model(given: object, log: Log, seed: int = 0) -> RewardModel:
@@ -40,6 +42,10 @@ def as_reward_model(given: object, log: Log, seed: int = 0) -> RewardModel:
     model = code_in(given)
     name = given if isinstance(given, str) else name_of(given)
     sign = 1.0 if log.roles.higher_is_better else -1.0
+    if log.roles.continuous:
+        if not is_estimator(model) and not (isinstance(model, str) and ":" not in model):
+            raise ReplayError("With --continuous the reward model is fitted here: give an estimator or its name.")
+        return _by_ranges(name, model, log, Halves(seed, log.cluster_key))
     if isinstance(model, str) and model.startswith("scores:"):
         scores = as_policy(model, log, "The reward model")
         assert isinstance(scores, Scores)
@@ -58,14 +64,40 @@ def as_reward_model(given: object, log: Log, seed: int = 0) -> RewardModel:
 
 
 def _cross_fitted(name: str, estimator: object, log: Log, halves: Halves) -> RewardModel:
-    estimator = estimator_named(estimator) if isinstance(estimator, str) else estimator
     inputs = Inputs.of(log, "A reward model")
     needs = inputs.needs | halves.needs
+    return RewardModel(
+        name, needs, _halves_scorer(estimator, inputs, draw_sample(log, needs, seed=halves.seed), halves)
+    )
+
+
+def _by_ranges(name: str, estimator: object, log: Log, halves: Halves) -> RewardModel:
+    """The model is flat within each range of the amount, so that a kernel's integral over it is exact."""
+    inputs = Inputs(dict(log.spellings(log.roles.context)))
+    sample = draw_sample(log, inputs.needs | halves.needs, seed=halves.seed)
+    edges = np.unique(np.quantile(sample.action.to_numpy(), np.arange(1, RANGES) / RANGES))
+    ids = pl.int_range(len(edges) + 1, eager=True).cast(pl.String)
+    places = pl.DataFrame({"range": ids, "place": np.arange(len(ids))})
+
+    def ranged(batch: Batch) -> Batch:
+        action = ids.gather(edges.searchsorted(batch.action.to_numpy()))
+        return Batch(batch.frame.with_columns(action=action), ids, places)
+
+    score = _halves_scorer(estimator, inputs, ranged(sample), halves)
+
+    def expected(batch: Batch) -> Floats:
+        return np.vstack([score(piece) for piece in ranged(batch).pieces()])
+
+    return RewardModel(name, inputs.needs | halves.needs, expected, edges)
+
+
+def _halves_scorer(estimator: object, inputs: Inputs, sample: Batch, halves: Halves) -> Scorer:
+    estimator = estimator_named(estimator) if isinstance(estimator, str) else estimator
     scorers = [
         PairModel.fit(estimator, Encoder.fit(half, inputs), half, half.reward, halves.seed).expected
-        for half in halves.split(draw_sample(log, needs, seed=halves.seed), "A reward model")
+        for half in halves.split(sample, "A reward model")
     ]
-    return RewardModel(name, needs, partial(halves.score, scorers=scorers))
+    return partial(halves.score, scorers=scorers)
 
 
 def _from_columns(scores: Scores, batch: Batch) -> tuple[Floats, pl.Series]:

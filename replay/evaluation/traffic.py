@@ -9,7 +9,7 @@ import polars as pl
 
 from replay.arrays import Floats
 from replay.logs.batch import Batch
-from replay.logs.values import index_in
+from replay.logs.cells.ids import index_in
 
 MAX_IDS = 50_000
 

@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Flags, Floats, Ints
+from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.choices import Choices
 from replay.logs.distinct import Distinct
-from replay.logs.needs import Kind, key
-from replay.logs.values import as_ids, index_in
+from replay.logs.needs import Kind, Reading, key
 
 T = TypeVar("T")
 MAX_CELLS = 1 << 21  # Rows × choices in one batch.
@@ -31,7 +31,7 @@ class Contexts:
     def __len__(self) -> int:
         return self.frame.height
 
-    def column(self, name: str, kind: Kind = Kind.CONTEXT) -> pl.Series:
+    def column(self, name: str, kind: Reading = Kind.CONTEXT) -> pl.Series:
         """A column that was asked for in `Needs`, under that kind."""
         return self.frame[key(name, kind)]
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from replay.errors import ReplayError
 from replay.logs.batch import Batch
-from replay.logs.values import sorted_ids
+from replay.logs.cells.ids import sorted_ids
 
 MAX_ACTIONS = 1_000_000
 COMMON_REWARDS = 16

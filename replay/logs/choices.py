@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Flags, Floats, Ints
-from replay.logs.values import as_ids, index_in
+from replay.logs.cells.ids import as_ids, index_in
 
 
 @dataclass(frozen=True, eq=False)

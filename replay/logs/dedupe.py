@@ -16,7 +16,7 @@ from replay.logs.formats.source import FAULT, IGNORED, Source
 from replay.logs.keys import Key, id_hashes, row_hashes
 from replay.logs.needs import Kind
 from replay.logs.roles import find_column
-from replay.logs.validation import convert
+from replay.logs.validation import as_cells, convert
 
 REPEAT = "repeats of an earlier row (--dedupe)"
 SHARDS = 64
@@ -29,7 +29,7 @@ class Deduplicated(Source):
 
     def __init__(self, part: Source, repeats: NDArray[np.uint8]) -> None:
         self.part, self.repeats = part, repeats
-        self.name, self.format, self.untyped = part.name, part.format, part.untyped
+        self.name, self.format = part.name, part.format
 
     @property
     def schema(self) -> Mapping[str, pl.DataType]:
@@ -44,6 +44,13 @@ class Deduplicated(Source):
             marks = pl.when(pl.Series(bits > 0)).then(pl.lit(REPEAT)).otherwise(otherwise)
             yield frame.with_columns(marks.alias(IGNORED))
             start = stop
+
+    def is_text(self, name: str) -> bool:
+        return self.part.is_text(name)
+
+    @property
+    def decimals(self) -> Mapping[str, str]:
+        return self.part.decimals
 
     def locate(self, row: int) -> str:
         return self.part.locate(row)
@@ -69,11 +76,14 @@ def _spill(part: Source, start: int, key: Key, types: Mapping[str, pl.DataType],
     """Write out the part's keys, and give the number of the next part's first record, which starts a byte."""
     names = {name: find_column(name, part.schema, part.name) for name in key.columns}
     for frame in part.frames(sorted(set(names.values()))):
-        columns = [convert(frame[actual], key.kind, types.get(name))[0] for name, actual in names.items()]
+        is_whole, raw = key.kind is Kind.CELL, {name: frame[actual] for name, actual in names.items()}
+        columns = [
+            as_cells(cells, types.get(name, pl.String())) if is_whole else convert(cells, key.kind)[0]
+            for name, cells in raw.items()
+        ]
         entries = np.empty(frame.height, _ENTRY)
         entries["record"] = np.arange(start, start := start + frame.height)
         for seed, field in enumerate(("hash", "check")):
-            is_whole = key.kind is Kind.CELL
             entries[field] = row_hashes(columns, seed) if is_whole else id_hashes(columns, entries["record"], seed)
         if marks := [frame[label].is_null().to_numpy() for label in (FAULT, IGNORED) if label in frame]:
             entries = entries[np.logical_and.reduce(marks)]

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Ints
-from replay.logs.values import as_ids
+from replay.logs.cells.ids import as_ids
 
 FEW, HEAD_ROWS = 256, 4096
 _MULTIPLIERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0xD6E8FEB86659FD93], np.uint64)

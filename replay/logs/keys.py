@@ -10,8 +10,8 @@ import polars as pl
 
 from replay.arrays import Flags, Ints, draws_at, mixed
 from replay.logs.batch import Contexts
+from replay.logs.cells.ids import MISSING
 from replay.logs.needs import Kind, Needs
-from replay.logs.values import MISSING
 
 # What is logged for a visitor who is not known. Such rows have nothing in common.
 _NOBODY = [*MISSING, "-1", "unknown", "anonymous", "guest", "00000000-0000-0000-0000-000000000000"]

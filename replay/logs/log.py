@@ -12,24 +12,27 @@ import polars as pl
 
 from replay.errors import ReplayError, listed
 from replay.logs.batch import Batch
+from replay.logs.cells.ids import sorted_ids
+from replay.logs.cells.spelling import Spelling
 from replay.logs.census import Census, Offered, complete_actions
 from replay.logs.dedupe import deduplicated
+from replay.logs.formats import look_for
 from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import Source
 from replay.logs.keys import Fold, Key
 from replay.logs.needs import CHOICES, NOTHING, Kind, Needs
+from replay.logs.origin import Origin
 from replay.logs.passes import Both, Scheduler, Step, Task, Tracker, Window, merged, run_here
 from replay.logs.reader import PropensityModel, Reader
 from replay.logs.roles import DECLARED_PROPENSITIES, NO_COLUMN, Roles, check_grouping, find_column
 from replay.logs.selection import Selection
+from replay.logs.spellings import Spellings
 from replay.logs.tally import Tally
-from replay.logs.timestamps import UTC
-from replay.logs.values import sorted_ids, type_of_text
 from replay.render.document import Document, Table
 from replay.render.result import Printable
 
 T = TypeVar("T")
-TYPING_ROWS = 50_000
+SHOWN_COLUMNS = 40
 
 
 @dataclass
@@ -37,10 +40,10 @@ class _Found:
     """What has been learned of the files, shared by every view of them."""
 
     sizes: list[int] = field(default_factory=list)
-    types: dict[str, pl.DataType] = field(default_factory=dict)
+    spellings: Spellings | None = None
     actions: pl.Series | None = None
     parts: list[Source] = field(default_factory=list)
-    censuses: dict[tuple[Window, Fold | None], tuple[Census, Tally]] = field(default_factory=dict)
+    censuses: dict[tuple[Window, int, Fold | None], tuple[Census, Tally]] = field(default_factory=dict)
 
 
 def shared_columns(sources: Sequence[Source]) -> list[str]:
@@ -57,8 +60,9 @@ class Log(Printable):
     roles: Roles
     declared_actions: pl.Series | int | None = None
     action_features: pl.DataFrame | None = None
-    side_files: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()  # The files, folders and patterns that were named.
     categorical: tuple[str, ...] = ()
+    known_lists: Spelling | None = None  # How a policy's training log wrote its candidates.
     selection: Selection = field(default_factory=Selection)
     skip_invalid: bool = False
     missing_outcome: float | None = None
@@ -67,6 +71,8 @@ class Log(Printable):
     scheduler: Scheduler | None = None
     progress: Tracker | None = None
     window: Window = (0, None)
+    skipped: int = 0  # Rows of the files that come before position 0.
+    origin: Origin[Log] | None = None
     share: Fold | None = None  # Only these keys' rows, which keep their positions.
     _found: _Found = field(default_factory=_Found)
 
@@ -84,13 +90,31 @@ class Log(Printable):
             vars(tally).update(vars(total))
 
     def between(self, start: int, stop: int | None) -> Log:
-        """The rows at those positions. Its actions are still the whole log's."""
-        return replace(self, window=(start, stop))
+        """Its rows at those positions, counted from its own first. Its actions are still the whole log's."""
+        first, last = self.window
+        stops = [each for each in (None if stop is None else first + stop, last) if each is not None]
+        return replace(self, window=(first + start, min(stops, default=None)))
+
+    def renumbered(self) -> Log:
+        """The same rows, with positions from 0."""
+        first, last = self.window
+        return replace(self, window=(0, None if last is None else last - first), skipped=self.skipped + first)
+
+    def current(self) -> Log:
+        """The log as its files are now."""
+        fresh = self.origin.if_changed() if self.origin else None
+        return self if fresh is None else replace(fresh, window=self.window)
 
     def head(self, rows: int) -> Log:
         """Its first rows. Where every record is a row, a file need not be read past them."""
-        first = self.between(self.window[0], self.window[0] + rows)
-        if self.window[0] or self.skip_invalid or self.selection.where is not None or self.selection.is_timed:
+        first = self.between(0, rows)
+        if (
+            self.window[0]
+            or self.skipped
+            or self.skip_invalid
+            or self.selection.where is not None
+            or self.selection.is_timed
+        ):
             return first
         return replace(first, _found=replace(self._found, sizes=[], parts=[part.head(rows) for part in self._parts]))
 
@@ -102,7 +126,9 @@ class Log(Printable):
     @property
     def with_repeats(self) -> Log:
         """The whole log as it was before `dedupe`."""
-        return replace(self, dedupe=False, window=(0, None), share=None, _found=_Found(types=self._found.types))
+        return replace(
+            self, dedupe=False, window=(0, None), skipped=0, share=None, _found=_Found(spellings=self._spellings)
+        )
 
     @property
     def id_key(self) -> Key | None:
@@ -116,8 +142,7 @@ class Log(Printable):
     @property
     def row_key(self) -> Key:
         """Every column that all the files have."""
-        schema = self.sources[0].schema
-        return Key(tuple(name for name in shared_columns(self.sources) if schema[name] != pl.Object), Kind.CELL)
+        return Key(tuple(shared_columns(self.sources)), Kind.CELL)
 
     def census(self) -> Census:
         """Its size, its actions and the shape of its outcome. This reads the log, unless a pass has counted it."""
@@ -129,10 +154,10 @@ class Log(Printable):
 
     def counting_fold(self, function: Callable[[Batch], T], needs: Needs) -> tuple[T, Tally]:
         """`fold`, which takes the census on its way. No value of a column in `needs` may be one that is refused."""
-        if not self.roles.propensity_column or (self.window, self.share) in self._found.censuses:
+        if not self.roles.propensity_column or self._extent in self._found.censuses:
             return self.fold(function, needs)
         (result, census), tally = self.fold(lambda batch: Both(function(batch), Census.of(batch)), needs)
-        self._found.censuses[self.window, self.share] = census, tally
+        self._found.censuses[self._extent] = census, tally
         return result, tally
 
     @property
@@ -141,11 +166,11 @@ class Log(Printable):
         return sum((source.options.get("left_out", Tally()) for source in self.sources), Tally())
 
     def _counted(self) -> tuple[Census, Tally]:
-        if (self.window, self.share) not in self._found.censuses:
+        if self._extent not in self._found.censuses:
             # It is a pass before the actions or propensities can be known, so it must not ask for them.
-            task = Task(self._reader(NOTHING), Census.of, self.window, True, self.share)
-            self._found.censuses[self.window, self.share] = self._total(self._run(task))
-        return self._found.censuses[self.window, self.share]
+            task = self._task(self._reader(NOTHING), Census.of, True)
+            self._found.censuses[self._extent] = self._total(self._run(task))
+        return self._found.censuses[self._extent]
 
     def _total(self, steps: Iterator[Step[T]]) -> tuple[T, Tally]:
         results, tally = merged(steps, fold=True)
@@ -160,7 +185,7 @@ class Log(Printable):
         if isinstance(self.declared_actions, pl.Series):
             return self.declared_actions
         if self._found.actions is None:
-            whole = replace(self, window=(0, None), share=None)
+            whole = replace(self, window=(0, None), skipped=0, share=None)
             if self.roles.candidates:
                 ids = sorted_ids(replace(whole, propensity_model=None).fold(Offered.of, CHOICES)[0].ids)
             elif self.declared_actions:
@@ -180,11 +205,12 @@ class Log(Printable):
 
     @property
     def paths(self) -> list[str]:
-        """The files that it reads, which nothing may overwrite."""
-        return [*(source.path for source in self.sources if isinstance(source, FileSource)), *self.side_files]
+        """What it reads, which nothing may overwrite."""
+        return [*(source.path for source in self.sources if isinstance(source, FileSource)), *self.inputs]
 
     def column(self, name: str) -> str:
         """The log's own spelling of a column."""
+        look_for([name], self.sources[:1])
         return find_column(name, self.columns)
 
     def grouping(self, name: str, flag: str) -> str:
@@ -207,20 +233,28 @@ class Log(Printable):
             + (f"Keep those that were from:\n  {flag}" if spare else "This log has no other columns.")
         )
 
-    def types(self, names: Iterable[str]) -> dict[str, pl.DataType]:
-        """What each column holds. Text files are typed by their first rows, read until every column has a value."""
-        names = list(names)
-        types = self._found.types
-        unknown = [name for name in names if name not in types]
-        types |= dict.fromkeys(set(unknown) & set(self.categorical), pl.String())
-        schema = self.sources[0].schema
-        types |= {name: dtype for name in unknown if (dtype := schema[self.column(name)]).is_nested()}
-        types |= self._typed([name for name in unknown if name not in types])
-        return {name: types[name] for name in names}
+    def spellings(self, names: Iterable[str]) -> dict[str, Spelling]:
+        """What each column holds and how it is written, settled on the log's head."""
+        return self._spellings.in_full(names)
+
+    @property
+    def candidates_spelling(self) -> Spelling | None:
+        own = self._spellings.of_lists(self.roles.candidates) if self.roles.candidates else None
+        return self.known_lists.completed(own) if self.known_lists and own else own
+
+    def spelling_table(self) -> Table:
+        roles = self.roles
+        found = self.spellings(roles.context[:SHOWN_COLUMNS])
+        found |= {roles.time: self._spellings.of_times(roles.time)} if roles.time else {}
+        found |= {str(roles.candidates): lists} if (lists := self.candidates_spelling) else {}
+        caption = f"The first {SHOWN_COLUMNS} of the context's columns." * (len(roles.context) > SHOWN_COLUMNS)
+        return Table(
+            "Columns", ["column", "read as"], [[name, str(each)] for name, each in found.items()], "ll", caption
+        )
 
     def locate(self, position: int) -> str:
         """Where a user finds the row at that position. It reads the one part that holds it."""
-        sizes = self._found.sizes
+        sizes, position = self._found.sizes, position + self.skipped
         index = bisect_right(list(accumulate(sizes)), position) if sizes else 0
         part, reader = self._parts[index], replace(self._reader(NOTHING), numbered=True)
         for batch in reader.batches(part, Tally(), sum(sizes[:index])):
@@ -229,10 +263,14 @@ class Log(Printable):
         raise IndexError(position)
 
     def document(self) -> Document:
-        """It reads no rows, so that showing a log is quick at any size."""
+        """It reads only the head, so that showing a log is quick at any size."""
+        if (current := self.current()) is not self:
+            return replace(current, origin=None).document()
         files = f"{len(self.sources):,} files" if len(self.sources) > 1 else self.name
         headline = f"A log in {files} ({self.sources[0].format}), with {len(self.columns):,} columns."
-        return Document("Log", headline, [Table("", ["role", "taken from"], self.source[1:], align="ll")])
+        return Document(
+            "Log", headline, [Table("", ["role", "taken from"], self.source[1:], align="ll"), self.spelling_table()]
+        )
 
     @property
     def source(self) -> list[tuple[str, str]]:
@@ -257,55 +295,44 @@ class Log(Printable):
         shown = ((name, "" if value is None else str(value)) for name, value in facts.items())
         return [(name, value) for name, value in shown if value]
 
-    def _typed(self, names: list[str]) -> dict[str, pl.DataType]:
-        first = self.sources[0]
-        if not names or not first.untyped:
-            return {name: first.schema[self.column(name)] for name in names}
-        seen = {name: pl.Series(dtype=pl.String) for name in names}
-        for source in self.sources:
-            actual = {name: find_column(name, source.schema, source.name) for name in names}
-            for frame in source.frames(sorted(set(actual.values()))):
-                for name, values in seen.items():
-                    values.append(frame[actual[name]].drop_nulls().head(TYPING_ROWS - len(values)).cast(pl.String))
-                if min(map(len, seen.values())) and max(map(len, seen.values())) == TYPING_ROWS:
-                    return {name: type_of_text(values) for name, values in seen.items()}
-        return {name: type_of_text(values) for name, values in seen.items()}
+    @property
+    def _spellings(self) -> Spellings:
+        self._found.spellings = self._found.spellings or Spellings(self.sources, self.categorical)
+        return self._found.spellings
 
     @property
     def _parts(self) -> list[Source]:
         if not self._found.parts:
             parts = [part for source in self.sources for part in source.split()]
             key = self.id_key or self.row_key if self.dedupe else None
-            self._found.parts = deduplicated(parts, key, self._stored_types(key.columns)) if key else parts
+            self._found.parts = deduplicated(parts, key, self._spellings.stored_types(key.columns)) if key else parts
         return self._found.parts
-
-    def _stored_types(self, names: Iterable[str]) -> dict[str, pl.DataType]:
-        """As the first file that stores types has them, if there is one."""
-        typed = next((source for source in self.sources if not source.untyped), None)
-        return {name: typed.schema[find_column(name, typed.schema, typed.name)] for name in names} if typed else {}
-
-    def _cell_types(self, needs: Needs) -> dict[str, pl.DataType]:
-        names = [name for name, kind in needs.columns if kind is Kind.CELL]
-        types = self._stored_types(names) or {
-            name: pl.Float64() if dtype.is_integer() else dtype for name, dtype in self.types(names).items()
-        }
-        types |= dict.fromkeys(self.categorical, pl.String())
-        return types | {self.roles.time: UTC} if self.roles.time else types
 
     def _reader(self, needs: Needs) -> Reader:
         is_asked = needs.choices or isinstance(self.declared_actions, pl.Series)
         actions = self.actions() if self.roles.has_fixed_actions and is_asked else None
         needs |= self.share.key.needs if self.share else NOTHING
-        untyped = [name for name, kind in (needs | self.selection.needs).columns if kind is Kind.CONTEXT]
-        types = self.types(untyped) if any(source.untyped for source in self.sources) else {}
-        options = self.selection, self.skip_invalid, self.missing_outcome, self._cell_types(needs)
-        return Reader(self.roles, needs, types, actions, self.action_features, *options)
+        reader = Reader(
+            self.roles, needs, actions, self.action_features, self.selection, self.skip_invalid, self.missing_outcome
+        )
+        look_for({name for name, _ in reader.columns}, self.sources)
+        cells, lists = self._spellings.cell_types(needs, self.roles.time), self.roles.candidates
+        known = self.candidates_spelling if lists and self._spellings.has_text(lists) else None
+        return replace(reader, cell_types=cells, spellings=self._spellings.for_reading(reader.columns, cells, known))
 
     def _steps(self, function: Callable[[Batch], T], needs: Needs, fold: bool) -> Iterator[Step[T]]:
         model = self.propensity_model
         needs |= model.needs if model else CHOICES if self.roles.propensity == "uniform" else NOTHING
         reader = replace(self._reader(needs), propensity_model=model)
-        return self._run(Task(reader, function, self.window, fold, self.share))
+        return self._run(self._task(reader, function, fold))
+
+    def _task(self, reader: Reader, function: Callable[[Batch], T], fold: bool) -> Task[T]:
+        window = self.window[0] + self.skipped, None if self.window[1] is None else self.window[1] + self.skipped
+        return Task(reader, function, window, fold, self.share, self.skipped)
+
+    @property
+    def _extent(self) -> tuple[Window, int, Fold | None]:
+        return self.window, self.skipped, self.share
 
     def _run(self, task: Task[T]) -> Iterator[Step[T]]:
         sizes = self._found.sizes
@@ -317,7 +344,9 @@ class Log(Printable):
             steps = run_on_cluster(self.scheduler, task, self._parts, sizes)
         if not self.progress:
             return steps
-        total = (self.window[1] or sum(sizes)) - self.window[0] if len(sizes) == len(self._parts) else None
+        total = (
+            (self.window[1] or sum(sizes) - self.skipped) - self.window[0] if len(sizes) == len(self._parts) else None
+        )
         return self.progress(steps, lambda step: step[1].rows, f"Reading {self.name}", total)
 
     def empty(self, tally: Tally) -> ReplayError:
@@ -335,6 +364,7 @@ def checked_log(given: object, cluster: str | None = None) -> Log:
     """The log that a job was given, with that column for its cluster if one is named."""
     if not isinstance(given, Log):
         raise ReplayError(f"The log is a {type(given).__name__}. Open it first, with replay.scan(...).")
+    given = given.current()
     if cluster is None:
         return given
     column = None if cluster == NO_COLUMN else given.grouping(cluster, "--cluster")

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
+from replay.logs.cells.spelling import DATE, Spelling
+
 
 class Kind(Enum):
     """How a column is read. The value completes the sentence "it must be ..."."""
@@ -19,14 +21,18 @@ class Kind(Enum):
     PROBABILITY = "a probability from 0 to 1"
     PROPENSITY = "a probability above 0 and at most 1 (divide percentages by 100)"
     POSITIVE = "a number above 0"
-    ID_LIST = "a list of one or more action ids"
-    TIME = "a date or a time, such as 2024-03-31 14:05:00"
+    ID_LIST = "a list of one or more action ids, parted as in the other rows"
+    TIME = DATE
+    STORED = "anything at all"
     CELL = "anything"  # It only sorts rows into groups, so what cannot be read counts as empty.
+
+
+Reading = Kind | Spelling  # A model reads each column by the spelling that it was fitted on.
 
 
 @dataclass(frozen=True)
 class Needs:
-    columns: frozenset[tuple[str, Kind]] = frozenset()
+    columns: frozenset[tuple[str, Reading]] = frozenset()
     choices: bool = False  # Arrays with a column per action will be built, so batches are cut to fit.
 
     @classmethod
@@ -52,16 +58,17 @@ class Needs:
         return sorted(key(*column) for column in self.columns)
 
     @property
-    def inputs(self) -> list[tuple[str, Kind]]:
+    def inputs(self) -> list[tuple[str, Reading]]:
         """The columns that serve as context, and not as a policy's ready-made answers."""
         context = (Kind.CONTEXT, Kind.CATEGORY, Kind.MEASURE, Kind.MOMENT)
-        return sorted((column for column in self.columns if column[1] in context), key=lambda column: key(*column))
+        found = (column for column in self.columns if column[1] in context or isinstance(column[1], Spelling))
+        return sorted(found, key=lambda column: key(*column))
 
 
 NOTHING = Needs()
 CHOICES = Needs(choices=True)
 
 
-def key(name: str, kind: Kind) -> str:
+def key(name: str, kind: Reading) -> str:
     """A column's name inside a batch, where it may stand once for each way of reading it."""
     return f"{kind.name}:{name}"

@@ -55,6 +55,7 @@ class Task(Generic[T]):
     window: Window
     fold: bool
     share: Fold | None = None
+    skipped: int = 0  # Taken off each position.
 
     def read(self, part: Source, start: int, tally: Tally) -> Iterator[Batch]:
         """The part's rows within the window."""
@@ -64,6 +65,7 @@ class Task(Generic[T]):
                 break
             if batch.position[0] < first or (stop is not None and batch.position[-1] >= stop):
                 batch = batch.take((batch.position >= first) & (batch.position < (stop or float("inf"))))
+            batch = batch.with_columns(position=batch.position - self.skipped) if self.skipped else batch
             if self.share and len(batch):
                 batch = batch.take(self.share.rows(batch))
             if len(batch):

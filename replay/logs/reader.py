@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,14 +13,15 @@ import polars as pl
 from replay.arrays import Flags, Floats
 from replay.errors import ReplayError
 from replay.logs.batch import Batch
+from replay.logs.cells.ids import is_missing
+from replay.logs.cells.spelling import PLAIN, Spelling
 from replay.logs.distinct import Distinct
-from replay.logs.formats.source import FAULT, IGNORED, ROW, Source
-from replay.logs.needs import Kind, Needs, key
+from replay.logs.formats.source import FAULT, IGNORED, MAX_CANDIDATES, ROW, Source
+from replay.logs.needs import Kind, Needs, Reading, key
 from replay.logs.roles import Roles, find_column
 from replay.logs.selection import Selection
 from replay.logs.tally import LeftOut, Tally
-from replay.logs.validation import RANGES, Fault, convert, repeats
-from replay.logs.values import is_missing
+from replay.logs.validation import RANGES, Fault, as_cells, convert, repeats
 
 _AFTER_ACTION = ("action", "propensity", "reward", "weight", "candidates")
 _SKIP = "Mend it, or drop such rows with --skip-invalid."
@@ -40,7 +41,6 @@ class PropensityModel:
 class Reader:
     roles: Roles
     needs: Needs
-    types: Mapping[str, pl.DataType] = field(default_factory=dict)  # Of context columns, for sources of text.
     actions: pl.Series | None = None
     action_features: pl.DataFrame | None = None
     selection: Selection = field(default_factory=Selection)
@@ -48,26 +48,32 @@ class Reader:
     missing_outcome: float | None = None
     cell_types: Mapping[str, pl.DataType] = field(default_factory=dict)
     propensity_model: PropensityModel | None = None
+    spellings: Mapping[tuple[str, Reading], Spelling] = field(default_factory=dict)  # The log's own.
     numbered: bool = False  # Add each row's number in its source, as "row".
 
     def batches(self, source: Source, tally: Tally, start: int = 0) -> Iterator[Batch]:
         """The source's valid rows, with positions from `start`. `tally` is kept up to date."""
-        wanted = {*self._role_columns.values(), *self._job_columns.values()}
+        wanted = self.columns
         actual = {name: find_column(name, source.schema, source.name) for name, _ in wanted}
-        textual = {name for name, kind in wanted if not self._is_numeric(name, kind)}
+        own = {(name, kind): self._own(source, name, actual[name], kind) for name, kind in wanted}
+        textual = {name for name, kind in wanted if not self._is_numeric(name, kind, own[name, kind])}
         numeric = {actual[name] for name in actual.keys() - textual}
         read, offset = 0, start - tally.placed
         for raw in source.frames(sorted(set(actual.values())), numeric):
-            rows = _Rows(raw, source, actual, read, tally, self.skip_invalid)
+            rows = _Rows(raw, source, actual, own, read, tally, self.skip_invalid)
             read += raw.height
             for batch in self._validated(rows, offset + tally.placed):
                 tally.rows += len(batch)
                 yield batch
 
+    @property
+    def columns(self) -> set[tuple[str, Reading]]:
+        return {*self._role_columns.values(), *self._job_columns.values()}
+
     @cached_property
-    def _role_columns(self) -> dict[str, tuple[str, Kind]]:
+    def _role_columns(self) -> dict[str, tuple[str, Reading]]:
         roles = self.roles
-        named = {
+        named: dict[str, tuple[str | None, Kind]] = {
             "action": (roles.action, Kind.NUMBER if roles.continuous else Kind.ID),
             "propensity": (roles.propensity_column, Kind.POSITIVE if roles.continuous else Kind.PROPENSITY),
             "reward": (roles.outcome, Kind.NUMBER),
@@ -78,15 +84,27 @@ class Reader:
         return {role: (name, kind) for role, (name, kind) in named.items() if name}
 
     @cached_property
-    def _job_columns(self) -> dict[str, tuple[str, Kind]]:
+    def _job_columns(self) -> dict[str, tuple[str, Reading]]:
         columns = sorted((self.needs | self.selection.needs).columns, key=lambda column: key(*column))
         return {key(*column): column for column in columns}
 
-    def _is_numeric(self, name: str, kind: Kind) -> bool:
+    def _own(self, source: Source, name: str, actual: str, kind: Reading) -> Spelling:
+        """How this source writes the column. Each file may have been saved with its own decimal mark."""
+        own = self.spellings.get((name, kind), PLAIN)
+        if source.schema[actual] != pl.String and kind is not Kind.TIME:
+            return PLAIN
+        if kind is Kind.CONTEXT and not source.is_text(actual):
+            return PLAIN
+        return replace(own, decimal=mark) if (mark := source.decimals.get(actual)) else own
+
+    def _is_numeric(self, name: str, kind: Reading, own: Spelling) -> bool:
+        """Whether the source may parse it as plain numbers, which is quicker."""
+        if "," in (kind.completed(own) if isinstance(kind, Spelling) else own).decimal:
+            return False
         if kind is Kind.CELL:
             return self.cell_types[name].is_float()
-        typed = kind is Kind.CONTEXT and self.types.get(name, pl.String()).is_numeric()
-        return typed or kind in RANGES or kind is Kind.MEASURE
+        spelling = kind if isinstance(kind, Spelling) else own if kind is Kind.CONTEXT else PLAIN
+        return spelling.is_number or kind in RANGES or kind is Kind.MEASURE
 
     def _validated(self, rows: _Rows, start: int) -> Iterator[Batch]:
         rows.drop_non_events()
@@ -126,22 +144,25 @@ class Reader:
             tally.filtered += left_out(~selected)
 
     def _converted(
-        self, rows: _Rows, wanted: Mapping[str, tuple[str, Kind]]
+        self, rows: _Rows, wanted: Mapping[str, tuple[str, Reading]]
     ) -> tuple[dict[str, pl.Series], list[Fault]]:
         columns, faults = {}, []
         for label, (name, kind) in wanted.items():
             if label == "action" and kind is Kind.ID and (shown := rows.filled_ids(name)):
                 columns[label], rows.shown = shown.values, shown
                 continue
-            is_text = rows.source.untyped and not rows.column(name).dtype.is_nested()
-            dtype = self.types.get(name) if is_text and kind is Kind.CONTEXT else None
-            dtype = self.cell_types[name] if kind is Kind.CELL else dtype
-            columns[label], bad = convert(rows.column(name), kind, dtype)
+            own = rows.own[name, kind]
+            if kind is Kind.CELL:
+                columns[label] = as_cells(rows.column(name), self.cell_types[name], own)
+                continue
+            columns[label], bad = convert(rows.column(name), kind, own)
             if bad is not None and label == "reward" and self.missing_outcome is not None:
                 empty = is_missing(rows.column(name))
                 columns[label], bad = columns[label].set(empty, self.missing_outcome), bad & ~empty.to_numpy()
             if bad is not None and bad.any():
-                faults.append(Fault(bad, name, kind.value, label))
+                faults.append(
+                    Fault(bad, name, (kind.completed(own) if isinstance(kind, Spelling) else kind).value, label)
+                )
         return columns, faults
 
     def _choice_faults(self, batch: Batch) -> list[Fault]:
@@ -152,6 +173,8 @@ class Reader:
             among = f"its row's {candidates}" if candidates else "those in --actions"
             faults.append(Fault(outside, action, f"one of {among}", "action"))
         if candidates:
+            many = (batch.frame["candidates"].list.len() > MAX_CANDIDATES).fill_null(False).to_numpy()
+            faults.append(Fault(many, candidates, f"a list within the limit of {MAX_CANDIDATES:,}", "candidates"))
             twice = np.concatenate([repeats(piece.choices.codes) for piece in batch.pieces()])
             faults.append(Fault(twice, candidates, "a list that names each action once", "candidates"))
         return [fault for fault in faults if fault.rows.any()]
@@ -171,7 +194,8 @@ class _Rows:
 
     frame: pl.DataFrame
     source: Source
-    actual: Mapping[str, str]  # This source's spelling of each column.
+    actual: Mapping[str, str]  # This source's name for each column.
+    own: Mapping[tuple[str, Reading], Spelling]
     before: int  # Rows of the source ahead of this frame.
     tally: Tally
     skip_invalid: bool

@@ -24,6 +24,11 @@ OPTIONAL_CONVENTIONS = {
     ),
     "weight": ("weight", "weights", "sample_weight", "sampling_weight", "event_weight", "row_weight"),
 }
+# An arm may be that of an A/B test, so it is not taken unasked beside one of these.
+ARMS = ("arm", "arm_id")
+SHOWN_THINGS = [
+    f"{thing}{end}" for thing in ("creative", "banner", "product", "offer", "article") for end in ("", "_id")
+]
 DECLARED_PROPENSITIES = {"uniform": "declared uniform", "estimate": "estimated from the context"}
 NO_COLUMN = "none"
 
@@ -72,21 +77,27 @@ def _folded(name: str) -> str:
 
 
 def find_column(name: str, columns: Collection[str], where: str = "The log") -> str:
+    if (found := spelled_in(name, columns)) is None:
+        raise ReplayError(f"{where} has no column {name!r}. {suggestion(name, columns)}")
+    return found
+
+
+def spelled_in(name: str, columns: Collection[str]) -> str | None:
     """The column of that name, in any letter case."""
     if name in columns:
         return name
     found = [column for column in columns if _folded(column) == _folded(name)]
     if len(found) > 1:
         raise ReplayError(f"{name!r} could be any of the columns {listed(found)}. Spell it exactly.")
-    if not found:
-        raise ReplayError(f"{where} has no column {name!r}. {suggestion(name, columns)}")
-    return found[0]
+    return found[0] if found else None
 
 
 def conventional(roles: Sequence[str], columns: Iterable[str]) -> tuple[str, str]:
     """The one column with a usual name for any of these roles, and its role."""
     columns = list(columns)
     found = [(column, role) for column in columns for role in roles if _folded(column) in CONVENTIONS[role]]
+    if len(found) == 1 and _folded(found[0][0]) in ARMS:
+        found += [(column, "action") for column in columns if _folded(column) in SHOWN_THINGS]
     flags = " or ".join(f"--{role} COLUMN" for role in roles)
     what = roles[0] if len(roles) == 1 else "outcome"
     if len(found) > 1:
@@ -120,7 +131,11 @@ def check_grouping(column: str, flag: str, roles: Roles) -> str:
 
 
 def split_names(names: str | Iterable[str]) -> list[str]:
-    parts = names.split(",") if isinstance(names, str) else names
+    parts = names.split(",") if isinstance(names, str) else list(names) if isinstance(names, Iterable) else [names]
+    if wrong := [part for part in parts if not isinstance(part, str)]:
+        raise ReplayError(
+            f"{wrong[0]!r:.60} is no name. Give names as text; work an expression out first, as a column."
+        )
     return [part.strip() for part in parts if part.strip()]
 
 

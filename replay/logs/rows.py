@@ -1,13 +1,16 @@
 """Contexts that come from no log: a dict for one decision, or a frame from a simulator."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 import polars as pl
 
 from replay.arrays import Ints
 from replay.errors import ReplayError
 from replay.logs.batch import Contexts
-from replay.logs.needs import Kind, Needs, key
+from replay.logs.cells.lists import spelling_of_lists
+from replay.logs.cells.settle import settle
+from replay.logs.cells.spelling import PLAIN, Spelling
+from replay.logs.needs import Kind, Needs, Reading, key
 from replay.logs.validation import convert
 
 
@@ -17,21 +20,34 @@ def as_contexts(
     positions: Ints,
     actions: pl.Series | None,
     offers: pl.Series | None = None,
+    lists: Spelling | None = None,
 ) -> Contexts:
-    """The rows choose among the `offers` that each lists, or else among the `actions`."""
-    wanted = {key(name, kind): (columns[name], kind) for name, kind in needs.columns}
-    wanted |= {} if offers is None else {"candidates": (offers, Kind.ID_LIST)}
+    """The rows choose among their `offers`, which are written as those `lists` are, or else among the `actions`."""
+    wanted = {key(name, kind): (columns[name], kind, _own(columns[name], kind)) for name, kind in needs.columns}
+    if offers is not None:
+        own = spelling_of_lists(offers) if offers.dtype == pl.String else PLAIN
+        wanted["candidates"] = offers, Kind.ID_LIST, lists.completed(own) if lists else own
     frame = {"position": pl.Series(positions)}
-    for label, (values, kind) in sorted(wanted.items()):
-        frame[label], bad = convert(values, kind)
+    for label, (values, kind, own) in sorted(wanted.items()):
+        frame[label], bad = convert(values, kind, own)
         if bad is not None:
             value = values.filter(bad).to_list()[0]
             raise ReplayError(f"{values.name} is {value!r:.60}, but must be {kind.value.split(' (')[0]}.")
     return Contexts(pl.DataFrame(frame), actions)
 
 
+def _own(values: pl.Series, kind: Reading) -> Spelling:
+    """What text shows of the details that a model's spelling leaves open."""
+    is_open = values.dtype == pl.String and isinstance(kind, Spelling) and not kind.is_label
+    return settle(values) if is_open or (values.dtype == pl.String and kind in (Kind.MEASURE, Kind.MOMENT)) else PLAIN
+
+
 def one_row(context: Mapping[str, object], names: list[str]) -> dict[str, pl.Series]:
-    return {name: pl.Series(name, [value_in(context, name)]) for name in names}
+    values = {name: value_in(context, name) for name in names}
+    return {
+        name: pl.Series(name, [[*each] if isinstance(each, Set) else each], strict=False)
+        for name, each in values.items()
+    }
 
 
 def value_in(context: Mapping[str, object], name: str) -> object:

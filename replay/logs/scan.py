@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from os import PathLike
 
 import polars as pl
 
 from replay.arrays import Json
 from replay.errors import ReplayError, number_or_word
+from replay.logs.cells.ids import as_ids
+from replay.logs.cells.spelling import Spelling
 from replay.logs.census import MAX_ACTIONS
-from replay.logs.formats import Data, open_sources
+from replay.logs.formats import Data, look_for, open_sources, paths_in
 from replay.logs.formats.source import Source
 from replay.logs.log import Log, shared_columns
-from replay.logs.needs import Needs
+from replay.logs.needs import Kind, Needs, Reading
+from replay.logs.origin import Origin, absolute
 from replay.logs.passes import Scheduler
 from replay.logs.roles import (
     DECLARED_PROPENSITIES,
@@ -28,9 +30,10 @@ from replay.logs.roles import (
     usual_column,
 )
 from replay.logs.selection import Moment, Selection
-from replay.logs.values import as_ids
 from replay.render.progress import tracked
 
+OPTIONAL_ROLES = ("weight", "candidates", "candidate_features", "time", "slot", "id", "cluster")
+COLUMN_ROLES = ("action", "propensity", "reward", "loss", *OPTIONAL_ROLES)
 MAX_CONTEXT_COLUMNS = 10_000
 Names = str | Iterable[str]
 
@@ -67,7 +70,7 @@ def scan(
     """Open a log of (context, action, propensity, outcome) rows, without reading it.
 
     Args:
-        data: A file, folder or glob, a list of them, a Polars or pandas frame, or an Arrow table.
+        data: A file, folder or glob, a list of them, "-" for standard input, or a Polars, pandas or Arrow table.
         action, propensity: Columns. Usual names are found unasked. `propensity` may be "uniform" or "estimate".
         reward, loss: The outcome column, given as the one or the other.
         context: The columns known before the action, as names or patterns such as "user_*". Never guessed.
@@ -90,38 +93,53 @@ def scan(
         scheduler: A Dask client, or a scheduler's address, on which jobs then run.
         progress: Show a bar on long passes, in a terminal or a notebook.
     """
-    if reward and loss:
+    arguments = {name: list(each) if isinstance(each, Iterator) else each for name, each in locals().items()}
+    return _opened(arguments)
+
+
+def _opened(arguments: Json) -> Log:
+    given = {name: value for name, value in arguments.items() if value is not None}
+    if "reward" in given and "loss" in given:
         raise ReplayError("Give the outcome once: as --reward (higher is better) or as --loss (lower is better).")
-    if missing_outcome is not None:
-        missing_outcome = float(number_or_word("--missing-outcome", missing_outcome, ()))
-    sources = tuple(open_sources(data, format))
-    columns = list(sources[0].schema)
-    given = {
-        **{"action": action, "propensity": propensity, "reward": reward, "loss": loss, "context": context},
-        **{"categorical": categorical, "actions": actions, "candidates": candidates, "weight": weight},
-        **{"candidate_features": candidate_features, "action_features": action_features, "slot": slot, "time": time},
-        **{"id": id, "cluster": cluster, "continuous": continuous or None},
-    }
-    settled = {k: v for k, v in sources[0].options.items() if not (k in ("reward", "loss") and (reward or loss))}
-    options: Json = settled | {name: value for name, value in given.items() if value is not None}
+    for role in COLUMN_ROLES:
+        if not isinstance(given.get(role, ""), str):
+            raise ReplayError(
+                f"{role} takes the name of one column, not {given[role]!r:.60}. Work it out first, as a column."
+            )
+    origin = Origin.of(arguments, _opened)
+    sources = tuple(open_sources(arguments["data"], arguments["format"]))
+    look_for(_names_in(given), sources)
+    columns, missing = list(sources[0].schema), given.get("missing_outcome")
+    outcome = given.keys() & {"reward", "loss"}
+    settled = {name: own for name, own in sources[0].options.items() if not (outcome and name in ("reward", "loss"))}
+    options: Json = settled | given | {"continuous": given.get("continuous") or settled.get("continuous")}
     roles = _with_usual_columns(_roles(options, columns), options, sources)
     _check_alike(sources, roles, given)
-    side_table = options.get("action_features")
     declared = declared_actions(options.get("actions"), options.get("first_action"))
     return Log(
         tuple(source.offering(declared) for source in sources) if isinstance(declared, pl.Series) else sources,
         roles,
         declared_actions=declared,
-        action_features=read_action_features(side_table, roles.action),
-        side_files=_files(side_table),
+        action_features=read_action_features(options.get("action_features"), roles.action),
+        inputs=tuple(map(absolute, [*paths_in(arguments["data"]), *paths_in(options.get("action_features"))])),
         categorical=match_columns(options.get("categorical", ()), columns),
-        selection=Selection.parse(where, since, until, roles, columns),
-        skip_invalid=skip_invalid,
-        missing_outcome=missing_outcome,
-        dedupe=dedupe,
-        scheduler=scheduler,
-        progress=tracked if progress else None,
+        selection=Selection.parse(given.get("where"), given.get("since"), given.get("until"), roles, sources),
+        skip_invalid=given.get("skip_invalid", False),
+        missing_outcome=None if missing is None else float(number_or_word("--missing-outcome", missing, ())),
+        dedupe=given.get("dedupe", False),
+        scheduler=given.get("scheduler"),
+        progress=tracked if given.get("progress") else None,
+        origin=origin,
     )
+
+
+def _names_in(given: Json) -> list[str] | None:
+    """The columns that the user named. None if a pattern could stand for any."""
+    names = [name for role in ("context", "categorical") for name in split_names(given.get(role, ()))]
+    roles = [
+        given[role] for role in COLUMN_ROLES if given.get(role, NO_COLUMN) not in (NO_COLUMN, *DECLARED_PROPENSITIES)
+    ]
+    return None if set("".join(names)) & set("*?[") else [*names, *roles]
 
 
 def _check_alike(sources: Sequence[Source], roles: Roles, given: Json) -> None:
@@ -143,6 +161,7 @@ def scan_contexts(
     data: Data,
     known_actions: pl.Series | None,
     known_candidates: str | None,
+    known_lists: Spelling | None,
     *,
     candidates: str | None = None,
     actions: str | Iterable[object] | None = None,
@@ -159,6 +178,7 @@ def scan_contexts(
     offered = declared_actions(actions) if actions is not None else known_actions if table is None else table[:, 0]
     if isinstance(offered, int):
         raise ReplayError("To predict, --actions must list the ids on offer, as in --actions shoes,hats,bags.")
+    look_for([candidates], sources)
     listed = candidates and find_column(candidates, sources[0].schema, sources[0].name)
     roles = Roles(candidates=listed, continuous=not listed and offered is None)
     return Log(
@@ -166,19 +186,15 @@ def scan_contexts(
         roles,
         None if candidates else offered,
         table,
-        _files(action_features),
+        tuple(paths_in(data) + paths_in(action_features)),
+        known_lists=known_lists,
         scheduler=scheduler,
         progress=tracked,
     )
 
 
-def _files(data: Data | None) -> tuple[str, ...]:
-    return (str(data),) if isinstance(data, str | PathLike) else ()
-
-
 def _roles(options: Json, columns: Collection[str]) -> Roles:
-    optional = ("weight", "candidates", "candidate_features", "time", "slot", "id", "cluster")
-    given = [role for role in optional if options.get(role, NO_COLUMN) != NO_COLUMN]
+    given = [role for role in OPTIONAL_ROLES if options.get(role, NO_COLUMN) != NO_COLUMN]
     named = {role: find_column(options[role], columns) for role in given}
     for role in ("action", "propensity", "reward", "loss"):
         if role in options:
@@ -206,7 +222,7 @@ def _with_usual_columns(roles: Roles, options: Json, sources: Sequence[Source]) 
         if column:
             check_grouping(column, f"--{role}", roles)
     schema, taken = sources[0].schema, {*roles.after_action, roles.candidates, roles.time, roles.slot}
-    spare = [name for name, held in schema.items() if name not in taken and not held.is_nested() and held != pl.Object]
+    spare = [name for name, held in schema.items() if name not in taken and not held.is_nested()]
     is_settled = "weight" in options or "action" in sources[0].options
     if not is_settled and (weight := usual_column("weight", set(spare) - set(split_names(options.get("context", ()))))):
         raise ReplayError(
@@ -262,9 +278,9 @@ def read_action_features(data: Data | None, action: str | None) -> pl.DataFrame 
         if action:
             raise ReplayError(f"{table.name} needs a column of action ids named {action!r}.") from error
         key = named[0]
-    table = replace(table, categorical=(key,))
-    names = [key, *(name for name in named if name != key)]
-    frames = list(table.map(lambda batch: batch.table(names), Needs.of(names)))
+    kinds: dict[str, Reading] = {key: Kind.CATEGORY, **table.spellings(name for name in named if name != key)}
+    needs = Needs(frozenset(kinds.items()))
+    frames = list(table.map(lambda rows: pl.DataFrame({name: rows.column(name, kinds[name]) for name in kinds}), needs))
     if not frames:
         raise ReplayError(f"{table.name} has no rows. Give it one for each action.")
     features = pl.concat(frames, how="vertical_relaxed")

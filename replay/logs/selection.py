@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 
@@ -12,9 +13,11 @@ import polars as pl
 from replay.arrays import Flags
 from replay.errors import ReplayError, listed
 from replay.logs.batch import Contexts
+from replay.logs.cells.times import order_of, to_time
+from replay.logs.formats import look_for
+from replay.logs.formats.source import Source
 from replay.logs.needs import Needs
 from replay.logs.roles import Roles, find_column
-from replay.logs.timestamps import to_time
 
 Moment = str | int | float | date | datetime
 
@@ -28,7 +31,12 @@ class Selection:
 
     @classmethod
     def parse(
-        cls, where: str | pl.Expr | None, since: Moment | None, until: Moment | None, roles: Roles, columns: list[str]
+        cls,
+        where: str | pl.Expr | None,
+        since: Moment | None,
+        until: Moment | None,
+        roles: Roles,
+        sources: Sequence[Source],
     ) -> Selection:
         if (since is not None or until is not None) and not roles.time:
             raise ReplayError("--since and --until need to know which column is the time. Name it with --time.")
@@ -39,7 +47,8 @@ class Selection:
         names = [] if where is None else where.meta.root_names()
         if where is not None and not names:
             raise ReplayError("--where must name each column that it reads, as \"device = 'mobile'\" does.")
-        used = tuple((name, find_column(name, columns)) for name in dict.fromkeys(names))
+        look_for(names, sources)
+        used = tuple((name, find_column(name, sources[0].schema)) for name in dict.fromkeys(names))
         for _, name in used:
             if name in roles.after_action:
                 raise ReplayError(
@@ -82,8 +91,10 @@ class Selection:
 
 
 def _moment(option: str, given: Moment | None) -> datetime | None:
-    moment = None if given is None else to_time(pl.Series(option, [given]))[0]
+    moment = None if given is None else to_time(value := pl.Series(option, [given]), order_of(value))[0]
     is_year_or_month = re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])?", str(given))  # Else read as a second in 1970.
     if given is not None and (moment is None or is_year_or_month):
-        raise ReplayError(f"{option} is {given!r}, but must be a date or a time, such as 2024-03-31 14:05:00.")
+        raise ReplayError(
+            f"{option} is {given!r}, but must be a date or a time, with the year first: 2024-03-31 14:05:00."
+        )
     return moment

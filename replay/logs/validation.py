@@ -8,14 +8,17 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Flags
-from replay.errors import ReplayError
-from replay.logs.needs import Kind
-from replay.logs.timestamps import to_time
-from replay.logs.values import as_id_lists, as_ids, as_numbers, is_missing
+from replay.logs.cells.ids import as_ids, as_text, is_missing
+from replay.logs.cells.lists import as_lists
+from replay.logs.cells.numbers import as_numbers
+from replay.logs.cells.read import read
+from replay.logs.cells.spelling import PLAIN, Spelling
+from replay.logs.cells.times import to_time
+from replay.logs.needs import Kind, Reading
 
 # Far outside real use, and far enough inside a float's range that the third powers in the intervals stay finite.
 SMALLEST, LARGEST = 1e-30, 1e30
-RANGES = {
+RANGES: dict[Reading, tuple[float, float]] = {
     Kind.NUMBER: (-LARGEST, LARGEST),
     Kind.PROBABILITY: (0.0, 1.0),
     Kind.PROPENSITY: (SMALLEST, 1.0),
@@ -37,48 +40,53 @@ class Fault:
         return f"{self.column} is not {self.must_be.split(' (')[0]}"
 
 
-def convert(raw: pl.Series, kind: Kind, dtype: pl.DataType | None = None) -> tuple[pl.Series, Flags | None]:
-    """The column as that kind, and its bad rows if it has any. `dtype` is what a context column of text holds."""
-    if kind is Kind.CELL:
-        return _as_cells(raw, dtype or pl.String()), None
+def convert(raw: pl.Series, kind: Reading, own: Spelling = PLAIN) -> tuple[pl.Series, Flags | None]:
+    """The column as that kind, and its bad rows if it has any. `own` is how this log writes it."""
+    if kind is Kind.STORED:
+        return raw, None
+    raw = as_numbers(raw) if raw.dtype == pl.Duration else as_text(raw) if raw.dtype == pl.Object else raw
+    if isinstance(kind, Spelling):
+        values = read(raw, kind if own is PLAIN else kind.completed(own))
+        return values, None if kind.is_label else _unread(values, raw)
     if kind in RANGES:
-        return _within(as_numbers(raw), *RANGES[kind])
-    if kind is Kind.MEASURE or (kind is Kind.CONTEXT and dtype is not None and dtype != pl.String):
-        numbers = as_numbers(raw)
-        return _narrowed(numbers, dtype), _unread(numbers, raw)
+        return _within(as_numbers(raw, own), *RANGES[kind])
+    if kind is Kind.MEASURE or (kind is Kind.CONTEXT and raw.dtype in (pl.String, pl.Float64) and plain_type(own)):
+        numbers = as_numbers(raw, own)
+        return _narrowed(numbers, plain_type(own) if kind is Kind.CONTEXT else None), _unread(numbers, raw)
     if kind is Kind.MOMENT:
-        times = to_time(raw)
+        times = to_time(raw, own.order)
         return times, _unread(times, raw)
     if kind is Kind.CONTEXT:
-        return raw if dtype is None else raw.str.strip_chars().replace("", None), None
+        return raw.str.strip_chars().replace("", None) if own is not PLAIN and raw.dtype == pl.String else raw, None
     if kind is Kind.ID_LIST:
-        lists = as_id_lists(raw)
+        lists = as_lists(raw, own)
         empty = lists.list.len().fill_null(0) == 0
         return lists, empty.to_numpy() if empty.any() else None
-    if raw.dtype.is_nested():
-        raise ReplayError(f"Column {raw.name!r} holds {raw.dtype}, but each of its cells must be a single value.")
     if kind is Kind.CATEGORY and raw.dtype == pl.Binary:
         return raw.bin.encode("hex"), None
-    values = to_time(raw) if kind is Kind.TIME else raw if raw.dtype.is_integer() else as_ids(raw)
+    values = to_time(raw, own.order) if kind is Kind.TIME else raw if raw.dtype.is_integer() else as_ids(raw)
     return values, values.is_null().to_numpy() if kind is not Kind.CATEGORY and values.has_nulls() else None
 
 
-def _as_cells(raw: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """In one type for every file of the log, so that equal cells compare equal."""
-    if raw.dtype.is_nested() or raw.dtype == pl.Binary:
+def plain_type(spelling: Spelling) -> pl.DataType | None:
+    """The type that users' own code gets a column of text in, unless it gets the text."""
+    types = {"truth": pl.Boolean(), "whole": pl.Int64(), "number": pl.Float64()}
+    return None if spelling.as_label or spelling.sign else types.get(spelling.holds)
+
+
+def as_cells(raw: pl.Series, dtype: pl.DataType, own: Spelling = PLAIN) -> pl.Series:
+    """In one type for every file of the log, so that equal cells compare equal. What cannot be read is empty."""
+    if raw.dtype.is_nested():
         return raw
     if dtype in (pl.Date, pl.Datetime):
-        try:
-            return to_time(raw)
-        except ReplayError:
-            return to_time(raw.clear(len(raw)))
+        return to_time(raw, own.order)
     if dtype.is_integer():
         return raw.cast(pl.Int64, strict=False, wrap_numerical=True)
     if dtype == pl.Boolean:
         return as_numbers(raw).cast(pl.Boolean)
-    if dtype.is_numeric():
-        return as_numbers(raw).cast(pl.Float32 if dtype == pl.Float32 else pl.Float64).fill_nan(None)
-    return raw.cast(pl.String)
+    if dtype.is_numeric() or raw.dtype == pl.Duration:
+        return as_numbers(raw, own).cast(pl.Float32 if dtype == pl.Float32 else pl.Float64).fill_nan(None)
+    return as_text(raw)
 
 
 def _unread(values: pl.Series, raw: pl.Series) -> Flags | None:

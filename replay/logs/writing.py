@@ -9,6 +9,7 @@ import polars as pl
 
 from replay.errors import ReplayError, listed
 from replay.files import PathName, written_whole
+from replay.logs.cells.ids import FORMULA
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
 
@@ -35,7 +36,12 @@ def write_frames(
 
 def write_delimited(frames: Iterable[pl.DataFrame], file: IO[bytes], separator: str = ",") -> None:
     for number, frame in enumerate(frames):
-        file.write(frame.write_csv(include_header=number == 0, separator=separator).encode())
+        file.write(_as_text(frame).write_csv(include_header=number == 0, separator=separator).encode())
+
+
+def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
+    """A spreadsheet would run an id such as =1+1. The mark that prevents that is taken off again when ids are read."""
+    return frame.with_columns(pl.col(pl.String).str.replace(f"^({FORMULA})", "'$1"))
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes], metadata: dict[str, str]) -> None:

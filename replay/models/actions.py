@@ -11,8 +11,8 @@ import polars as pl
 from replay.arrays import Floats
 from replay.errors import ReplayError
 from replay.logs.batch import Batch, Contexts
+from replay.logs.cells.ids import index_in
 from replay.logs.needs import Needs
-from replay.logs.values import index_in
 from replay.models.base import Model
 from replay.models.encoding import ContextEncoder, Encoder
 from replay.models.estimators import Fitted, class_probabilities, columns_of, picks_columns

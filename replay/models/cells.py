@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -12,10 +12,11 @@ import polars as pl
 from replay.arrays import Floats, Ints
 from replay.errors import ReplayError, listed
 from replay.logs.batch import Contexts
+from replay.logs.cells.ids import as_ids, extended, index_in
+from replay.logs.cells.numbers import as_numbers
+from replay.logs.cells.times import to_time
 from replay.logs.log import Log
-from replay.logs.needs import Needs
-from replay.logs.timestamps import holds_times, to_time
-from replay.logs.values import as_ids, as_numbers, extended, index_in
+from replay.logs.needs import Needs, Reading
 
 MOST_CELLS = 100_000
 FEW_VALUES = 24  # A numeric column with no more than this is not binned.
@@ -23,20 +24,20 @@ FEW_VALUES = 24  # A numeric column with no more than this is not binned.
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    columns: tuple[str, ...]
-    times: list[str]  # These and the numbers are read as such, however a later file happens to type them.
+    columns: dict[str, Reading]
+    times: list[str]
     numeric: list[str]
     edges: dict[str, Floats]  # Of the columns that are binned.
     keys: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))  # A place is a cell's number.
 
     @classmethod
-    def fit(cls, sample: Contexts, columns: Sequence[str], bins: int) -> Cells:
+    def fit(cls, sample: Contexts, columns: Mapping[str, Reading], bins: int) -> Cells:
         weight = sample.frame["weight"].to_numpy() if "weight" in sample.frame else np.ones(len(sample))
-        times = [name for name in columns if holds_times(sample.column(name))]
-        numeric = [name for name in columns if _is_number(sample.column(name).dtype)]
+        times = [name for name, kind in columns.items() if sample.column(name, kind).dtype == pl.Datetime]
+        numeric = [name for name, kind in columns.items() if sample.column(name, kind).dtype.is_numeric()]
         edges = {}
-        for name in columns:
-            column = sample.column(name)
+        for name, kind in columns.items():
+            column = sample.column(name, kind)
             if column.dtype.is_nested():
                 raise ReplayError(f"s-exp3 needs single values, but {name!r} holds {column.dtype}. Use exp4.")
             if name in times + numeric and column.n_unique() > FEW_VALUES:
@@ -44,7 +45,11 @@ class Cells:
                 known = ~np.isnan(values)
                 levels = np.arange(1, bins) / bins
                 edges[name] = np.quantile(values[known], levels, weights=weight[known], method="inverted_cdf")
-        return cls(tuple(columns), times, numeric, edges)
+        return cls(dict(columns), times, numeric, edges)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(frozenset(self.columns.items()))
 
     def found_in(self, contexts: Contexts) -> pl.Series:
         return self._keys_of(contexts).unique(maintain_order=True)
@@ -59,7 +64,7 @@ class Cells:
         return self if keys is self.keys else replace(self, keys=keys)
 
     def with_those_of(self, log: Log) -> Cells:
-        return reduce(Cells.with_keys, log.map(self.found_in, Needs.of(self.columns)), self)
+        return reduce(Cells.with_keys, log.map(self.found_in, self.needs), self)
 
     def numbers(self, contexts: Contexts) -> Ints:
         """Each row's cell. Those that were never added share the number after the last."""
@@ -71,18 +76,15 @@ class Cells:
         return contexts.remembered(self, lambda: reduce(lambda key, label: key + "\x1f" + label, labels))
 
     def _labels(self, contexts: Contexts, name: str) -> pl.Series:
+        column = contexts.column(name, self.columns[name])
         if name not in self.times + self.numeric:
-            return as_ids(contexts.column(name))
-        numbers = _numbers(contexts.column(name), name in self.times)
+            return as_ids(column)
+        numbers = _numbers(column, name in self.times)
         if name not in self.edges:
             whole = numbers == numbers.round()  # A fraction is the same in single and in double precision.
             return as_ids(numbers.zip_with(whole.fill_null(True), numbers.cast(pl.Float32).cast(pl.Float64)))
         values = numbers.to_numpy()
         return pl.Series(np.where(np.isnan(values), -1, np.searchsorted(self.edges[name], values))).cast(pl.String)
-
-
-def _is_number(dtype: pl.DataType) -> bool:
-    return dtype.is_numeric() or dtype in (pl.Boolean, pl.Time)
 
 
 def _numbers(column: pl.Series, is_time: bool) -> pl.Series:

@@ -10,8 +10,9 @@ from scipy import sparse
 
 from replay.arrays import Floats
 from replay.errors import ReplayError
-from replay.logs.timestamps import holds_times, to_time
-from replay.logs.values import as_ids, as_numbers, index_in
+from replay.logs.cells.ids import as_ids, index_in
+from replay.logs.cells.numbers import as_numbers
+from replay.logs.cells.times import to_time
 
 MAX_LEVELS = 20_000  # The commonest are kept, and the rest count as unseen.
 DENSE_NAMES, DENSE_SHARE = 64, 0.02  # The commonest sparse features get columns of their own.
@@ -46,7 +47,9 @@ class Category:
     known: pl.Series
 
     def encode(self, values: pl.Series) -> tuple[list[Floats], sparse.csr_array | None]:
-        codes = index_in(values if values.dtype.is_integer() else as_ids(values), self.known)
+        codes = index_in(
+            values if values.dtype.is_integer() or values.dtype == pl.String else as_ids(values), self.known
+        )
         return [np.where(codes >= 0, codes, np.nan)], None
 
     @property
@@ -138,7 +141,7 @@ Column = Number | Category | Clock | Bag
 def _column(values: pl.Series) -> Column:
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return Number(values.name)
-    if holds_times(values):
+    if values.dtype in (pl.Date, pl.Datetime):
         return Clock(values.name)
     return Bag.fit(values) if values.dtype.is_nested() else Category(values.name, commonest(values, fewest=2))
 

@@ -10,9 +10,9 @@ import polars as pl
 from replay.arrays import Floats, Ints, Matrix
 from replay.errors import ReplayError
 from replay.logs.batch import Batch, Contexts
+from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.log import Log
-from replay.logs.needs import Kind, Needs
-from replay.logs.values import index_in
+from replay.logs.needs import Kind, Needs, Reading
 from replay.models.columns import Category, Columns, Features, commonest
 
 ID = "__action"
@@ -20,16 +20,16 @@ ID = "__action"
 
 @dataclass(frozen=True)
 class Inputs:
-    """The columns that a model reads. Each keeps its kind, however a later file happens to type it."""
+    """The columns that a model reads. Each keeps its spelling, however a later file happens to type it."""
 
-    kinds: dict[str, Kind]
+    kinds: dict[str, Reading]
     candidate_features: str | None = None
 
     @classmethod
     def of(cls, log: Log, purpose: str = "Fitting a model") -> Inputs:
         described = log.roles.candidate_features or log.action_features is not None
-        types = log.types(log.roles.context if described else log.context(purpose))
-        return cls({name: _kind(dtype) for name, dtype in types.items()}, log.roles.candidate_features)
+        names = log.roles.context if described else log.context(purpose)
+        return cls(dict(log.spellings(names)), log.roles.candidate_features)
 
     @property
     def needs(self) -> Needs:
@@ -41,14 +41,6 @@ class Inputs:
         labels = [name for name, kind in self.kinds.items() if kind is Kind.CATEGORY]
         frame = pl.DataFrame(columns or {"nothing": np.zeros(len(contexts))})
         return frame.cast(dict.fromkeys(labels, pl.String))
-
-
-def _kind(dtype: pl.DataType) -> Kind:
-    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
-        return Kind.MEASURE
-    if dtype in (pl.Date, pl.Datetime):
-        return Kind.MOMENT
-    return Kind.CONTEXT if dtype.is_nested() else Kind.CATEGORY
 
 
 @dataclass(frozen=True)
@@ -157,7 +149,7 @@ class Encoder(ContextEncoder):
         if later is not None and later is not table:
             table = _extended(table, later)
         rows = pl.Series(index_in(ids, table[:, 0])).replace(-1, None)
-        return frame.hstack(table.drop(table.columns[0]).select(pl.all().gather(rows)))
+        return frame.hstack(_cleaned(table.drop(table.columns[0]).select(pl.all().gather(rows))))
 
 
 def _extended(table: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:
@@ -171,4 +163,8 @@ def _extended(table: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:
 def _fields(entries: pl.Series) -> pl.DataFrame:
     """Candidates' features, named apart from the side table's."""
     frame = entries.struct.unnest() if isinstance(entries.dtype, pl.Struct) else entries.to_frame("features")
-    return frame.rename(lambda name: f"candidate.{name}")
+    return _cleaned(frame.rename(lambda name: f"candidate.{name}"))
+
+
+def _cleaned(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(as_ids(column) for column in frame if column.dtype == pl.String)

@@ -11,9 +11,9 @@ import polars as pl
 from replay.arrays import Floats
 from replay.errors import ReplayError, listed, users_code
 from replay.logs.batch import Contexts
+from replay.logs.cells.ids import as_ids
 from replay.logs.log import Log
 from replay.logs.needs import Needs
-from replay.logs.values import as_ids
 from replay.models.estimators import Fittable, Fitted, class_probabilities, columns_of
 from replay.policies.base import Policy
 from replay.policies.fixed import picking

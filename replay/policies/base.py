@@ -27,6 +27,10 @@ class TargetPolicy(ABC):
     def shortcoming(self) -> str:
         return "The policy gives only the logged action's probability, but this job needs every action's."
 
+    def shares_between(self, contexts: Contexts, edges: Floats) -> Floats:
+        """For a continuous action, rows × ranges: the share of it below the first edge, between each two, and above."""
+        return in_full(self).probabilities(contexts)
+
     def check(self, log: Log) -> None:  # noqa: B027
         """Refuse a log that the policy cannot be meant for."""
 

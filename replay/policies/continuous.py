@@ -76,6 +76,10 @@ class Smoothed(TargetPolicy):
     def shortcoming(self) -> str:
         return "A continuous policy has a density, but this job needs a probability for each action."
 
+    def shares_between(self, contexts: Contexts, edges: Floats) -> Floats:
+        below = self._share_below((edges - self.centres(contexts)[:, None]) / self.bandwidth)
+        return np.diff(below, axis=1, prepend=0.0, append=1.0)
+
     def check(self, log: Log) -> None:
         if not log.roles.continuous:
             raise ReplayError("A continuous policy needs a log whose propensity is a density: say --continuous.")

@@ -11,10 +11,10 @@ import polars as pl
 from replay.arrays import Floats
 from replay.errors import ReplayError, listed, suggestion
 from replay.logs.batch import Batch, Contexts
+from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.choices import Choices
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
-from replay.logs.values import as_ids, index_in
 from replay.policies.base import Policy, TargetPolicy
 
 

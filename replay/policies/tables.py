@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from replay.arrays import Floats, Ints
 from replay.logs.batch import Contexts
-from replay.logs.needs import Needs
+from replay.logs.needs import CHOICES, Needs
 from replay.models.cells import Cells
 from replay.policies.base import Policy
 
@@ -29,7 +29,7 @@ class SoftmaxTable(Policy):
 
     @property
     def needs(self) -> Needs:
-        return Needs.of(self.cells.columns if self.cells else (), choices=True)
+        return self.cells.needs | CHOICES if self.cells else CHOICES
 
     def probabilities(self, contexts: Contexts) -> Floats:
         choices = contexts.choices

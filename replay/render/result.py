@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from replay.errors import ReplayError, suggestion
 from replay.files import written_whole
@@ -37,6 +38,12 @@ class Printable(ABC):
 class Result(Printable):
     """A dataclass that inherits this passes `repr=False`."""
 
+    inputs: Sequence[str] = ()  # What the job read, which its page may not overwrite.
+
+    def having_read(self, *paths: str) -> Self:
+        vars(self)["inputs"] = [*self.inputs, *paths]
+        return self
+
     @abstractmethod
     def to_dict(self) -> Json:
         """Everything, in plain types: what `--json` prints."""
@@ -62,6 +69,6 @@ class Result(Printable):
 
         page = as_page(self.document(), command)
         if path is not None:
-            with written_whole(path) as draft:
+            with written_whole(path, self.inputs) as draft:
                 draft.write_text(page, encoding="utf-8")
         return page

@@ -1,7 +1,7 @@
 """A document in a terminal."""
 
 from collections.abc import Iterator
-from io import StringIO
+from io import BytesIO, TextIOWrapper
 
 from rich import box, table
 from rich.console import Console, RenderableType
@@ -18,10 +18,12 @@ def show(document: Document, console: Console) -> None:
         console.print(part)
 
 
-def as_text(document: Document) -> str:
-    text = StringIO()
+def as_text(document: Document, encoding: str = "utf-8") -> str:
+    """Rules are drawn in characters that the encoding has, and any others that it lacks are spelled out."""
+    text = TextIOWrapper(BytesIO(), encoding, errors="backslashreplace")
     show(document, Console(file=text, force_jupyter=False, color_system=None))
-    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+    text.seek(0)
+    return "\n".join(line.rstrip() for line in text.read().splitlines())
 
 
 def _text(words: str, style: str = "") -> Text:

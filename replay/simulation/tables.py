@@ -10,11 +10,11 @@ import polars as pl
 from replay.arrays import Ints
 from replay.errors import ReplayError, listed
 from replay.learners import Monster
+from replay.logs.cells.ids import index_in, sorted_ids
 from replay.logs.formats import Data, open_sources
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
 from replay.logs.roles import Roles, match_columns
-from replay.logs.values import index_in, sorted_ids
 from replay.simulation.environment import Draw, Environment
 
 MOST_VALUES = 20_000_000

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from replay.errors import ReplayError, listed
 from replay.learners.fkm import FkmState
-from replay.logs.needs import Kind
+from replay.logs.needs import Kind, Reading
 from replay.models.plain import plain_of
 from replay.policies.adapters import Computed, Expression, Function
 from replay.policies.importing import imported
@@ -96,8 +96,8 @@ class Builder:
                 return {name: self.value(each, rest[0]) for name, each in stored.items()}
             if holder is not dict and isinstance(stored, list):
                 return (tuple if holder is tuple else list)(self.value(each, first) for each in stored)
-        elif wanted is Kind:
-            return Kind[str(stored)]
+        elif wanted is Reading and isinstance(stored, str):
+            return Kind[stored]
         elif isinstance(wanted, type | UnionType):
             value = self._object(stored) if isinstance(stored, Part) else stored
             value = float(value) if isinstance(value, int) and not isinstance(value, wanted) else value

@@ -30,8 +30,8 @@ MAX_BYTES = 4 << 30  # Unpacked.
 LIBRARIES = ("bandit-replay", "numpy", "polars", "scikit-learn")
 
 
-def write(policy: Trained, path: PathName) -> Path:
-    with written_whole(path) as draft, ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+def write(policy: Trained, path: PathName, inputs: Iterable[PathName] = ()) -> Path:
+    with written_whole(path, inputs) as draft, ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive:
         writer, contents = Writer(archive), as_part(policy).fields | {"answers": _answers(policy)}
         packed = {name: writer.pack(value) for name, value in contents.items()}
         archive.writestr(

@@ -18,7 +18,8 @@ from replay.learners.hedge import Hedge
 from replay.learners.history import History
 from replay.learners.monster import MonsterState
 from replay.learners.protocol import Problem
-from replay.logs.needs import Kind
+from replay.logs.cells.spelling import Spelling
+from replay.logs.needs import Reading
 from replay.models.actions import ActionModel
 from replay.models.base import Model
 from replay.models.boosted import Boosted
@@ -54,6 +55,7 @@ Fields = dict[str, object]
 Kinds = dict[str, tuple[type, Fields]]
 Estimator = object  # `trees`, `logistic`, or an `estimator` in the skops format.
 Names = tuple[str, ...]
+Readings = dict[str, Reading]
 
 
 def _arrays(names: str) -> Fields:
@@ -101,7 +103,12 @@ MODELS: Kinds = {
         Encoder,
         {"inputs": Inputs, "contexts": Columns, "actions": Columns, "action_features": DataFrame | None},
     ),
-    "inputs": (Inputs, {"kinds": dict[str, Kind], "candidate_features": str | None}),
+    "inputs": (Inputs, {"kinds": Readings, "candidate_features": str | None}),
+    "spelling": (
+        Spelling,
+        {"holds": str, "as_label": bool, "decimal": str, "sign": str, "order": str}
+        | {"separator": str, "within": str, "length": int},
+    ),
     "columns": (Columns, {"columns": list[Number | Category | Clock | Bag], **_arrays("centre spread")}),
     "number": (Number, {"name": str}),
     "category": (Category, {"name": str, "known": Series}),
@@ -109,7 +116,7 @@ MODELS: Kinds = {
     "bag": (Bag, {"name": str, "known": Series, "dense": int, "scale": Array, "is_vector": bool}),
     "cells": (
         Cells,
-        {"columns": Names, "times": list[str], "numeric": list[str], "edges": dict[str, Array], "keys": Series},
+        {"columns": Readings, "times": list[str], "numeric": list[str], "edges": dict[str, Array], "keys": Series},
     ),
 }
 
@@ -157,13 +164,18 @@ PROVENANCE: Kinds = {
         | {"weights": dict[str, float], "default_experts": bool, "leaks": list[str]}
         | {"fingerprints": list[Fingerprint], "counts": list[ActionCounts], "holdout": dict | None},
     ),
-    "fingerprint": (Fingerprint, {"columns": dict[str, str], "window": int, "marks": Array, "chance": float}),
+    "fingerprint": (Fingerprint, {"columns": Readings, "window": int, "marks": Array, "chance": float}),
     "action counts": (
         ActionCounts,
-        {"columns": dict[str, str], "actions": Series, **_arrays("contexts learned whole")},
+        {"columns": Readings, "actions": Series, **_arrays("contexts learned whole")},
     ),
 }
 
 TRAINED: Fields = {"policy as frozen": TargetPolicy, "actions": Series | None, "candidates": str | None}
-TRAINED |= {"state as trainer": Trainer, "provenance as history": Provenance, "probe": DataFrame}
+TRAINED |= {
+    "lists": Spelling | None,
+    "state as trainer": Trainer,
+    "provenance as history": Provenance,
+    "probe": DataFrame,
+}
 SCHEMA: Kinds = {"trained": (Trained, TRAINED), **POLICIES, **MODELS, **STATES, **PROVENANCE}

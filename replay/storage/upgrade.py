@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 
 from replay.arrays import Floats, Json, grown
+from replay.logs.cells.lists import spelling_of_lists
 from replay.models.plain import converted, peek
 from replay.storage.archive import Part
 from replay.storage.codec import as_part
@@ -18,7 +19,7 @@ from replay.storage.codec import as_part
 # Those whose fields are unchanged.
 SAME = (
     "Uniform Always Choice Scores Classifier Shared Term Shape Components Encoder Inputs Columns Number Category Clock"
-    " Bag Cells Problem History Box Ball Fingerprint function"
+    " Bag Problem History Box Ball Fingerprint function"
 )
 KINDS = {
     **{old: old.lower() for old in SAME.split()},
@@ -59,6 +60,8 @@ def _changed(kind: str, old: Json) -> Part:
             return Part(
                 "effects", {name.rstrip("_"): each for name, each in old.items()} | {"offset_weight": old["hint_"]}
             )
+        case "Cells":
+            return Part("cells", old | {"columns": dict.fromkeys(old["columns"], "CONTEXT")})
         case "Direct":
             return old["model"]
         case "OutcomeModel":
@@ -87,9 +90,12 @@ def _changed(kind: str, old: Json) -> Part:
         case "Provenance":
             return Part("provenance", old | {"counts": []})
         case "LearnedPolicy":
+            lists = as_part(spelling_of_lists(old["probe"]["candidates"])) if old["candidates"] else None
             policy, trainer = _frozen(old["core"], list(old["history"].fields["weights"]))
             policy = Part("explore", {"policy": policy, "epsilon": old["explore"]}) if old["explore"] else policy
-            return Part("trained", old | {"policy": policy, "state": trainer, "provenance": old["history"]})
+            return Part(
+                "trained", old | {"policy": policy, "state": trainer, "provenance": old["history"], "lists": lists}
+            )
     return Part(kind, old)  # An agent, its observer, or an amount: `_frozen` takes them apart.
 
 

@@ -13,9 +13,9 @@ from scipy.special import stdtr
 
 from replay.arrays import Floats, Ints
 from replay.logs.batch import Batch
+from replay.logs.cells.ids import index_in
 from replay.logs.log import Log
-from replay.logs.needs import Kind, Needs
-from replay.logs.values import index_in
+from replay.logs.needs import Needs, Reading
 from replay.training.fingerprint import context_hashes
 from replay.training.split import Split
 
@@ -26,14 +26,14 @@ SAME_COUNTS = 8.0  # The log of the odds against so many equal counts.
 
 @dataclass(frozen=True, eq=False)
 class ActionCounts:
-    columns: dict[str, str]  # Names, and their kinds.
+    columns: dict[str, Reading]
     contexts: Ints  # Hashes, in order.
     actions: pl.Series
     learned: Floats  # Contexts × actions: the training rows' departures from their due, in standard errors.
     whole: Floats  # The inverse propensities of the whole log, held-out rows included.
 
     @classmethod
-    def of(cls, sample: Batch, columns: dict[str, str], split: Split) -> ActionCounts:
+    def of(cls, sample: Batch, columns: dict[str, Reading], split: Split) -> ActionCounts:
         hashes, rows = np.unique(context_hashes(sample, columns), return_counts=True)
         contexts = np.sort(hashes[np.argsort(-rows, kind="stable")[:CONTEXTS]])
         shown = sample.action.cast(pl.String).alias("id").value_counts().sort("count", "id", descending=True)
@@ -59,7 +59,7 @@ class ActionCounts:
         return _chance_of_likeness(self.learned, departures) < chance
 
     def _needs(self, log: Log) -> Needs:
-        return Needs(frozenset((name, Kind[kind]) for name, kind in self.columns.items()), bool(log.roles.candidates))
+        return Needs(frozenset(self.columns.items()), bool(log.roles.candidates))
 
 
 def _summed(counts: ActionCounts, batch: Batch, events: Floats) -> Floats:

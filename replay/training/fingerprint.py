@@ -11,9 +11,9 @@ import polars as pl
 
 from replay.arrays import Ints, mixed
 from replay.logs.batch import Batch
+from replay.logs.cells.ids import as_ids
 from replay.logs.log import Log
-from replay.logs.needs import Kind, Needs
-from replay.logs.values import as_ids
+from replay.logs.needs import Needs, Reading
 
 MARKS = 512
 COLUMNS = 8
@@ -25,7 +25,7 @@ WINDOWS = (1, 4, 16, 64)
 class Fingerprint:
     """Hashes of some windows of consecutive rows: of single rows, where those seldom repeat by chance."""
 
-    columns: dict[str, str]  # Names, and their kinds.
+    columns: dict[str, Reading]
     window: int
     marks: Ints
     chance: float  # That two unrelated windows match.
@@ -37,8 +37,8 @@ class Fingerprint:
 
     @classmethod
     def of(cls, stretches: Batch, needs: Needs) -> Fingerprint:
-        readable = sorted((name, kind.name) for name, kind in needs.columns)
-        plain = [pair for pair in readable if _is_plain(stretches.column(pair[0], Kind[pair[1]]))]
+        readable = sorted(needs.columns, key=lambda column: (column[0], column[1].name))
+        plain = [column for column in readable if _is_plain(stretches.column(*column))]
         columns = dict(plain[:COLUMNS])
         for window in WINDOWS:
             hashes = _hashes(stretches, columns, window)
@@ -51,7 +51,7 @@ class Fingerprint:
 
 def any_in(fingerprints: list[Fingerprint], log: Log) -> bool:
     """One pass serves them all, however often a policy has been resumed."""
-    alike: dict[tuple[tuple[tuple[str, str], ...], int], list[Ints]] = defaultdict(list)
+    alike: dict[tuple[tuple[tuple[str, Reading], ...], int], list[Ints]] = defaultdict(list)
     for each in fingerprints:
         alike[tuple(each.columns.items()), each.window].append(each.marks)
     marks = {way: np.concatenate(several) for way, several in alike.items()}
@@ -63,7 +63,7 @@ def any_in(fingerprints: list[Fingerprint], log: Log) -> bool:
             found.update(np.intersect1d(hashes[hashes <= wanted.max(initial=0)], wanted).tolist())
         return found
 
-    found, tally = log.fold(matches, Needs(frozenset((n, Kind[kind]) for columns, _ in marks for n, kind in columns)))
+    found, tally = log.fold(matches, Needs(frozenset(column for columns, _ in marks for column in columns)))
     return any(
         len(found.keys() & each.marks.tolist()) >= min(3 + 4 * by_chance, max(len(each.marks), 2))
         for each in fingerprints
@@ -75,14 +75,14 @@ def _is_plain(values: pl.Series) -> bool:
     return not values.dtype.is_nested() and not values.dtype.is_temporal()
 
 
-def context_hashes(batch: Batch, columns: dict[str, str], *first: pl.Series) -> Ints:
+def context_hashes(batch: Batch, columns: dict[str, Reading], *first: pl.Series) -> Ints:
     hashes: Ints = np.zeros(len(batch), np.uint64)
-    for values in *first, *(batch.column(name, Kind[kind]) for name, kind in columns.items()):
+    for values in *first, *(batch.column(name, kind) for name, kind in columns.items()):
         hashes = hashes * np.uint64(0x100000001B3) + _tokens(values)
     return mixed(hashes)
 
 
-def _hashes(batch: Batch, columns: dict[str, str], window: int) -> Ints:
+def _hashes(batch: Batch, columns: dict[str, Reading], window: int) -> Ints:
     """The outcome is left out, since it may be coded in many ways."""
     action = batch.action if batch.action.dtype.is_float() else batch.action.cast(pl.String)
     hashes, width = context_hashes(batch, columns, action, batch.frame["propensity"]), 1

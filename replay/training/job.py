@@ -11,9 +11,9 @@ from replay.errors import ReplayError
 from replay.evaluation.job import judge
 from replay.learners.protocol import Problem
 from replay.learners.state import Learner
+from replay.logs.cells.ids import sorted_ids
 from replay.logs.log import Log
 from replay.logs.order import check_time_order
-from replay.logs.values import sorted_ids
 from replay.models.logger import with_propensities
 from replay.policies.base import Policy, TargetPolicy
 from replay.policies.mixtures import Explore
@@ -54,7 +54,15 @@ def learn(
         actions = sorted_ids(pl.concat([earlier.actions, actions]))  # A short log may not show them all.
     probe = made_up_rows(run.samples.stretches.frame, trainer.needs, roles.candidate_features)
     history = history.after(earlier.history) if earlier else history
-    policy = kind(_exploring(trainer.freeze(), explore), actions, roles.candidates, trainer, history, probe)
+    policy = kind(
+        _exploring(trainer.freeze(), explore),
+        actions,
+        roles.candidates,
+        log.candidates_spelling,
+        trainer,
+        history,
+        probe,
+    )
     held_out = judge(split.held_out, {TRAINED: policy}, confidence, whole=split.checked) if split.held_out else None
     policy = replace(policy, history=replace(history, holdout=held_out.to_dict() if held_out else None))
     return Training.of(split, run, policy, held_out)

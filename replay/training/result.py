@@ -29,6 +29,7 @@ class Training(TrainingSummary[Made], Result):
             "weights": self.weights,
             "replay": asdict(self.replay),
             "learners": [asdict(each) for each in self.learners],
+            "unused": self.unused,
             "leaks": history.leaks,
             "holdout": history.holdout,
             "source": dict(self.source),

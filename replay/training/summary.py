@@ -14,6 +14,7 @@ from replay.training.replaying import Entrant
 from replay.training.run import Run
 from replay.training.split import Split
 from replay.training.trained import Trained
+from replay.training.unused import unused_columns
 
 Made = TypeVar("Made", bound=Trained)
 
@@ -61,6 +62,7 @@ class TrainingSummary(Generic[Made]):
     is_rate: bool
     read: Tally
     source: list[tuple[str, str]]
+    unused: dict[str, str]  # Context columns, each with the reason.
 
     @classmethod
     def of(cls, split: Split, run: Run, policy: Made, holdout: Evaluation | None) -> Self:
@@ -80,8 +82,11 @@ class TrainingSummary(Generic[Made]):
         learners = [summary(each, each.totals, each.logged_loss) for each in entrants]
         is_rate = set(census.rewards) <= {0.0, -sign}
         frame, best = pl.DataFrame(curve, infer_schema_length=None), learners[entrants.index(winner)]
+        unused = unused_columns(log.roles.context, winner.trainer.needs, run.samples.whole, winner.learner)
         source = log.source + [("held out", split.description)] * bool(holdout)
-        return cls(policy, census.rows, split.rows, best, learners, holdout, frame, is_rate, log.tally(), source)
+        return cls(
+            policy, census.rows, split.rows, best, learners, holdout, frame, is_rate, log.tally(), source, unused
+        )
 
     @property
     def weights(self) -> dict[str, float]:

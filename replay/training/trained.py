@@ -9,6 +9,7 @@ import polars as pl
 from replay.arrays import Floats
 from replay.errors import ReplayError, listed
 from replay.logs.batch import Batch, Contexts
+from replay.logs.cells.spelling import Spelling
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.policies.base import Policy, TargetPolicy, in_full
@@ -25,6 +26,7 @@ class Trained(Policy):
     frozen: TargetPolicy  # It alone predicts.
     actions: pl.Series | None  # None where each row lists its candidates, or the action is an amount.
     candidates: str | None
+    lists: Spelling | None  # How the candidates were written.
     trainer: Trainer
     history: Provenance
     probe: pl.DataFrame  # Made-up rows, by which a saved policy is checked when it is loaded.
@@ -42,6 +44,9 @@ class Trained(Policy):
 
     def logged_probability(self, batch: Batch) -> Floats:
         return self.frozen.logged_probability(batch)
+
+    def shares_between(self, contexts: Contexts, edges: Floats) -> Floats:
+        return self.frozen.shares_between(contexts, edges)
 
     def check(self, log: Log) -> None:
         """A log of other actions altogether would make every score a guess."""

@@ -36,6 +36,7 @@ def describe_training(result: TrainingSummary[Made]) -> Document:
         _values(result, figures),
         *notes,
         Notes("Warnings", warnings),
+        _unused(result.unused),
         _experts(result, figures),
     ]
     source = [*result.source, ("rows", f"{result.rows:,}"), ("learner", result.replay.name)]
@@ -47,6 +48,11 @@ def describe_training(result: TrainingSummary[Made]) -> Document:
         plots=[*_plots(result, figures), *(plot for plot in judged.plots if plot.name != "weights")],
         source=source + [("explore", f"{result.policy.explore:g}")] * bool(result.policy.explore),
     )
+
+
+def _unused(reasons: dict[str, str]) -> Notes:
+    named = {why: [name for name in reasons if reasons[name] == why] for why in dict.fromkeys(reasons.values())}
+    return Notes("Columns that taught nothing", [f"{', '.join(names)}: {why}." for why, names in named.items()])
 
 
 def _shown(value: float | None, figures: Figures) -> str:

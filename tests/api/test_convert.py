@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import polars as pl
 import pytest
 from click.testing import CliRunner
@@ -53,3 +55,23 @@ def test_the_command(tmp_path):
     assert "2 rows" in done.stderr and "unlabelled" in done.stderr
     assert uniform_ips(twin)[0] == 0.25
     assert CliRunner().invoke(main, ["convert", str(path), "-o", str(tmp_path / "twin.csv")]).exit_code == 2
+
+
+@pytest.mark.parametrize("context", [(), "x"])
+@pytest.mark.parametrize(
+    "cell", ["-8123456789012345677", "+4915112345678", "12E5", "02134", "1.10", "0.12345678901234567891"]
+)
+def test_a_cell_stays_as_it_was_however_late_it_comes(tmp_path, cell, context):
+    cells = [f"{row % 7}.5" for row in range(50_100)] + [cell]
+    pl.DataFrame({"ad": "a", "prob": 1, "click": 0, "x": cells}).write_csv(path := tmp_path / "log.csv")
+    replay.convert(path, twin := tmp_path / "twin.parquet", context=context)
+    assert pl.read_parquet(twin)["x"].to_list() == cells
+    assert replay.scan(twin).spellings(["x"]) == replay.scan(path).spellings(["x"])
+
+
+def test_typed_cells_stay_too_and_plain_numbers_become_numbers(tmp_path):
+    frame = pl.DataFrame({"ad": ["a"], "prob": 1.0, "click": 0.0, "wait": timedelta(1), "seen": [[1, 2]], "code": "7"})
+    replay.convert(frame, twin := tmp_path / "twin.parquet")
+    assert pl.read_parquet(twin).equals(frame)
+    replay.convert(saved(tmp_path, "ad,prob,click,n,price,yes\na,1,0,3,1.50,True\na,1,0,NA,2.25,False\n"), twin)
+    assert pl.read_parquet(twin)[:, 3:].rows() == [(3, 1.5, True), (None, 2.25, False)]

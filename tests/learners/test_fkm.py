@@ -145,3 +145,30 @@ def test_training_finds_the_best_floor_and_resumes():
 def test_misuse_names_the_fix(call, message):
     with pytest.raises(replay.ReplayError, match=message):
         call(replay.FloorPrice().log(200))
+
+
+@pytest.mark.parametrize("options", [{"estimators": "dr"}, {"reward_model": "boosting"}], ids=["default", "boosting"])
+def test_doubly_robust_estimates_of_an_amount(options):
+    """The reward is x - (a - 1)² plus noise, so a kernel of variance h² / 5 around 1.2 earns -0.04 - h² / 5."""
+    found = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x, amount = 3 * rng.normal(size=3000), rng.uniform(0, 2, 3000)
+        reward = x - x.mean() - (amount - 1) ** 2 + 0.1 * rng.normal(size=3000)
+        log = replay.scan(
+            pl.DataFrame({"floor": amount, "density": 0.5, "revenue": reward, "x": x}), context="x", **AMOUNTS
+        )
+        estimates = replay.evaluate(log, "around:1.2:0.3", **options).policies[0].estimates
+        found.append([estimates["dr"], estimates["ips"]])
+    robust, plain = np.transpose(found)
+    assert agrees(robust, -0.04 - 0.3**2 / 5)
+    assert robust.std() < plain.std() / 3
+
+
+def test_an_amounts_reward_model_needs_no_context_but_must_be_fitted_here():
+    log = replay.FloorPrice().log(20_000)
+    assert replay.evaluate(log, "around:1:0.2", estimators="dr").policies[0].estimates["dm"] == pytest.approx(
+        0.667, abs=0.05
+    )
+    with pytest.raises(replay.ReplayError, match="fitted here"):
+        replay.evaluate(log, "around:1:0.2", reward_model=lambda frame: 0)

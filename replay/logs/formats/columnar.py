@@ -82,6 +82,10 @@ class Parquet(Columnar):
     def scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
 
+    def is_text(self, name: str) -> bool:
+        """`convert` keeps a column as text where numbers would lose something, and says so."""
+        return self.schema[name] == pl.String and name in self.options.get("text", ())
+
     @cached_property
     def options(self) -> Json:
         with reading(self.name):

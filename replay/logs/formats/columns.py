@@ -57,7 +57,7 @@ class FlatSchema:
         values = frame.get_column(root)
         for field in fields:
             values = values.struct.unnest().get_column(field)
-        return (values.dt.total_seconds(fractional=True) if values.dtype == pl.Duration else values).alias(name)
+        return values.alias(name)
 
 
 def _leaves(schema: Mapping[str, pl.DataType]) -> Iterator[tuple[tuple[str, ...], pl.DataType]]:

@@ -36,8 +36,12 @@ class Csv(FileSource):
         return sniff(self.name, head.decode(), self.separators)
 
     @property
-    def comma_columns(self) -> frozenset[str]:
-        return self.dialect.comma_columns
+    def decimals(self) -> Mapping[str, str]:
+        return self.dialect.decimals
+
+    @property
+    def plain_columns(self) -> Collection[str]:
+        return self.dialect.plain_columns
 
     def stored_schema(self) -> Mapping[str, pl.DataType]:
         """Without the unnamed columns, which hold a row index or nothing."""
@@ -75,11 +79,11 @@ class Csv(FileSource):
     def _parse(self, block: Block, columns: Sequence[str], numeric: Sequence[str]) -> pl.DataFrame:
         for parsed in (numeric, ()) if numeric else ((),):
             with suppress(pl.exceptions.ComputeError, pl.exceptions.SchemaError):
-                frame = self._parse_quickly(block, columns, [name for name in parsed if name not in self.comma_columns])
+                frame = self._parse_quickly(block, columns, parsed)
                 if frame is None:
                     break
-                return self._with_points(frame, numeric)
-        return self._with_points(self._parse_with_care(block, columns), numeric)
+                return frame
+        return self._parse_with_care(block, columns)
 
     def _parse_quickly(self, block: Block, columns: Sequence[str], numeric: Sequence[str]) -> pl.DataFrame | None:
         names, separator = self.dialect.names, self.dialect.separator
@@ -118,15 +122,6 @@ class Csv(FileSource):
                 rows.append((line, None, *(fields[place] or None for place in places)))
         schema = {_LINE: pl.Int64, FAULT: pl.String, **dict.fromkeys(columns, pl.String)}
         return pl.DataFrame(rows, schema=schema, orient="row")
-
-    def _with_points(self, frame: pl.DataFrame, numeric: Sequence[str]) -> pl.DataFrame:
-        """In a column with decimal commas, 1.234,5 becomes 1234.5."""
-        if not (names := [name for name in numeric if name in self.comma_columns]):
-            return frame
-        text = pl.col(names).str.strip_chars()
-        grouped = text.str.contains(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
-        plain = pl.when(grouped).then(text.str.replace_all(".", "", literal=True)).otherwise(text)
-        return frame.with_columns(plain.str.replace(r"^([-+]?\d*),(\d+([eE][-+]?\d+)?)$", "${1}.${2}"))
 
 
 class Tsv(Csv):

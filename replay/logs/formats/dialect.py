@@ -13,13 +13,16 @@ from typing import NamedTuple
 
 from replay.errors import ReplayError
 from replay.logs.formats.columns import tidy_names
+from replay.logs.formats.streams import MAX_RECORD_BYTES
 
 SEPARATORS = ",\t;|"
-_SAMPLE_RECORDS = 60
+SAMPLE_RECORDS = 60
+_PLAIN = re.compile(r"(?i)(?:[-+.\de\n]|true|false)*")
 _NUMBER = re.compile(r"\s*[-+]?\d*[.,]?\d+\s*")
 # Not 1,234 or 1.234, in which the mark could part the thousands.
 _DECIMAL_COMMA = re.compile(r"(?m)^[-+]?(?![1-9]\d{0,2},\d{3}$)[\d.]*\d,\d+([eE][-+]?\d+)?$")
 _DECIMAL_POINT = re.compile(r"(?m)^[-+]?(?![1-9]\d{0,2}\.\d{3}$)\d*\.\d+([eE][-+]?\d+)?$")
+csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
 
 class Record(NamedTuple):
@@ -32,7 +35,8 @@ class Dialect:
     separator: str
     names: list[str]
     header_lines: int  # Up to and including the header itself.
-    comma_columns: frozenset[str]  # Those in which a comma is the decimal mark, and a point parts thousands.
+    decimals: dict[str, str]
+    plain_columns: set[str]
 
 
 def sniff(source: str, text: str, separators: str = SEPARATORS) -> Dialect:
@@ -43,29 +47,46 @@ def sniff(source: str, text: str, separators: str = SEPARATORS) -> Dialect:
     records = samples.get(separator) or _sample(text, separator)
     if not records:
         raise ReplayError(f"{source} is empty.")
-    place = _header_place(records)
+    place = header_place(records)
     header, body = records[place], records[place + 1 :]
-    if all(_NUMBER.fullmatch(field) for field in header.fields):
-        raise ReplayError(f"{source}, line {header.last_line}: these are numbers, not column names. Add a header line.")
+    _check_header(f"{source}, line {header.last_line}", header.fields, body)
     names = tidy_names(source, header.fields)
-    commas = _comma_columns(names, body, separator) if separator != "," or '"' in text else frozenset()
-    return Dialect(separator, names, header.last_line, commas)
-
-
-def _comma_columns(names: list[str], body: list[Record], separator: str) -> frozenset[str]:
-    """Each column speaks for itself. One that cannot follows the others if they agree, unless commas part the cells."""
     columns = zip_longest(*(record.fields for record in body), fillvalue="")
     cells = {name: "\n".join(map(str.strip, column)) for name, column in zip(names, columns, strict=False)}
+    if separator == "," and '"' not in text:
+        return Dialect(
+            separator, names, header.last_line, {}, {name for name in cells if _PLAIN.fullmatch(cells[name])}
+        )
+    return Dialect(separator, names, header.last_line, _decimals(cells, separator), set())
+
+
+def _check_header(place: str, header: list[str], body: list[Record]) -> None:
+    words = header[0].split() if len(header) == 1 else header
+    is_spaced = len(words) > max(len(header), 2) and all(len(row.fields[0].split()) == len(words) for row in body)
+    numbers = [word for word in words if _NUMBER.fullmatch(word)]
+    below = [row.fields[0].split() if is_spaced else row.fields for row in body]
+    recurs = any(word == cell and word not in numbers for row in below for word, cell in zip(words, row, strict=False))
+    is_row = len(numbers) == len(words) or any("." in each for each in numbers) or bool(numbers and recurs)
+    if is_spaced:
+        missing = ", under a header line, which it lacks" * is_row
+        raise ReplayError(f"{place}: the cells are parted by spaces. Part them by commas or tabs{missing}.")
+    if is_row:
+        raise ReplayError(f"{place}: these are numbers and values, not column names. Add a header line.")
+
+
+def _decimals(cells: dict[str, str], separator: str) -> dict[str, str]:
+    """Each column speaks for itself. One that cannot follows the others if they agree, unless commas part the cells."""
     points = {name for name, text in cells.items() if _DECIMAL_POINT.search(text)}
-    commas = {name for name, text in cells.items() if _DECIMAL_COMMA.search(text)} - points
-    return frozenset(names if commas and not points and separator != "," else commas)
+    commas = {name for name, text in cells.items() if _DECIMAL_COMMA.search(text)}
+    commas = set(cells) if commas and not points and separator != "," else commas
+    return {name: "." if name in points else "," for name in points ^ commas}
 
 
 def _sample(text: str, separator: str) -> list[Record]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     records = []
     with suppress(csv.Error):  # The rows are checked when they are read.
-        for fields in islice(reader, _SAMPLE_RECORDS):
+        for fields in islice(reader, SAMPLE_RECORDS):
             if "".join(fields).strip():
                 records.append(Record(fields, reader.line_num))
     return records
@@ -82,7 +103,7 @@ def _fit(records: list[Record]) -> tuple[int, int]:
     return sum(len(record.fields) == width > 1 for record in records), width
 
 
-def _header_place(records: list[Record]) -> int:
+def header_place(records: list[Record]) -> int:
     """Titles and notes come first and fill few cells, even where a spreadsheet has padded them."""
     width = _usual_width(records)
     for place, record in enumerate(records):

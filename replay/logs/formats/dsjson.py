@@ -2,65 +2,112 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
 
 from replay.logs.formats import jsonl, streams
-from replay.logs.formats.events import Causes, EventSource, EventsWithCandidates, count_in, standard, unless
+from replay.logs.formats.events import Causes, Events, count_in, last_in, standard, unless
 from replay.logs.formats.parsing import json_features
-from replay.logs.formats.parsing.ids import candidate_ids
+from replay.logs.formats.parsing.json_labels import JsonLabels
 from replay.logs.formats.parsing.json_tape import ABSENT, ARRAY, NULL, OBJECT, TOO_DEEP, TRUE, Tape
+from replay.logs.formats.parsing.scalars import Offsets
 from replay.logs.formats.parsing.spans import Spans
+from replay.logs.formats.tagged import TaggedEvents, TaggedSource
 
+LABEL = ("_label_Action", "_label_cost", "_label_probability")
+_NO_FEATURE = r'"_(?:tag|label)"\s*:\s*(?:"(?:[^"\\]|\\.)*"|\{[^}]*\}|[-\w.]+)'
 _KEYS = (
-    *("_label_cost", "_label_probability", "_labelIndex", "_label_Action", "c", "_multi", "a", "o", "pdrop"),
+    *(*LABEL, "_labelIndex", "_label", "c", "_multi", "a", "o", "pdrop"),
     *("_skipLearn", "Timestamp", "RewardValue", "_label_ca", "pdf", "_outcomes"),
 )
 
 
-class DsjsonEvents(EventsWithCandidates):
+class JsonEvents(Events):
+    """What an event has with or without a list of actions."""
+
+    context: Offsets
+
     def __init__(self, data: bytes) -> None:
         self.lines, self.line = Spans.filled_lines(data)
-        self.tape = tape = Tape(data, self.lines)
-        records = np.maximum(tape.roots, ABSENT)
-        self.top = top = dict(zip(_KEYS, tape.members(records, *_KEYS), strict=True))
-        self.context = np.where(top["_multi"] != ABSENT, records, top["c"])
-        multi, self.slots = tape.members(self.context, "_multi", "_slots")
-        self.entries, self.offsets = tape.items(multi)
-        self.tags, self.slot_ids, self.references = tape.members(self.entries, "_tag", "_slot_id", "__aid")
+        self.tape = Tape(data, self.lines)
+        self.records = np.maximum(self.tape.roots, ABSENT)
+        self.top = dict(zip(_KEYS, self.tape.members(self.records, *_KEYS), strict=True))
+        self.dropped = np.where(self._has("pdrop"), self.tape.spans(self.top["pdrop"]).numbers(), 0)
 
-        self.labelled = self._has("_label_cost")
-        self.cost = self._number("_label_cost")
-        self.propensity = unless(~self._has("_label_probability"), self._number("_label_probability"))
-        self.dropped = np.where(self._has("pdrop"), self._number("pdrop"), 0)
-        index = np.where(self._has("_labelIndex"), self._number("_labelIndex"), self._number("_label_Action") - 1)
-        placed = (index >= 0) & (index < np.diff(self.offsets)) & (index == np.floor(index))
-        self.chosen = np.where(placed, self.offsets[:-1] + index, -1).astype(np.int64)
+    def take_label(self, label: JsonLabels) -> None:
+        self.label, self.labelled, self.cost = label, label.cost.size > 0, label.cost.numbers()
+        self.propensity = unless(label.probability.size == 0, label.probability.numbers())
 
     def _has(self, key: str) -> np.ndarray:
         return (self.top[key] != ABSENT) & (self.tape.kinds(self.top[key]) != NULL)
-
-    def _number(self, key: str) -> np.ndarray:
-        return self.tape.spans(self.top[key]).numbers()
 
     @property
     def weight(self) -> np.ndarray:
         return 1 / (1 - np.where(self.dropped < 1, self.dropped, np.nan))
 
     @property
-    def time(self) -> pl.Series:
-        return unless(~self._has("Timestamp"), self.tape.spans(self.top["Timestamp"]).strings())
-
-    @property
     def features(self) -> pl.Series:
         return json_features.features(self.tape, self.context)
 
-    def find_ids(self) -> pl.Series:
-        return self.tape.unescaped(
-            candidate_ids(self.tape.spans(self.tags), self.tape.spans(self.entries), self.offsets)
+    def ignored(self) -> Causes:
+        return {
+            "checkpoint": self.lines.starts_with(b"["),
+            "dangling reward": (self.top["c"] == ABSENT) & (self.top["RewardValue"] != ABSENT) & ~self.labelled,
+            "event marked _skipLearn": self.tape.kinds(self.top["_skipLearn"]) == TRUE,
+        }
+
+    def faults(self) -> Causes:
+        return {
+            jsonl.TOO_DEEP: self.tape.roots == TOO_DEEP,
+            jsonl.BROKEN: self.tape.kinds(self.records) != OBJECT,
+            "pdrop is not a number from 0 up to, but below, 1": ~((self.dropped >= 0) & (self.dropped < 1)),
+        }
+
+
+class DsjsonEvents(JsonEvents, TaggedEvents):
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        tape, top = self.tape, self.top
+        self.context = np.where(top["_multi"] != ABSENT, self.records, top["c"])
+        multi, self.slots, index, *inner = tape.members(self.context, "_multi", "_slots", "_labelIndex", *LABEL)
+        self.entries, self.offsets = tape.items(multi)
+        self.tags, self.slot_ids, self.references, own = tape.members(
+            self.entries, "_tag", "_slot_id", "__aid", "_label"
         )
+
+        label = JsonLabels.of_keys(tape, np.array([top[key] for key in LABEL]), np.array(inner))
+        given = tape.spans(np.where(index != ABSENT, index, top["_labelIndex"]))
+        place = np.where(given.size > 0, given.numbers(), label.action.numbers() - 1)
+        placed = (place >= 0) & (place < np.diff(self.offsets)) & (place == np.floor(place))
+        self.chosen = np.where(placed, self.offsets[:-1] + place, -1).astype(np.int64)
+        self.has_label = own != ABSENT
+        if self.has_label.any():  # Plain JSON labels the action itself.
+            labels = JsonLabels.of_values(tape, own)
+            self.has_label = labels.cost.size > 0
+            carrier = last_in(self.offsets, self.has_label)
+            label, self.chosen = labels.at(carrier).otherwise(label), np.where(carrier >= 0, carrier, self.chosen)
+        self.take_label(label)
+
+    @property
+    def time(self) -> pl.Series:
+        return unless(~self._has("Timestamp"), self.tape.spans(self.top["Timestamp"]).strings())
+
+    def names(self, untagged: bool) -> tuple[Spans, Spans]:
+        tags, descriptions = self.tape.spans(self.tags), self.tape.spans(self.entries)
+        if not self.has_label.any() and not (untagged and tags.size.any()):
+            return tags, descriptions
+        bare = (
+            descriptions.strings()
+            .str.replace_all(rf"{_NO_FEATURE}\s*,\s*", "")
+            .str.replace(rf"(,\s*)?{_NO_FEATURE}", "")
+        )
+        lines = Spans.lines(f"{pl.concat([tags.strings(), bare]).str.join(chr(10)).item()}\n".encode())
+        return lines[np.arange(len(tags))], lines[np.arange(len(tags), len(lines))]
+
+    def find_ids(self) -> pl.Series:
+        return self.tape.unescaped(super().find_ids())
 
     def find_features(self) -> pl.Series:
         return json_features.features(self.tape, self.entries)
@@ -76,33 +123,29 @@ class DsjsonEvents(EventsWithCandidates):
         }
 
     def ignored(self) -> Causes:
-        tape, top = self.tape, self.top
-        return {
-            "checkpoint": self.lines.starts_with(b"["),
-            "dangling reward": (self.context == ABSENT) & (top["RewardValue"] != ABSENT),
-            "event marked _skipLearn": tape.kinds(top["_skipLearn"]) == TRUE,
-            "event with no ranked actions": (tape.kinds(top["a"]) == ARRAY)
-            & (tape.tokens["next"][top["a"]] == top["a"] + 1),
-        }
+        """Vowpal Wabbit passes over a Decision Service line that ranks no actions."""
+        tape, ranked = self.tape, self.top["a"]
+        is_unranked = (tape.kinds(ranked) != ARRAY) | (tape.tokens["next"][ranked] == ranked + 1)
+        is_service = (self.top["c"] != ABSENT) & (self.top["_multi"] == ABSENT)
+        return {**super().ignored(), "event with no ranked actions": is_service & is_unranked & self.labelled}
 
     def faults(self) -> Causes:
-        tape = self.tape
         return {
-            jsonl.TOO_DEEP: tape.roots == TOO_DEEP,
-            jsonl.BROKEN: tape.kinds(np.maximum(tape.roots, ABSENT)) != OBJECT,
-            **super().faults(),
-            "an action in _multi is not an object": count_in(self.offsets, tape.kinds(self.entries) != OBJECT) > 0,
+            **JsonEvents.faults(self),
+            **TaggedEvents.faults(self),
+            "an action in _multi is not an object": count_in(self.offsets, self.tape.kinds(self.entries) != OBJECT) > 0,
             "an action is stored outside the line (__aid)": count_in(self.offsets, self.references != ABSENT) > 0,
             "_labelIndex is missing or points to no action in _multi": self.labelled & (self.chosen < 0),
-            "pdrop is not a number from 0 up to, but below, 1": ~((self.dropped >= 0) & (self.dropped < 1)),
+            "the event has more than one labelled action": count_in(self.offsets, self.has_label) > 1,
+            "_label stands outside _multi, where it labels no action": self._has("_label") & ~self.labelled,
         }
 
 
-class Dsjson(EventSource):
+class Dsjson(TaggedSource):
     format = "dsjson"
     columns = standard("action", "propensity", "cost", "weight", "time", "features", "candidates", "candidate_features")
 
-    def events(self, data: bytes, columns: Sequence[str]) -> DsjsonEvents:
+    def tagged_events(self, data: bytes) -> DsjsonEvents:
         return DsjsonEvents(data)
 
     def stored_schema(self) -> Mapping[str, pl.DataType]:

@@ -16,10 +16,8 @@ from replay.errors import ReplayError
 from replay.logs.formats.file import LineSource
 from replay.logs.formats.parsing import arrow
 from replay.logs.formats.parsing.scalars import Offsets
-from replay.logs.formats.source import FAULT, IGNORED, ROW, SPARSE
+from replay.logs.formats.source import FAULT, IGNORED, MAX_CANDIDATES, ROW, SPARSE
 from replay.logs.formats.streams import Block
-
-MAX_CANDIDATES = 50_000
 
 Mask = NDArray[np.bool_]
 Causes = dict[str, Mask]

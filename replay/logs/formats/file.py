@@ -16,10 +16,10 @@ from replay.logs.formats.streams import Block, ahead, blocks, reading
 
 
 class FileSource(Source):
-    def __init__(self, path: str, partition: Partition | None = None) -> None:
+    def __init__(self, path: str, partition: Partition | None = None, sheet: str = "") -> None:
         self.name = path
         self.path = path if is_remote(path) else str(Path(path).absolute())  # A worker has its own working folder.
-        self.partition = partition or {}
+        self.partition, self.sheet = partition or {}, sheet
 
     @abstractmethod
     def stored_schema(self) -> Mapping[str, pl.DataType]:
@@ -29,8 +29,11 @@ class FileSource(Source):
     def read(self, columns: Sequence[str], numeric: Collection[str]) -> Iterator[pl.DataFrame]:
         """As `frames`, for one or more stored columns."""
 
+    def following(self, first: Source) -> None:
+        """Take over what the log's first file settles for all."""
+
     @cached_property
-    def _stored(self) -> Mapping[str, pl.DataType]:
+    def stored(self) -> Mapping[str, pl.DataType]:
         with reading(self.name):
             return dict(self.stored_schema())
 
@@ -39,12 +42,12 @@ class FileSource(Source):
         return {
             key: pl.Int64() if isinstance(value, int) and not self.untyped else pl.String()
             for key, value in self.partition.items()
-            if key not in self._stored
+            if key not in self.stored
         }
 
     @property
     def schema(self) -> Mapping[str, pl.DataType]:
-        return {**self._stored, **self._from_folders}
+        return {**self.stored, **self._from_folders} if self._from_folders else self.stored
 
     def frames(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         stored = [name for name in dict.fromkeys(columns) if name not in self._from_folders]
@@ -54,7 +57,7 @@ class FileSource(Source):
             if name in columns
         ]
         with reading(self.name):
-            for frame in self.read(stored or list(self._stored)[-1:], numeric):  # Labels come first, and may be absent.
+            for frame in self.read(stored or list(self.stored)[-1:], numeric):  # Labels come first, and may be absent.
                 if frame.height:
                     yield frame.with_columns(constants) if constants else frame
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import polars as pl
@@ -25,18 +25,16 @@ TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels"
 class JsonLines(LineSource):
     format = "jsonl"
     untyped = True
+    has_all_keys = False
 
     @cached_property
     def keys(self) -> dict[str, pl.DataType]:
-        """Those in the first block. Polars would look at 100 lines, and fail on a key that has two shapes."""
+        """Those in the first block, until `with_all_keys` has read the rest."""
         first = next(streams.blocks(self.path), Block(b"\n", 1))
-        if not _too_deep(first.data):
-            with suppress(pl.exceptions.PolarsError):
-                return _keys_in(first.data)
-        objects, _, faults = _sift(first)
-        if not objects:
+        if not (keys := _keys_in(first)):
+            faults = _sift(first)[2]
             raise ReplayError(f"{self.locate(faults[0][0])}: {faults[0][1]}." if faults else f"{self.name} is empty.")
-        return _keys_in(objects)
+        return {name: _widened(dtype) for name, dtype in keys.items()}
 
     @cached_property
     def columns(self) -> FlatSchema:
@@ -61,9 +59,41 @@ class JsonLines(LineSource):
         return self.columns.take(pl.read_ndjson(data, schema=schema) if data else pl.DataFrame(schema=schema), columns)
 
 
-def _keys_in(data: bytes) -> dict[str, pl.DataType]:
-    found = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
-    return {name: _widened(dtype) for name, dtype in found.items()}
+def with_all_keys(files: Sequence[JsonLines]) -> None:
+    """Read the files whole, and give each the keys of all: one that a line lacks is empty there."""
+    if all(file.has_all_keys for file in files):
+        return
+    keys: dict[str, pl.DataType] = {}
+    for file in files:
+        with streams.reading(file.name):
+            keys = reduce(_joined, streams.ahead(_keys_in, streams.blocks(file.path)), keys)
+    for file in files:
+        file.keys, file.has_all_keys = {name: _widened(dtype) for name, dtype in keys.items()}, True
+        file.columns = FlatSchema(file.name, file.keys)
+        file.stored = file.columns.schema
+
+
+def _joined(known: dict[str, pl.DataType], found: dict[str, pl.DataType]) -> dict[str, pl.DataType]:
+    def wider(one: pl.DataType, other: pl.DataType) -> pl.DataType:
+        try:
+            return pl.concat([pl.DataFrame(schema={"": each}) for each in (one, other)], how="vertical_relaxed").dtypes[
+                0
+            ]
+        except pl.exceptions.PolarsError:
+            return one
+
+    return known | {
+        name: dtype if known.get(name, dtype) == dtype else wider(known[name], dtype) for name, dtype in found.items()
+    }
+
+
+def _keys_in(block: Block) -> dict[str, pl.DataType]:
+    """Of every line. Polars would look at 100, and fail on a key that has two shapes."""
+    if not _too_deep(block.data):
+        with suppress(pl.exceptions.PolarsError):
+            return pl.scan_ndjson(block.data, infer_schema_length=None).collect_schema()
+    objects = _sift(block)[0]
+    return pl.scan_ndjson(objects, infer_schema_length=None).collect_schema() if objects else {}
 
 
 def _widened(dtype: pl.DataType | DataTypeClass, in_list: bool = False) -> pl.DataType:

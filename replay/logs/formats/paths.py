@@ -2,35 +2,47 @@
 
 from __future__ import annotations
 
+import atexit
 import glob
 import os
 import re
+import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from urllib.parse import unquote
 
 from replay.errors import ReplayError
 from replay.logs.formats import remote
 
 ITEM_CONTEXT = "item_context.csv"
-_COMPANIONS = re.compile(rf"[._][^=]*$|(README|LICENSE)(\.\w+)?$|{re.escape(ITEM_CONTEXT)}$")
+_COMPANIONS = re.compile(rf"[._][^=]*$|~\$|(README|LICENSE)(\.\w+)?$|{re.escape(ITEM_CONTEXT)}$")
+DELTA_LOG, STDIN = "_delta_log", ("-", "/dev/stdin")
+_OTHER_TABLES = {"an Iceberg": "metadata/*.metadata.json", "a Hudi": ".hoodie"}
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 Partition = dict[str, str | int | None]
 
 
 def expand(given: str) -> list[str]:
-    """The files that a user means. A file's own name wins over its reading as a pattern."""
-    path = Path(given).expanduser()
+    """The files and Delta tables that a user means. A file's own name wins over its reading as a pattern."""
+    path = Path(given.removesuffix(f"#{sheet_in(given)}")).expanduser() if sheet_in(given) else Path(given).expanduser()
     if remote.is_remote(given):
         found = remote.listing(given)
+        if tables := {url.partition(f"{DELTA_LOG}/")[0] for url in found if f"/{DELTA_LOG}/" in url}:
+            return sorted(tables)
         found = found if found == [given] else [url for url in found if not _COMPANIONS.match(Path(url).name)]
+    elif given in STDIN:
+        return [_spooled()]
     elif os.path.isfile(path):  # noqa: PTH113, as Path raises on a name that is too long
         return [str(path)]
     elif given and os.path.isdir(path):  # noqa: PTH112
-        found = list(_logs_among(path.iterdir()))
+        found = list(_logs_in(path))
     elif given and os.path.exists(path):  # noqa: PTH110
-        raise ReplayError(f"{given} is a pipe or device, and a log is read more than once. Save it as a file first.")
+        raise ReplayError(
+            f"{given} is a pipe or device. Save it as a file first, or pipe it in and give - for the log."
+        )
     elif re.search(r"[*?[]", given):
         matches = glob.glob(str(path), recursive=True)  # noqa: PTH207, as Path takes no absolute pattern
         found = list(_logs_among(map(Path, matches)))
@@ -38,7 +50,38 @@ def expand(given: str) -> list[str]:
         raise ReplayError(f"There is no file or folder named {given!r}.")
     if not found:
         raise ReplayError(f"No log files were found at {given}.")
+    folders = {folder for each in {Path(file).parent for file in found} for folder in (each, *each.parents)}
+    if table := next((each for each in folders if not remote.is_remote(given) and (each / DELTA_LOG).is_dir()), None):
+        raise ReplayError(
+            f"{given} names files of the Delta table {table}, some of which may be dead. Give that folder."
+        )
     return sorted(set(found), key=natural_order)
+
+
+def sheet_in(given: str) -> str:
+    """That of book.xlsx#Sheet."""
+    found = re.fullmatch(r"(?i).*?\.(?:xls[xmb]?|ods)#(.+)", given)
+    return found[1] if found and not os.path.lexists(given) else ""
+
+
+def _spooled() -> str:
+    """Standard input can be read only once, and a log is read several times."""
+    if sys.stdin.isatty():
+        raise ReplayError("- stands for standard input, and nothing is piped in. Name a file.")
+    with NamedTemporaryFile(prefix="standard-input-", delete=False) as copy:
+        atexit.register(Path(copy.name).unlink, missing_ok=True)
+        shutil.copyfileobj(sys.stdin.buffer, copy)
+    return copy.name
+
+
+def _logs_in(folder: Path) -> Iterator[str]:
+    """A table's folder also holds files that are no longer part of it."""
+    for name, mark in _OTHER_TABLES.items():
+        if any(folder.glob(mark)):
+            raise ReplayError(
+                f"{folder} is {name} table, which cannot be read here. Export it as Parquet, or pass a frame."
+            )
+    yield from [str(folder)] if (folder / DELTA_LOG).is_dir() else _logs_among(folder.iterdir())
 
 
 def _logs_among(paths: Iterator[Path]) -> Iterator[str]:
@@ -46,7 +89,7 @@ def _logs_among(paths: Iterator[Path]) -> Iterator[str]:
         if _COMPANIONS.match(path.name):
             continue
         if path.is_dir():
-            yield from _logs_among(path.iterdir())
+            yield from _logs_in(path)
         elif path.is_file() and path.stat().st_size:
             yield str(path)
 

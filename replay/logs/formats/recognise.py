@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from importlib import import_module
+from pathlib import Path
 
 from replay.errors import ReplayError, suggestion
 from replay.logs.formats import open_bandit, streams
@@ -15,12 +16,15 @@ FORMATS = {
     "tsv": "delimited.Tsv",
     "parquet": "columnar.Parquet",
     "arrow": "columnar.Arrow",
+    "delta": "delta.Delta",
+    "excel": "excel.Excel",
     "jsonl": "jsonl.JsonLines",
     "obd": "open_bandit.OpenBandit",
     "cb": "vw_cb.Cb",
     "cb_eval": "vw_cb.CbEval",
     "cb_adf": "vw_adf.CbAdf",
     "dsjson": "dsjson.Dsjson",
+    "cb_json": "vw_json.CbJson",
     "criteo": "criteo.TestBed",
     "criteo_challenge": "criteo.Challenge",
     "yahoo": "yahoo.Yahoo",
@@ -28,16 +32,20 @@ FORMATS = {
 
 _SUFFIXES = {"parquet": "parquet", "pq": "parquet", "arrow": "arrow", "ipc": "arrow", "feather": "arrow"}
 _MAGIC = {b"PAR1": "parquet", b"ARROW1\0": "arrow"}
+_WORKBOOK = rb"\xd0\xcf\x11\xe0|(?s:PK\x03\x04.{26}(\[Content_Types\]|_rels/|docProps/|xl/|mimetype))"
+_EXPORT = "Export the table as Parquet or CSV, or from Python give replay.scan the result of a query"
 _UNREADABLE = {
-    rb"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
+    rb"PK\x03\x04": "a zip archive. Unpack it",
+    rb"SQLite format 3\0": f"an SQLite database. {_EXPORT}",
+    rb"(?s).{8}DUCK": f"a DuckDB database. {_EXPORT}",
     rb"\xff\xff\xff\xff": "an Arrow stream. Write it as an Arrow IPC file or as Parquet",
     rb"(?s).{257}ustar[\0 ]": "a tar archive. Unpack it",
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the file with `git lfs pull`",
 }
 # The first pattern that any of the first lines matches decides.
 _LINES = {
-    "dsjson": rb'[ \t]*\{.*"(?:_label_\w+|_multi|RewardValue)" *:',
+    "dsjson": rb'[ \t]*\{.*"(?:_multi|_label_ca|_outcomes|RewardValue)" *:',
+    "cb_json": rb'[ \t]*\{.*"(?:(?i:_label_(?:cost|action))" *:|_label" *: *(?:\{|"[^"]*:))',
     "jsonl": rb'[ \t]*\{\s*"[^"\n]*"\s*:',
     "criteo": rb"example \d+: ",
     "criteo_challenge": rb"\d+ \|(?:l \S+ ?\|p |f 0:\d+ 1:\d+ )",
@@ -60,7 +68,11 @@ def reader(format: str) -> type[FileSource]:
 def recognise(path: str) -> str:
     if is_remote(path) and (format := _SUFFIXES.get(path.partition("?")[0].rpartition(".")[2].lower())):
         return format
+    if path.endswith("/") if is_remote(path) else Path(path).is_dir():
+        return "delta"
     head = streams.head(path)
+    if re.match(_WORKBOOK, head):
+        return "excel"
     for magic, format in _MAGIC.items():
         if head.startswith(magic) and not head[: len(magic) + 1].isalnum():
             return format

@@ -10,6 +10,7 @@ import polars as pl
 from replay.arrays import Json
 
 FRAME_ROWS = 1 << 17
+MAX_CANDIDATES = 50_000
 
 # Optional columns that a reader adds to its frames.
 ROW = "__row"  # What `locate` takes. Without it, rows are counted from 1.
@@ -25,7 +26,7 @@ class Source(ABC):
 
     name: str
     format: str
-    untyped = False  # Every value is text, as in CSV, and the log works out which columns hold numbers.
+    untyped = False  # Every value is text, as in CSV.
     keeps_empty_rows = False  # A row of empty cells is a context all the same, and is owed its prediction.
 
     @property
@@ -42,10 +43,19 @@ class Source(ABC):
         """The arguments of `scan` that the format itself settles, such as which column is the action."""
         return {}
 
+    def is_text(self, name: str) -> bool:
+        """Whether the column's text may stand for numbers. A format with types keeps only labels as text."""
+        return self.untyped
+
     @property
-    def comma_columns(self) -> frozenset[str]:
-        """The columns of text whose numbers have a decimal comma."""
-        return frozenset()
+    def decimals(self) -> Mapping[str, str]:
+        """The decimal mark of each column of text for which the file's head shows one."""
+        return {}
+
+    @property
+    def plain_columns(self) -> Collection[str]:
+        """The columns of text that the file's head shows to hold plain numbers."""
+        return ()
 
     def offering(self, actions: pl.Series) -> Source:
         """This source, told of all the actions, for a format whose records may leave them unsaid."""

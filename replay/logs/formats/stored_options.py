@@ -17,7 +17,14 @@ _OPTIONS, _SIDE_TABLE, _LEFT_OUT = "replay.options", "replay.action_features", "
 _COLUMNS = ("action", "propensity", "reward", "loss", "weight", "candidates", "candidate_features", "time", "slot")
 _TYPES = {
     **dict.fromkeys((*_COLUMNS, "id", "cluster"), str),
-    **{"context": list, "categorical": list, "actions": (list, int), "first_action": int, "continuous": bool},
+    **{
+        "context": list,
+        "categorical": list,
+        "text": list,
+        "actions": (list, int),
+        "first_action": int,
+        "continuous": bool,
+    },
 }
 
 

@@ -91,9 +91,9 @@ def chunks(path: str, size: int) -> Iterator[bytes]:
                 yield chunk + file.readline(MAX_RECORD_BYTES + 1)
 
 
-def head(path: str) -> bytes:
+def head(path: str, size: int = HEAD_BYTES) -> bytes:
     """The first lines: enough to tell the format by."""
-    return next(chunks(path, HEAD_BYTES), b"").removeprefix(codecs.BOM_UTF8)
+    return next(chunks(path, size), b"").removeprefix(codecs.BOM_UTF8)
 
 
 def blocks(path: str, whole: Callable[[bytes], int] = len) -> Iterator[Block]:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 
-from replay.logs.formats.events import Causes, EventSource, EventsWithCandidates, count_in, last_in, standard, unless
+from replay.logs.formats.events import Causes, count_in, last_in, standard, unless
 from replay.logs.formats.parsing import vw_features
-from replay.logs.formats.parsing.ids import candidate_ids
+from replay.logs.formats.parsing.spans import Spans
 from replay.logs.formats.parsing.vw_labels import Labels
+from replay.logs.formats.tagged import TaggedEvents, TaggedSource
 from replay.logs.formats.vw_cb import other_kinds
 
 
-class AdfEvents(EventsWithCandidates):
+class AdfEvents(TaggedEvents):
     def __init__(self, data: bytes) -> None:
         self.labels = labels = Labels(data)
         empty = labels.lines.size == 0
@@ -36,8 +35,8 @@ class AdfEvents(EventsWithCandidates):
     def features(self) -> pl.Series:
         return vw_features.features(self.labels.features[self.line].where(self.shared[self.line]))
 
-    def find_ids(self) -> pl.Series:
-        return candidate_ids(self.labels.tags[self.action_lines], self.labels.features[self.action_lines], self.offsets)
+    def names(self, untagged: bool) -> tuple[Spans, Spans]:
+        return self.labels.tags[self.action_lines], self.labels.features[self.action_lines]
 
     def find_features(self) -> pl.Series:
         return vw_features.features(self.labels.features[self.action_lines])
@@ -72,11 +71,11 @@ class AdfEvents(EventsWithCandidates):
         return {cause: count_in(self.line_offsets, found) > 0 for cause, found in in_lines.items() if found.any()}
 
 
-class CbAdf(EventSource):
+class CbAdf(TaggedSource):
     format = "cb_adf"
     columns = standard("action", "propensity", "cost", "features", "candidates", "candidate_features")
 
-    def events(self, data: bytes, columns: Sequence[str]) -> AdfEvents:
+    def tagged_events(self, data: bytes) -> AdfEvents:
         return AdfEvents(data)
 
     def whole_records(self, data: bytes) -> int:

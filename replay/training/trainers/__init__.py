@@ -32,8 +32,10 @@ def trainer_for(learner: Learner, log: Log, problem: Problem, pool: Pool | None 
                 raise ReplayError(f"{learner.name} needs experts: give it policies, classifiers or other learners.")
             return _advised(learner, log, problem, pool or Pool.of(learner.experts, log))
         case SExp3():
-            columns = log.context(learner.name)
-            cells = Cells.fit(examples(log, Needs.of(columns), problem.seed), columns, learner.bins).with_those_of(log)
+            columns = log.spellings(log.context(learner.name))
+            cells = Cells.fit(
+                examples(log, Needs(frozenset(columns.items())), problem.seed), columns, learner.bins
+            ).with_those_of(log)
             return Exp3Trainer(learner.start(replace(problem, cells=max(len(cells.keys), 1))), log.actions(), cells)
         case Exp3():
             return Exp3Trainer(learner.start(problem), log.actions())

@@ -13,10 +13,10 @@ from replay.arrays import Floats, Ints
 from replay.learners.protocol import Logged, Observations, Totals
 from replay.learners.state import Progress, State
 from replay.logs.batch import Batch, Contexts
+from replay.logs.cells.ids import extended, index_in
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, NOTHING, Needs
 from replay.logs.sample import draw_sample
-from replay.logs.values import extended, index_in
 from replay.policies.adapters import Computed, name_of
 from replay.policies.base import TargetPolicy
 

@@ -10,7 +10,7 @@ from replay.learners.protocol import Observations
 from replay.learners.rates import ADAPTIVE, FIXED
 from replay.logs.batch import Contexts
 from replay.logs.log import Log
-from replay.logs.needs import Needs
+from replay.logs.needs import CHOICES, Needs
 from replay.models.cells import Cells
 from replay.policies.tables import Shares, SoftmaxTable
 from replay.training.trainers.base import ActionTrainer
@@ -23,7 +23,7 @@ class Exp3Trainer(ActionTrainer):
 
     @property
     def needs(self) -> Needs:
-        return Needs.of(self.cells.columns if self.cells else (), choices=True)
+        return self.cells.needs | CHOICES if self.cells else CHOICES
 
     def observe(self, contexts: Contexts) -> Observations:
         return replace(super().observe(contexts), cells=self.cells.numbers(contexts) if self.cells else None)

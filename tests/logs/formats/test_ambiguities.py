@@ -41,9 +41,11 @@ def test_another_column_does_not_decide_the_decimal_mark(tmp_path, text, mean):
     assert production(tmp_path / "log.csv") == pytest.approx(mean)
 
 
-def test_a_decimal_comma_that_comes_late_puts_earlier_points_in_doubt(tmp_path):
-    (tmp_path / "log.csv").write_text("ad;prob;reward\n" + "1;1;1.250\n" * 100 + "2;1;12,50\n")
-    with pytest.raises(ReplayError, match=r"1\.250"):
+def test_a_decimal_comma_settles_the_points_before_it_or_comes_too_late(tmp_path):
+    (tmp_path / "log.csv").write_text("ad;prob;reward\n" + "1;1;1.250\n" * 99 + "2;1;12,50\n")
+    assert production(tmp_path / "log.csv") == pytest.approx((99 * 1250 + 12.5) / 100)
+    (tmp_path / "log.csv").write_text("ad;prob;reward\n" + "1;1;1.250\n" * 50_000 + "2;1;12,50\n")
+    with pytest.raises(ReplayError, match=r"row 50001.*12,50"):
         production(tmp_path / "log.csv")
 
 

@@ -21,8 +21,9 @@ def test_open_bandit_needs_no_flags_and_finds_its_items(tmp_path):
     rows = [f"{row},2019-11-25 08:00:0{row}+00:00,{row},{row + 1},1,0.25,9f3a,0.0,0.0,1.0" for row in range(2)]
     saved(tmp_path, "\n".join([header, *rows]), "men.csv")
     saved(tmp_path, ",item_id,item_feature_0\n0,0,0.5\n1,1,1.5\n2,2,2.5\n", "item_context.csv")
-    replay.convert(tmp_path, tmp_path / ".twin.parquet")
-    for data in (tmp_path, tmp_path / ".twin.parquet"):
+    twin = tmp_path.with_suffix(".parquet")
+    replay.convert(tmp_path, twin)
+    for data in (tmp_path, twin):
         log = replay.scan(data)
         assert log.actions().to_list() == ["0", "1", "2"]
         assert log.roles.context == ("position", "user_feature_0", *(f"user-item_affinity_{item}" for item in range(3)))

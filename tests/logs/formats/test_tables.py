@@ -59,7 +59,7 @@ def test_a_file_saved_another_way_gives_the_same_answer(tmp_path, way):
         (CLEAN.replace("city", "click"), "more than one column named 'click'"),
         ("1,0.5,1\n2,0.5,0\n", "Add a header"),
         (" \n", "is empty"),
-        (b"PK\x03\x04rest", "Excel"),
+        (b"PK\x03\x04rest", "zip archive"),
         ('[\n {"action": 1}\n]', "JSON Lines"),
     ],
     ids=range(11),
