@@ -20,7 +20,9 @@ def per_distinct(values: pl.Series, read: Callable[[pl.Series], pl.Series]) -> p
     if not len(values) > _FEW_CELLS > 4 * values.head(_FEW_CELLS).n_unique():
         return read(values)
     new = read(distinct := values.unique())
-    return values if new.equals(distinct, check_dtypes=True) else values.replace_strict(distinct, new)
+    if new.equals(distinct, check_dtypes=True):
+        return values
+    return new.gather(values.replace_strict(distinct, pl.int_range(len(new), eager=True))).alias(values.name)
 
 
 def as_ids(values: pl.Series) -> pl.Series:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from functools import partial
 
 import polars as pl
 
-from replay.logs.cells.ids import as_text
+from replay.logs.cells.ids import as_text, per_distinct
 from replay.logs.cells.spelling import Spelling
 
 MARKS = "|;,"
@@ -19,8 +20,11 @@ def as_lists(values: pl.Series, spelling: Spelling) -> pl.Series:
     """Brackets say how their entries are parted. Null where other text is parted by a mark that is not the column's."""
     if values.dtype in (pl.List, pl.Array):
         return values.arr.to_list() if values.dtype == pl.Array else values
-    text, mark = as_text(values).str.strip_chars().replace("", None), spelling.separator or "|"
-    cell = pl.first()
+    return per_distinct(as_text(values), partial(_from_text, spelling))
+
+
+def _from_text(spelling: Spelling, values: pl.Series) -> pl.Series:
+    text, mark, cell = values.str.strip_chars().replace("", None), spelling.separator or "|", pl.first()
     lists = cell.str.extract_all(r"\S+" if mark == " " else f"[^{mark}]+")
     if foreign := "".join(each for each in MARKS if each not in mark + spelling.within):
         is_parted = pl.lit(False) if mark == " " else cell.str.contains(mark, literal=True)

@@ -39,8 +39,12 @@ def as_numbers(values: pl.Series, spelling: Spelling = PLAIN) -> pl.Series:
     if values.dtype.is_nested() or values.dtype.is_temporal():
         return pl.Series(values.name, [], pl.Float64).extend_constant(None, len(values))
     text = as_text(values)
-    if "," not in spelling.decimal and (plain := text.cast(pl.Float64, strict=False)).null_count() == text.null_count():
-        return plain
+    if "," not in spelling.decimal or (spelling.decimal == "," and not text.str.contains(".", literal=True).any()):
+        plain = (text.str.replace(",", ".", literal=True) if spelling.decimal == "," else text).cast(
+            pl.Float64, strict=False
+        )
+        if plain.null_count() == text.null_count():
+            return plain
     return per_distinct(text, partial(_spelled, spelling))
 
 

@@ -87,6 +87,8 @@ def _of_text(values: pl.Series, is_text: bool) -> Spelling:
 def _of_numbers(distinct: pl.Series, values: pl.Series) -> Spelling | None:
     if not distinct.cast(pl.Int64, strict=False).has_nulls():
         return Spelling("label" if distinct.str.contains(CODE).any() else "whole")
+    if not distinct.cast(pl.Float64, strict=False).has_nulls() and distinct.str.contains(r"^-?0\.\d").any():
+        return Spelling("label" if distinct.str.contains(CODE).any() else "number", decimal=".")
     signs = distinct.str.extract(SIGN, 0).drop_nulls().unique()
     if distinct.str.contains(r"\d").sum() < (1 - STRAYS) * len(distinct) or len(signs) > 1:
         return None

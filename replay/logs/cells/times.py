@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import islice
 
 import polars as pl
 
@@ -71,14 +72,17 @@ def _from_text(order: str, text: pl.Series) -> pl.Series:
 
 
 def _fill(times: pl.Series, text: pl.Series, formats: list[str]) -> pl.Series:
-    """Try each format on what is still unread."""
-    for format in formats:
+    """Try each format on what is still unread, starting with one that fits the first such cell."""
+    first = text.filter(times.is_null()).drop_nulls().head(1)
+    fits = (
+        each for each in formats if len(first) and first.str.to_datetime(each, strict=False, time_zone="UTC").count()
+    )
+    for format in dict.fromkeys([*islice(fits, 1), *formats]):
         unread = (times.is_null() & text.is_not_null()).arg_true()
         if unread.is_empty():
             break
-        pending = text.gather(unread)
-        if pending.head(64).str.to_datetime(format, strict=False, time_zone="UTC").count() or len(pending) > 64:
-            parsed = pending.str.to_datetime(format, time_unit="us", time_zone="UTC", strict=False)
+        parsed = text.gather(unread).str.to_datetime(format, time_unit="us", time_zone="UTC", strict=False)
+        if parsed.count():
             times = times.scatter(unread, parsed.set(parsed.dt.year() < 1000, None))
     return times
 
