@@ -27,7 +27,7 @@ def check_output(path: PathName, inputs: Iterable[PathName] = ()) -> Path:
         raise ReplayError(f"{target} is not a regular file. Give a file name to write to.")
     if not target.parent.is_dir():
         raise ReplayError(f"The folder {target.parent} does not exist. Make it, or write somewhere else.")
-    inputs = [Path(each).expanduser() for each in inputs]
+    inputs = [Path("/dev/stdin" if each == "-" else each).expanduser() for each in inputs]
     # A policy's module may have imported any Python file.
     if any(_is_same(target, each) for each in inputs) or (target.exists() and target.resolve().suffix == ".py"):
         raise ReplayError(f"This job uses {target} already, or may, and would overwrite it. Choose another name.")

@@ -118,3 +118,13 @@ def test_output_redirected_under_a_narrow_encoding(tmp_path, encoding):
     assert (done.returncode, done.stderr) == (0, b"")
     assert rb"always:\u5e3d\u5b50" in done.stdout
     assert b"-----" in done.stdout
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no name for standard input")
+def test_the_file_behind_standard_input_is_an_input(clicks, tmp_path):
+    clicks[:50].write_parquet(path := tmp_path / "log.parquet")
+    with path.open("rb") as file:
+        done = subprocess.run(
+            [sys.executable, "-m", "replay_cli", "convert", "-", "-o", path], stdin=file, capture_output=True
+        )
+    assert b"would overwrite" in done.stderr

@@ -18,11 +18,11 @@ from replay.estimators.sums import Additive
 from replay.files import PathName, check_output
 from replay.logs.batch import Batch
 from replay.logs.cells.ids import as_ids, as_text, is_missing
-from replay.logs.cells.numbers import as_numbers
-from replay.logs.cells.spelling import PLAIN, Spelling
+from replay.logs.cells.numbers import as_numbers, is_in_doubt
+from replay.logs.cells.spelling import BARE, Spelling
 from replay.logs.formats import Data, look_for, stored_options
-from replay.logs.log import Log
-from replay.logs.needs import Kind, Needs
+from replay.logs.log import Log, checked_log
+from replay.logs.needs import Kind, Needs, Reading
 from replay.logs.roles import NO_COLUMN, OPTIONAL_CONVENTIONS, find_column
 from replay.logs.scan import scan
 from replay.logs.tally import LeftOut, Tally
@@ -40,7 +40,7 @@ def convert(log: Log | Data, path: PathName, **options: object) -> Tally:
     """
     if isinstance(log, Log) and options:
         raise ReplayError(f"The log is already open, so give {', '.join(options)} to replay.scan.")
-    log = log.current() if isinstance(log, Log) else scan(log, **cast(Json, options))
+    log = checked_log(log if isinstance(log, Log) else scan(log, **cast(Json, options)))
     if Path(path).suffix.lower() != ".parquet":
         raise ReplayError(f"A converted log is Parquet, so its name must end in .parquet, unlike {path}.")
     check_output(path, log.paths)
@@ -49,13 +49,19 @@ def convert(log: Log | Data, path: PathName, **options: object) -> Tally:
     stored = _stored_types(log)
     text = log.spellings(name for name, dtype in stored.items() if dtype is None)
     found = log.fold(partial(_TextTypes.of, text), Needs.of(text, Kind.STORED))[0].types if text else {}
-    columns = {name: (text.get(name, PLAIN), dtype or found[name].dtype) for name, dtype in stored.items()}
+    types = {name: dtype or found[name].dtype(name in log.roles.context) for name, dtype in stored.items()}
+    columns = {name: (_reading(log, name, text.get(name), dtype), dtype) for name, dtype in types.items()}
     table = _Table(_role_columns(log), log.roles.higher_is_better, columns)
-    kept_as_text = [name for name in text if columns[name][1] == pl.String]
-    tally, metadata = Tally(), stored_options.pack(_options(log) | {"text": kept_as_text}, log.action_features)
+    # The converted log is read as this one is, even if the rows that showed how are left out.
+    kept = [name for name, dtype in types.items() if dtype == pl.String and _is_text(log, name)]
+    orders = {name: each.order for name, each in log.spellings(kept).items() if each.order}
+    tally, metadata = (
+        Tally(),
+        stored_options.pack(_options(log) | {"text": kept, "orders": orders}, log.action_features),
+    )
 
     def frames() -> Iterator[pl.DataFrame]:
-        yield from log.map(table, Needs.of(columns, Kind.STORED), tally)
+        yield from log.map(table, Needs(frozenset((name, kind) for name, (kind, _) in columns.items())), tally)
         if not tally.rows:
             raise log.empty(tally)
         dropped = wrongly_dropped(log) if log.dedupe else None
@@ -96,12 +102,28 @@ def _common_type(log: Log, name: str) -> pl.DataType | None:
     sources = [(source, find_column(name, source.schema, source.name)) for source in log.sources]
     if len({source.schema[own] for source, own in sources}) > 1:  # A file with no value may give the column any type.
         sources = [(s, own) for s, own in sources if any(frame[own].count() for frame in s.frames([own]))] or sources
-    held = {(s.is_text(own), pl.String() if s.schema[own] == pl.Object else s.schema[own]) for s, own in sources}
+    held = {source.stored_type(own) for source, own in sources}
+    if None in held:
+        return None
+    held = {pl.String() if dtype == pl.Object else dtype for dtype in held}
     try:
-        common = pl.concat([pl.DataFrame(schema={name: dtype}) for _, dtype in held], how="vertical_relaxed")
+        common = pl.concat([pl.DataFrame(schema={name: dtype}) for dtype in held if dtype], how="vertical_relaxed")
     except pl.exceptions.PolarsError as error:
         raise ReplayError(f"The files hold different things in column {name!r}. Convert them apart.") from error
-    return None if (True, pl.String()) in held else common.dtypes[0]
+    return common.dtypes[0]
+
+
+def _is_text(log: Log, name: str) -> bool:
+    return any(source.is_text(find_column(name, source.schema, source.name)) for source in log.sources)
+
+
+def _reading(log: Log, name: str, spelling: Spelling | None, dtype: pl.DataType) -> Reading:
+    """Numbers with a decimal comma are read by each file's own mark, which their text alone would not keep."""
+    if spelling is None or "," not in spelling.decimal or not spelling.is_number:
+        return Kind.STORED
+    if dtype == pl.String and {source.decimals.get(name) for source in log.sources} & {".", BARE}:
+        raise ReplayError(f"The files write column {name!r} with different decimal marks. Convert them apart.")
+    return Kind.STORED if dtype == pl.String else spelling
 
 
 @dataclass(frozen=True)
@@ -118,7 +140,9 @@ class _Forms:
             return cls(frozenset({"text"}))
         named = text.filter(text.is_in(actions.implode()) & text.ne_missing(as_ids(as_numbers(text))))
         text = text.filter(~is_missing(text))
-        text = text.str.replace_many({".": "", ",": "."}) if spelling.decimal == "," and not spelling.sign else text
+        if "," in spelling.decimal:
+            is_read = as_numbers(text, spelling).is_not_null() | is_in_doubt(text, "")
+            return cls(frozenset({"fraction" if is_read.all() and not spelling.sign else "text"}))
         cell = pl.first()
         form = (
             (pl.when(cell.str.contains(r"(?i)^(true|false)$")).then(pl.lit("truth")))
@@ -136,12 +160,13 @@ class _Forms:
     def __add__(self, other: _Forms) -> _Forms:
         return _Forms(self.kinds | other.kinds, self.decimals | other.decimals)
 
-    @property
-    def dtype(self) -> pl.DataType:
-        """Prices such as 1.50 all have as many decimals. Versions such as 1.10 and 1.1 have not."""
+    def dtype(self, is_context: bool) -> pl.DataType:
+        """1.10 may be a version. It is taken for 1.1 only in a context column whose cells all have as many decimals."""
         if self.kinds in ({"truth"}, {"whole"}):
             return pl.Boolean() if "truth" in self.kinds else pl.Int64()
-        loses = self.kinds & {"truth", "text"} or ("padded" in self.kinds and len(self.decimals) > 1)
+        loses = self.kinds & {"truth", "text"} or (
+            "padded" in self.kinds and (len(self.decimals) > 1 or not is_context)
+        )
         return pl.String() if loses else pl.Float64()
 
 
@@ -163,11 +188,11 @@ class _Table:
 
     roles: Mapping[str, str]
     higher_is_better: bool
-    others: Mapping[str, tuple[Spelling, pl.DataType]]
+    others: Mapping[str, tuple[Reading, pl.DataType]]
 
     def __call__(self, batch: Batch) -> pl.DataFrame:
         columns = {name: self._role(batch, role) for role, name in self.roles.items()}
-        others = {name: _typed(batch.column(name, Kind.STORED), *target) for name, target in self.others.items()}
+        others = {name: _typed(batch.column(name, kind), dtype) for name, (kind, dtype) in self.others.items()}
         return pl.DataFrame(columns | others)
 
     def _role(self, batch: Batch, role: str) -> pl.Series:
@@ -179,11 +204,12 @@ class _Table:
         return values if values.dtype.is_float() else values.cast(pl.String)
 
 
-def _typed(values: pl.Series, spelling: Spelling, dtype: pl.DataType) -> pl.Series:
+def _typed(values: pl.Series, dtype: pl.DataType) -> pl.Series:
     if not values.count():
         return pl.Series(values.name, [None], dtype).clear(len(values))
     if values.dtype == pl.String and dtype != pl.String:
-        values = as_numbers(values, spelling).fill_nan(None)
+        whole = values.str.strip_chars().cast(dtype, strict=False) if dtype.is_integer() else None
+        values = as_numbers(values).fill_nan(None) if whole is None else whole
     return as_text(values) if dtype == pl.String else values.cast(dtype)
 
 

@@ -15,7 +15,7 @@ from replay.errors import ReplayError, listed
 from replay.logs.batch import Contexts
 from replay.logs.cells.ids import as_ids
 from replay.logs.formats import Data
-from replay.logs.log import Log
+from replay.logs.log import Log, checked_log
 from replay.logs.needs import CHOICES
 from replay.logs.passes import Scheduler
 from replay.logs.rows import as_contexts, one_row, value_in
@@ -101,7 +101,7 @@ def table_of(policy: Trained, contexts: Data | Log, options: Options) -> Log:
     if isinstance(contexts, Log):
         if options:
             raise ReplayError(f"The log is already open, so give {listed(options)} to replay.scan.")
-        contexts = replace(contexts.current(), known_lists=policy.lists)
+        contexts = replace(checked_log(contexts), known_lists=policy.lists)
         if not contexts.roles.action:
             return contexts
         # Its rows are only contexts now, and the actions that it happens to show are not all that are on offer.

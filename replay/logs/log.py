@@ -78,12 +78,12 @@ class Log(Printable):
 
     def fold(self, function: Callable[[Batch], T], needs: Needs = NOTHING) -> tuple[T, Tally]:
         """`function(batch)` added up over the log, and what was read."""
-        return self._total(self._steps(function, needs, fold=True))
+        return self._total(self.current()._steps(function, needs, fold=True))
 
     def map(self, function: Callable[[Batch], T], needs: Needs = NOTHING, tally: Tally | None = None) -> Iterator[T]:
         """`function(batch)` for each batch, in log order. `tally` is brought up to date at the end."""
         total = Tally()
-        for results, read in self._steps(function, needs, fold=False):
+        for results, read in self.current()._steps(function, needs, fold=False):
             total += read
             yield from results
         if tally is not None:
@@ -103,7 +103,7 @@ class Log(Printable):
     def current(self) -> Log:
         """The log as its files are now."""
         fresh = self.origin.if_changed() if self.origin else None
-        return self if fresh is None else replace(fresh, window=self.window)
+        return self if fresh is None else replace(fresh, window=self.window, origin=None)
 
     def head(self, rows: int) -> Log:
         """Its first rows. Where every record is a row, a file need not be read past them."""
@@ -146,11 +146,11 @@ class Log(Printable):
 
     def census(self) -> Census:
         """Its size, its actions and the shape of its outcome. This reads the log, unless a pass has counted it."""
-        return self._counted()[0]
+        return self.current()._counted()[0]
 
     def tally(self) -> Tally:
         """What became of the log's records, by the same pass."""
-        return self._counted()[1]
+        return self.current()._counted()[1]
 
     def counting_fold(self, function: Callable[[Batch], T], needs: Needs) -> tuple[T, Tally]:
         """`fold`, which takes the census on its way. No value of a column in `needs` may be one that is refused."""
@@ -184,6 +184,8 @@ class Log(Printable):
             raise ReplayError("This log's action is an amount, so it takes a continuous policy or --learner fkm.")
         if isinstance(self.declared_actions, pl.Series):
             return self.declared_actions
+        if (current := self.current()) is not self:
+            return current.actions()
         if self._found.actions is None:
             whole = replace(self, window=(0, None), skipped=0, share=None)
             if self.roles.candidates:
@@ -235,11 +237,11 @@ class Log(Printable):
 
     def spellings(self, names: Iterable[str]) -> dict[str, Spelling]:
         """What each column holds and how it is written, settled on the log's head."""
-        return self._spellings.in_full(names)
+        return self.current()._spellings.in_full(names)
 
     @property
     def candidates_spelling(self) -> Spelling | None:
-        own = self._spellings.of_lists(self.roles.candidates) if self.roles.candidates else None
+        own = self._spellings.of_lists(self.roles.candidates, self.roles.action) if self.roles.candidates else None
         return self.known_lists.completed(own) if self.known_lists and own else own
 
     def spelling_table(self) -> Table:
@@ -265,7 +267,7 @@ class Log(Printable):
     def document(self) -> Document:
         """It reads only the head, so that showing a log is quick at any size."""
         if (current := self.current()) is not self:
-            return replace(current, origin=None).document()
+            return current.document()
         files = f"{len(self.sources):,} files" if len(self.sources) > 1 else self.name
         headline = f"A log in {files} ({self.sources[0].format}), with {len(self.columns):,} columns."
         return Document(
@@ -364,7 +366,7 @@ def checked_log(given: object, cluster: str | None = None) -> Log:
     """The log that a job was given, with that column for its cluster if one is named."""
     if not isinstance(given, Log):
         raise ReplayError(f"The log is a {type(given).__name__}. Open it first, with replay.scan(...).")
-    given = given.current()
+    given = replace(given.current(), origin=None)  # A job keeps to the files as it found them.
     if cluster is None:
         return given
     column = None if cluster == NO_COLUMN else given.grouping(cluster, "--cluster")

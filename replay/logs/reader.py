@@ -13,8 +13,8 @@ import polars as pl
 from replay.arrays import Flags, Floats
 from replay.errors import ReplayError
 from replay.logs.batch import Batch
-from replay.logs.cells.ids import is_missing
-from replay.logs.cells.spelling import PLAIN, Spelling
+from replay.logs.cells.ids import FORMULA, is_missing
+from replay.logs.cells.spelling import BARE, PLAIN, Spelling
 from replay.logs.distinct import Distinct
 from replay.logs.formats.source import FAULT, IGNORED, MAX_CANDIDATES, ROW, Source
 from replay.logs.needs import Kind, Needs, Reading, key
@@ -95,7 +95,8 @@ class Reader:
             return PLAIN
         if kind is Kind.CONTEXT and not source.is_text(actual):
             return PLAIN
-        return replace(own, decimal=mark) if (mark := source.decimals.get(actual)) else own
+        mark = source.decimals.get(actual)
+        return replace(own, decimal=mark) if mark and (mark, own.decimal) != (BARE, ".") else own
 
     def _is_numeric(self, name: str, kind: Reading, own: Spelling) -> bool:
         """Whether the source may parse it as plain numbers, which is quicker."""
@@ -206,6 +207,8 @@ class _Rows:
         if self.column(name).dtype != pl.String:
             return None
         column = Distinct(self.column(name))
+        if column.ids.labels.str.starts_with("'").any():
+            column = Distinct(column.values.str.replace(f"^'({FORMULA})", "$1"))  # As `predict` marks such an id.
         return None if column.ids.labels.has_nulls() else column
 
     def column(self, name: str) -> pl.Series:

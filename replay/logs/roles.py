@@ -115,6 +115,10 @@ def conventional(roles: Sequence[str], columns: Iterable[str]) -> tuple[str, str
     return found[0]
 
 
+def is_conventional(column: str) -> bool:
+    return any(_folded(column) in names for names in CONVENTIONS.values())
+
+
 def usual_column(role: str, columns: Iterable[str]) -> str | None:
     """The column with a usual name for a role that a log may do without."""
     spelled = {_folded(column).replace("_", ""): column for column in columns}

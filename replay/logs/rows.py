@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Set
 
+import numpy as np
 import polars as pl
 
 from replay.arrays import Ints
@@ -43,11 +44,11 @@ def _own(values: pl.Series, kind: Reading) -> Spelling:
 
 
 def one_row(context: Mapping[str, object], names: list[str]) -> dict[str, pl.Series]:
-    values = {name: value_in(context, name) for name in names}
-    return {
-        name: pl.Series(name, [[*each] if isinstance(each, Set) else each], strict=False)
-        for name, each in values.items()
-    }
+    return {name: pl.Series(name, [_plain(value_in(context, name))], strict=False) for name in names}
+
+
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.ndarray) else list(value) if isinstance(value, Set) else value
 
 
 def value_in(context: Mapping[str, object], name: str) -> object:

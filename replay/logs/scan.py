@@ -15,7 +15,7 @@ from replay.logs.census import MAX_ACTIONS
 from replay.logs.formats import Data, look_for, open_sources, paths_in
 from replay.logs.formats.source import Source
 from replay.logs.log import Log, shared_columns
-from replay.logs.needs import Kind, Needs, Reading
+from replay.logs.needs import Needs
 from replay.logs.origin import Origin, absolute
 from replay.logs.passes import Scheduler
 from replay.logs.roles import (
@@ -278,9 +278,9 @@ def read_action_features(data: Data | None, action: str | None) -> pl.DataFrame 
         if action:
             raise ReplayError(f"{table.name} needs a column of action ids named {action!r}.") from error
         key = named[0]
-    kinds: dict[str, Reading] = {key: Kind.CATEGORY, **table.spellings(name for name in named if name != key)}
-    needs = Needs(frozenset(kinds.items()))
-    frames = list(table.map(lambda rows: pl.DataFrame({name: rows.column(name, kinds[name]) for name in kinds}), needs))
+    table = Log(table.sources, table.roles, categorical=(key,))
+    names = [key, *(name for name in named if name != key)]
+    frames = list(table.map(lambda batch: batch.table(names), Needs.of(names)))
     if not frames:
         raise ReplayError(f"{table.name} has no rows. Give it one for each action.")
     features = pl.concat(frames, how="vertical_relaxed")

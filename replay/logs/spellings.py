@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from replay.logs.cells.lists import spelling_of_lists
+from replay.logs.cells.lists import MARKS, spelling_of_lists
 from replay.logs.cells.settle import as_labels, settle
 from replay.logs.cells.spelling import PLAIN, Spelling
 from replay.logs.cells.times import UTC, needs_order, order_of
 from replay.logs.formats.source import Source
 from replay.logs.needs import Kind, Needs, Reading
 from replay.logs.roles import find_column, spelled_in
-from replay.logs.validation import RANGES, plain_type
+from replay.logs.validation import plain_type
 
 HEAD_ROWS, HEAD_LISTS = 50_000, 2000
 VERBATIM = (Kind.ID, Kind.CATEGORY, Kind.STORED)
@@ -51,18 +51,23 @@ class Spellings:
     def of_times(self, name: str) -> Spelling:
         if ("times", name) not in self._known:
             (typed,), (text,) = (self._head([name], as_text).values() for as_text in (False, True))
-            order = order_of(typed if typed.dtype.is_numeric() and not len(text) else text)
+            stored = self.sources[0].options.get("orders", {}).get(name)
+            order = stored or order_of(typed if typed.dtype.is_numeric() and not len(text) else text)
             later = self._first(name, order_of) if not order and needs_order(text) else ""
             self._known["times", name] = Spelling("time", order=order or later)
         return self._known["times", name]
 
-    def of_lists(self, name: str) -> Spelling:
-        """Of candidates. Where the head offers only one to a row, later rows are asked."""
+    def of_lists(self, name: str, action: str | None) -> Spelling:
+        """Of candidates. Where the head offers only one to a row, later rows are asked. Ids may hold spaces."""
         if ("lists", name) not in self._known:
             (typed,), (text,) = (self._head([name], as_text).values() for as_text in (False, True))
-            found = spelling_of_lists(text)
+            shown = self._head([action], True)[action] if action and len(text) else text.clear()
+            marks = MARKS if shown.str.strip_chars().str.contains(" ").any() else f"{MARKS} "
+            found = spelling_of_lists(text, marks)
             if len(text) and not found.separator and not text.str.contains(r"^\s*[\[({]").all():
-                found = replace(found, separator=self._first(name, lambda later: spelling_of_lists(later).separator))
+                found = replace(
+                    found, separator=self._first(name, lambda later: spelling_of_lists(later, marks).separator)
+                )
             self._known["lists", name] = spelling_of_lists(typed).completed(found) if len(typed) else found
         return self._known["lists", name]
 
@@ -96,7 +101,7 @@ class Spellings:
             held = cells[name] if kind is Kind.CELL else None
             is_open = isinstance(kind, Spelling) and kind.holds == "time" and not kind.order
             is_label = kind.holds in ("label", "nothing") if isinstance(kind, Spelling) else kind in VERBATIM
-            is_plain = kind in RANGES and all(name in source.plain_columns for source in self.sources)
+            is_plain = kind is Kind.PROPENSITY and all(source.decimals.get(name) for source in self.sources)
             if kind in (Kind.TIME, Kind.MOMENT) or is_open or held in (pl.Date, pl.Datetime):
                 found[name, kind] = self.of_times(name)
             elif kind is Kind.ID_LIST:

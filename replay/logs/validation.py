@@ -62,8 +62,6 @@ def convert(raw: pl.Series, kind: Reading, own: Spelling = PLAIN) -> tuple[pl.Se
         lists = as_lists(raw, own)
         empty = lists.list.len().fill_null(0) == 0
         return lists, empty.to_numpy() if empty.any() else None
-    if kind is Kind.CATEGORY and raw.dtype == pl.Binary:
-        return raw.bin.encode("hex"), None
     values = to_time(raw, own.order) if kind is Kind.TIME else raw if raw.dtype.is_integer() else as_ids(raw)
     return values, values.is_null().to_numpy() if kind is not Kind.CATEGORY and values.has_nulls() else None
 

@@ -11,8 +11,11 @@ from replay.arrays import Floats, Ints, Matrix
 from replay.errors import ReplayError
 from replay.logs.batch import Batch, Contexts
 from replay.logs.cells.ids import as_ids, index_in
+from replay.logs.cells.settle import settle
+from replay.logs.cells.spelling import Spelling
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs, Reading
+from replay.logs.validation import convert
 from replay.models.columns import Category, Columns, Features, commonest
 
 ID = "__action"
@@ -82,12 +85,16 @@ class Encoder(ContextEncoder):
 
     actions: Columns
     action_features: pl.DataFrame | None  # The side table at fitting; a later one adds to it.
+    spellings: dict[str, Spelling]  # Of those of its columns whose text holds no labels.
 
     @classmethod
     def fit(cls, sample: Batch, inputs: Inputs) -> Encoder:
         """The sample was read with `inputs.needs`."""
         contexts = Columns.fit(inputs.frame(sample))
-        unfitted = cls(inputs, contexts, contexts, sample.action_features)
+        table = sample.action_features
+        texts = [] if table is None else [each for each in table[:, 1:] if each.dtype == pl.String]
+        spellings = {each.name: found for each in texts if not (found := settle(each, is_text=False)).is_label}
+        unfitted = cls(inputs, contexts, contexts, None if table is None else _spelled(table, spellings), spellings)
         ids = Category(ID, commonest(sample.action))
         return replace(unfitted, actions=Columns.fit(unfitted._logged_actions(sample), ids))
 
@@ -143,13 +150,30 @@ class Encoder(ContextEncoder):
     def _described(self, ids: pl.Series, contexts: Contexts) -> pl.DataFrame:
         """The ids, each with its row of the side table; an id without one has missing features."""
         frame = ids.to_frame(ID)
-        table, later = self.action_features, contexts.action_features
-        if table is None:
+        if self.action_features is None:
             return frame
-        if later is not None and later is not table:
-            table = _extended(table, later)
+        given, table = vars(self).get("_joined", (None, self.action_features))
+        if (later := contexts.action_features) is not given:  # Batch after batch brings the same table.
+            table = (
+                self.action_features
+                if later is None
+                else _extended(self.action_features, _spelled(later, self.spellings))
+            )
+            vars(self)["_joined"] = later, table
         rows = pl.Series(index_in(ids, table[:, 0])).replace(-1, None)
         return frame.hstack(_cleaned(table.drop(table.columns[0]).select(pl.all().gather(rows))))
+
+
+def _spelled(table: pl.DataFrame, spellings: dict[str, Spelling]) -> pl.DataFrame:
+    for name in spellings.keys() & table.columns:
+        values, bad = convert(table[name], spellings[name])
+        if bad is not None:
+            wrong = table[name].filter(bad).to_list()[0]
+            raise ReplayError(
+                f"In the action features, {name} is {wrong!r:.60}, but must be {spellings[name].value.split(' (')[0]}."
+            )
+        table = table.with_columns(values)
+    return table
 
 
 def _extended(table: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:

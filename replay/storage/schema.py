@@ -101,7 +101,8 @@ MODELS: Kinds = {
     "context encoder": (ContextEncoder, {"inputs": Inputs, "contexts": Columns}),
     "encoder": (
         Encoder,
-        {"inputs": Inputs, "contexts": Columns, "actions": Columns, "action_features": DataFrame | None},
+        {"inputs": Inputs, "contexts": Columns, "actions": Columns, "action_features": DataFrame | None}
+        | {"spellings": dict[str, Spelling]},
     ),
     "inputs": (Inputs, {"kinds": Readings, "candidate_features": str | None}),
     "spelling": (

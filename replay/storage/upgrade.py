@@ -18,7 +18,7 @@ from replay.storage.codec import as_part
 
 # Those whose fields are unchanged.
 SAME = (
-    "Uniform Always Choice Scores Classifier Shared Term Shape Components Encoder Inputs Columns Number Category Clock"
+    "Uniform Always Choice Scores Classifier Shared Term Shape Components Inputs Columns Number Category Clock"
     " Bag Problem History Box Ball Fingerprint function"
 )
 KINDS = {
@@ -62,6 +62,8 @@ def _changed(kind: str, old: Json) -> Part:
             )
         case "Cells":
             return Part("cells", old | {"columns": dict.fromkeys(old["columns"], "CONTEXT")})
+        case "Encoder":
+            return Part("encoder", old | {"spellings": {}})
         case "Direct":
             return old["model"]
         case "OutcomeModel":

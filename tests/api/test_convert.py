@@ -1,3 +1,4 @@
+import json
 from datetime import timedelta
 
 import polars as pl
@@ -73,5 +74,23 @@ def test_typed_cells_stay_too_and_plain_numbers_become_numbers(tmp_path):
     frame = pl.DataFrame({"ad": ["a"], "prob": 1.0, "click": 0.0, "wait": timedelta(1), "seen": [[1, 2]], "code": "7"})
     replay.convert(frame, twin := tmp_path / "twin.parquet")
     assert pl.read_parquet(twin).equals(frame)
-    replay.convert(saved(tmp_path, "ad,prob,click,n,price,yes\na,1,0,3,1.50,True\na,1,0,NA,2.25,False\n"), twin)
+    replay.convert(
+        saved(tmp_path, "ad,prob,click,n,price,yes\na,1,0,3,1.50,True\na,1,0,NA,2.25,False\n"), twin, context="price"
+    )
     assert pl.read_parquet(twin)[:, 3:].rows() == [(3, 1.5, True), (None, 2.25, False)]
+
+
+def test_json_keeps_its_types_and_versions_their_zeros(tmp_path):
+    row = {"zip": "10001", "big": 2**60 + 1, "seen": [1, 2], "yes": True, "x": 0.5}
+    replay.convert(
+        saved(tmp_path, json.dumps({"ad": "a", "prob": 1, "click": 0} | row)), twin := tmp_path / "twin.parquet"
+    )
+    assert pl.read_parquet(twin)[:, 3:].to_dicts() == [row]
+    replay.convert(saved(tmp_path, "ad,prob,click,version\na,1,0,1.10\na,1,0,1.11\n"), twin)
+    assert pl.read_parquet(twin)["version"].to_list() == ["1.10", "1.11"]
+
+
+def test_the_order_of_dates_outlives_the_rows_that_showed_it(tmp_path):
+    path = saved(tmp_path, "ad,prob,click,at\na,1,0,01/02/2024\na,1,0,13/02/2024\n")
+    replay.convert(path, twin := tmp_path / "twin.parquet", time="at", until="2024-02-10")
+    assert replay.scan(twin, since="2024-02-01").census().rows == 1

@@ -36,6 +36,7 @@ def test_a_log_is_read_afresh_once_its_file_has_changed(tmp_path, monkeypatch, s
     later = pl.concat([ROWS, ROWS.with_columns(ad=pl.lit("c"), click=1)], how="vertical_relaxed")
     getattr(later.select("ad", "prob", "x", "click"), f"write_{suffix}")(tmp_path / "log")
     assert seen(log) == (8, 0.625)
+    assert (log.census().total_reward, len(log.actions()), log.fold(len)[0]) == (5, 3, 8)
     assert replay.train(log, "exp3", holdout=0).policy.actions.to_list() == ["a", "b", "c"]
     assert replay.convert(log, tmp_path / "twin.parquet").rows == replay.audit(log).rows == 8
 
@@ -146,6 +147,11 @@ def test_a_file_that_cannot_be_understood_says_why(tmp_path, text, cause):
     (tmp_path / "log").write_text(text)
     with pytest.raises(ReplayError, match=cause):
         replay.scan(tmp_path / "log")
+
+
+def test_a_header_may_hold_numbers(tmp_path):
+    (tmp_path / "log").write_text("ad,prob,click,0.5,1,1.1\nad,0.5,1,3,1,1\n")
+    assert seen(replay.scan(tmp_path / "log")) == (1, 1)
 
 
 def test_a_key_of_json_lines_may_come_late_or_in_another_file(tmp_path, monkeypatch):

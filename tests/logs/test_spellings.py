@@ -138,8 +138,8 @@ def test_a_later_value_that_does_not_fit_is_named(tmp_path, monkeypatch):
 
 
 def test_an_outcome_may_be_money(tmp_path):
-    path = as_csv(tmp_path, pl.DataFrame({"ad": [1, 2], "prob": 0.5, "reward": ["$1,234.50", "$0.50"]}))
-    assert replay.evaluate(replay.scan(path), "uniform").logged.value == 617.5
+    path = as_csv(tmp_path, pl.DataFrame({"ad": 1, "prob": 0.5, "reward": ["0"] * 98 + ["$1,234.50", "$0.50"]}))
+    assert replay.evaluate(replay.scan(path), "uniform").logged.value == pytest.approx(12.35)
 
 
 @pytest.mark.parametrize("kind", ["bytes", "objects", "pandas"])
@@ -173,3 +173,60 @@ def test_a_column_may_be_all_null_in_the_first_file(tmp_path, empty, x):
     assert run.holdout.policies[0].value == pytest.approx(
         replay.train(replay.scan(whole, context="x")).holdout.policies[0].value
     )
+
+
+@pytest.mark.parametrize(
+    "plain",
+    ["ad,prob,reward,x\n" + "a,0.5,1.125,1.125\n" * 9, '{"ad":"a","prob":0.5,"reward":1.125,"x":1.125}\n' * 9],
+    ids=["csv", "json"],
+)
+def test_each_file_has_its_own_decimal_mark(tmp_path, plain):
+    (us := tmp_path / "us").write_text(plain)
+    (de := tmp_path / "de").write_text("ad;prob;reward;x\n" + "b;0,5;2,5;2,5\n" * 9)
+    replay.convert([us, de], twin := tmp_path / "twin.parquet")
+    assert pl.read_parquet(twin)["x"].to_list() == [1.125] * 9 + [2.5] * 9
+    assert replay.scan([us, de]).census().mean_reward == (1.125 + 2.5) / 2
+
+    LOG.with_columns(x=BEST * 900 + 1.2).write_csv(de, separator=";", decimal_comma=True)
+    assert trained(de).policy.predict(us)["action"].to_list() == [0] * 9
+
+
+@pytest.mark.parametrize(
+    ("fitted", "later"),
+    [(["S", "5m", "9m"], ["5m", "9m"]), (["a|b", "b|d", "c"], ["b", "c"]), (["$1", "$1", "$4"], [1, 4])],
+)
+def test_later_action_features_are_read_as_the_first_were(fitted, later):
+    shown = RNG.integers(3, size=ROWS)
+    frame = pl.DataFrame({"ad": shown, "prob": 1 / 3, "click": RNG.random(ROWS) < 0.1 + 0.5 * (shown == 2), "x": BEST})
+    policy = trained(frame, action_features={"ad": [0, 1, 2], "f": fitted}).policy
+    new = {"ad": ["poor", "good"], "f": later}
+    assert policy.predict(frame[:1], actions="poor,good", action_features=new)["action"][0] == "good"
+    assert policy.predict_proba(frame[:1], actions="poor,good", action_features=new).max() == 1
+
+
+@pytest.mark.parametrize("labels", [["1.1", "1.10"], ["1M", "1m"], ["a|b", "b|a"], [timedelta(1), timedelta(2)]])
+def test_categorical_keeps_labels_apart(tmp_path, monkeypatch, labels):
+    monkeypatch.setattr(spellings, "HEAD_ROWS", 1)
+    frame = LOG.with_columns(x=pl.Series(labels).gather(BEST)).sort(pl.Series(BEST))
+    data = as_csv(tmp_path, frame) if isinstance(labels[0], str) else frame
+    policy = trained(data, categorical="x").policy
+    assert [policy.decide({"x": label})[0] for label in labels] == [0, 1]
+
+
+def test_text_that_may_be_a_list_refuses_no_later_label():
+    policy = trained(LOG.with_columns(x=pl.Series(["Home | Shop", "About"]).gather(BEST))).policy
+    assert policy.decide({"x": "About"})[0] == 1
+    assert policy.decide({"x": "Hats, bags; more"})[0] in (0, 1)
+
+
+@pytest.mark.parametrize("x", ["5%", "N", [[1.0], [2.0]], np.ones((1, 2))], ids=str)
+def test_what_is_no_number_or_vector_is_refused_by_name(x):
+    column = BEST if isinstance(x, str) else [[float(best), 0.5] for best in BEST]
+    with pytest.raises(ReplayError, match=r"x is .* but must be"):
+        trained(LOG.with_columns(x=pl.Series(column))).policy.decide({"x": x})
+
+
+def test_ids_with_spaces_and_brackets_are_not_split(monkeypatch):
+    monkeypatch.setattr(spellings, "HEAD_ROWS", 10)
+    frame = pl.DataFrame({"ad": "[EU] hat", "prob": 1, "click": 0, "pool": ["[EU] hat"] * 20 + ["[EU] hat|bag [new]"]})
+    assert replay.scan(frame, candidates="pool").actions().to_list() == ["[EU] hat", "bag [new]"]

@@ -12,6 +12,8 @@ from replay.errors import ReplayError
 
 MISSING = ["", "na", "n/a", "nan", "null", "none", "#n/a", r"\n", "nat", "<na>"]
 FORMULA = r"=|[-+@].*[(!|=+*/^&]|[-+][\d.]+-"  # How a cell starts that a spreadsheet would run.
+# UTF-8 with no control characters, in hexadecimal.
+_PRINTABLE = r"^([2-7].|(c[2-9a-f]|d.)[89ab].|(e0[ab].|ed[89].|e[1-9a-cef][89ab].|f0[9ab].[89ab].)[89ab].)*$"
 _FEW_CELLS = 1024
 
 
@@ -31,18 +33,23 @@ def as_ids(values: pl.Series) -> pl.Series:
 
 
 def _cleaned(text: pl.Series) -> pl.Series:
-    if not text.str.contains(r"^[\s']|\s$|\.0$|^$").any():
+    if not text.str.contains(r"^\s|\s$|\.0$|^$").any():
         return text
-    text = text.str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
-    return text.str.replace(f"^'({FORMULA})", "$1").replace("", None)  # The mark that keeps such an id text in a CSV.
+    return text.str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1").replace("", None)
 
 
 def as_text(values: pl.Series) -> pl.Series:
-    """Single values of any type. Sixteen bytes are a UUID."""
+    """Single values of any type. Bytes are text if they read as such, and otherwise sixteen of them are a UUID."""
     if values.dtype == pl.Object:
         return pl.Series(values.name, [None if each is None else str(each) for each in values], pl.String)
     if values.dtype == pl.Binary:
-        return values.bin.encode("hex").str.replace(r"^(.{8})(.{4})(.{4})(.{4})(.{12})$", "$1-$2-$3-$4-$5")
+        digits = values.bin.encode("hex")
+        is_text = digits.str.contains(_PRINTABLE)
+        uuids = digits.str.replace(r"^(.{8})(.{4})(.{4})(.{4})(.{12})$", "$1-$2-$3-$4-$5")
+        texts = pl.select(pl.when(is_text).then(digits)).to_series().str.decode("hex").cast(pl.String)
+        return texts.fill_null(uuids).alias(values.name)
+    if values.dtype == pl.Duration:
+        return values.dt.total_seconds(fractional=True).cast(pl.String)
     if values.dtype.is_nested():
         raise ReplayError(f"Column {values.name!r} holds {values.dtype}, but each of its cells must be a single value.")
     return (values.fill_nan(None) if values.dtype.is_float() else values).cast(pl.String)

@@ -12,7 +12,8 @@ from replay.logs.cells.ids import as_text, per_distinct
 from replay.logs.cells.spelling import Spelling
 
 MARKS = "|;,"
-BRACKETED = r"(?s)^\s*(\[.*\]|\(.*\)|\{[^:]*\})\s*$"
+_INSIDE = r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\[\]{}])*"""
+BRACKETED = rf"(?s)^\s*(\[{_INSIDE}\]|\([^()]*,[^()]*\)|\{{[^:{{}}]*\}})\s*$"
 _ENTRY = r""""(?:[^"\\]|\\.)*"|'[^']*'|[^,\s][^,]*"""
 
 

@@ -19,12 +19,13 @@ _SPACED = r"^[-+]?[1-9]\d{0,2}([\s'’]\d{3})+([.,]\d+)?$"
 _N = r"\d+(?:\.\d+)?"
 _DURATIONS = (
     # As pandas and Python write them, whose minus is the days' alone; and as a clock does.
-    r"^(?:(?<d>-?\d+) days?,? \+?)?(?<minus>-)?(?<h>\d+):(?<m>[0-5]\d)(?::(?<s>[0-5]\d(?:\.\d+)?))?"
+    r"(?i)^(?:(?<d>-?\d+) days?,? \+?)?(?<minus>-)?(?<h>\d+):(?<m>[0-5]\d)(?::(?<s>[0-5]\d(?:\.\d+)?))?"
     r"(?: ?(?<half>[ap])m)?$",
-    rf"^(?<minus>-)?p(?:(?<d>{_N})d)?(?:t(?:(?<h>{_N})h)?(?:(?<m>{_N})m)?(?:(?<s>{_N})s)?)?$",
-    rf"^(?:(?<d>-?{_N}) ?d(?:ays?)? ?)?(?:(?<h>-?{_N})h ?)?(?:(?<m>-?{_N})m(?:in)? ?)?(?:(?<s>-?{_N})s ?)?"
-    rf"(?:(?<ms>-?{_N})ms ?)?(?:(?<us>-?{_N})[µu]s)?$",
+    rf"^(?<minus>-)?P(?:(?<d>{_N})D)?(?:T(?:(?<h>{_N})H)?(?:(?<m>{_N})M)?(?:(?<s>{_N})S)?)?$",
+    rf"^(?<minus>-)?(?:(?<d>{_N}) ?d(?:ays?)? ?)?(?:-?(?<h>{_N})h ?)?(?:-?(?<m>{_N})m(?:in)? ?)?(?:-?(?<s>{_N})s ?)?"
+    rf"(?:-?(?<ms>{_N})ms ?)?(?:-?(?<us>{_N})[µu]s)?$",
 )
+DIGITS = 9  # Of seconds, so that the last bit does not depend on the unit that they came in.
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6}
 
 
@@ -33,8 +34,10 @@ def as_numbers(values: pl.Series, spelling: Spelling = PLAIN) -> pl.Series:
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return values.cast(pl.Float64)
     if values.dtype in (pl.Duration, pl.Time):
-        return values.cast(pl.Duration("ns") if values.dtype == pl.Time else values.dtype).dt.total_seconds(
-            fractional=True
+        return (
+            values.cast(pl.Duration("ns") if values.dtype == pl.Time else values.dtype)
+            .dt.total_seconds(fractional=True)
+            .round(DIGITS)
         )
     if values.dtype.is_nested() or values.dtype.is_temporal():
         return pl.Series(values.name, [], pl.Float64).extend_constant(None, len(values))
@@ -69,32 +72,33 @@ def _bare(text: pl.Series, sign: str) -> pl.Series:
 def _spelled(spelling: Spelling, text: pl.Series) -> pl.Series:
     cell, mark = pl.first(), spelling.decimal
     with_point, with_comma = cell.str.replace_all(",", ""), cell.str.replace_many({".": "", ",": "."})
-    doubtful = {".": with_point, ",": with_comma, "": cell}.get(mark)
-    plain = (
-        (pl.when(cell.str.contains(_IN_DOUBT)).then(doubtful).when(cell.str.contains(_POINT)).then(with_point))
-        .when(cell.str.contains(_COMMA) & ("," in mark))
-        .then(with_comma)
-        .otherwise(cell)
-    )
+    doubtful = {".": with_point, ",": with_comma, ".,": None}.get(mark, cell)
+    forms = {
+        _IN_DOUBT: doubtful,
+        _POINT: None if mark == "," else with_point,
+        _COMMA: with_comma if "," in mark else None,
+    }
+    plain = cell
+    for pattern, read in reversed(forms.items()):
+        plain = pl.when(cell.str.contains(pattern)).then(read).otherwise(plain)
     bare = _bare(text, spelling.sign)
     numbers = bare.to_frame().select(plain.cast(pl.Float64, strict=False).alias(text.name)).to_series()
     if spelling.sign == "%":
         numbers = (numbers / 100).zip_with(text.str.contains("%"), numbers)
     if spelling.holds == "duration":
-        return numbers.fill_null(seconds_in(bare))
-    return numbers.fill_null(bare.replace_strict(TRUTHS, default=None, return_dtype=pl.Float64))
+        return numbers.fill_null(seconds_in(text.str.strip_chars()))
+    truths = {"true": 1.0, "false": 0.0} if spelling.is_number else TRUTHS  # Among numbers, N and F mean other things.
+    return numbers.fill_null(bare.replace_strict(truths, default=None, return_dtype=pl.Float64))
 
 
 def seconds_in(text: pl.Series) -> pl.Series:
-    """Of durations in lower case."""
-
     def seconds(pattern: str) -> pl.Series:
         found = text.str.extract_groups(pattern).struct.unnest()
         parts = {unit: pl.col(unit).cast(pl.Float64) for unit in _SECONDS if unit in found}
         if "half" in found:
-            parts["h"] = pl.coalesce(parts["h"] % 12 + 12 * (pl.col("half") == "p"), parts["h"])
+            parts["h"] = pl.coalesce(parts["h"] % 12 + 12 * pl.col("half").is_in(["p", "P"]), parts["h"])
         total = pl.sum_horizontal(part * _SECONDS[unit] for unit, part in parts.items())
         total = total * (1 - 2 * pl.col("minus").is_not_null()) if "minus" in found else total
-        return found.select(pl.when(pl.any_horizontal(pl.all().is_not_null())).then(total)).to_series()
+        return found.select(pl.when(pl.any_horizontal(pl.exclude("minus").is_not_null())).then(total)).to_series()
 
-    return pl.select(pl.coalesce(map(seconds, _DURATIONS)).alias(text.name)).to_series()
+    return pl.select(pl.coalesce(map(seconds, _DURATIONS)).round(DIGITS).alias(text.name)).to_series()

@@ -24,6 +24,8 @@ def read(raw: pl.Series, spelling: Spelling) -> pl.Series:
     if spelling.holds not in ("list", "vector"):
         return as_numbers(raw, spelling)
     lists = as_lists(raw, spelling)
+    if lists.clear().explode().dtype.is_nested():
+        return pl.Series(raw.name, [], pl.List(pl.String)).extend_constant(None, len(raw))
     if raw.dtype == pl.String:
         lists = _only(lists, ~is_missing(raw))
     return lists.cast(pl.List(pl.String)) if spelling.holds == "list" else _vectors(lists, spelling.length)
@@ -35,16 +37,20 @@ def _labels(raw: pl.Series, spelling: Spelling) -> pl.Series:
         return as_ids(raw).str.to_lowercase().replace_strict(_TRUTHS, default=None).fill_null(as_ids(raw))
     if spelling.holds == "time":
         return as_ids(to_time(raw, spelling.order)).fill_null(as_ids(raw))
-    if spelling.holds not in ("number", "duration") and not raw.dtype.is_float() and raw.dtype != pl.Duration:
-        return as_ids(raw)
-    # 0.1 in single precision is 0.10000000149011612 in a dict, and a digit or two shorter in a workbook.
+    if raw.dtype.is_float() or spelling.holds in ("number", "duration"):
+        return _number_labels(raw, spelling).fill_null(as_ids(raw))
+    labels = as_ids(raw)
+    if not spelling.as_label or not (is_long := labels.str.contains(r"^-?\d+\.\d{12,}$").fill_null(False)).any():
+        return labels
+    return _number_labels(labels, spelling).zip_with(is_long, labels)
+
+
+def _number_labels(raw: pl.Series, spelling: Spelling) -> pl.Series:
+    """0.1 in single precision is 0.10000000149011612 in a dict, and a digit or two shorter in a workbook."""
     numbers = as_numbers(raw, spelling)
     single = numbers.cast(pl.Float32)
-    is_single = (single.cast(pl.Float64).is_close(numbers, rel_tol=1e-14) & (numbers != numbers.round())).fill_null(
-        False
-    )
-    labels = as_ids(single).zip_with(is_single, as_ids(numbers))
-    return labels.fill_null(as_ids(raw)) if raw.dtype == pl.String else labels
+    is_single = single.cast(pl.Float64).is_close(numbers, rel_tol=1e-14) & (numbers != numbers.round())
+    return as_ids(single).zip_with(is_single.fill_null(False), as_ids(numbers))
 
 
 def _vectors(lists: pl.Series, length: int) -> pl.Series:

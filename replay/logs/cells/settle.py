@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from replay.logs.cells.ids import as_ids, as_text, is_missing
-from replay.logs.cells.lists import BRACKETED, as_lists, spelling_of_lists
+from replay.logs.cells.ids import as_text, is_missing
+from replay.logs.cells.lists import BRACKETED, MARKS, as_lists, spelling_of_lists
 from replay.logs.cells.numbers import SIGN, as_numbers, decimal_of, is_in_doubt, seconds_in
 from replay.logs.cells.spelling import DAY_ORDERS, Spelling
 from replay.logs.cells.times import order_of, to_time
@@ -15,6 +15,8 @@ from replay.logs.cells.times import order_of, to_time
 STRAYS = 0.05  # A column with up to this share of cells such as #DIV/0! still holds numbers, and those are faults.
 CODE = r"^(0\d+|[-+]?\d{16,}|\+\d{7,})$"  # Leading zeros, very many digits and telephone numbers mark ids.
 _DATE = r"\d{1,4}[-/.]\w{1,9}[-/.]\d{2,4}|\pL{3,9}\.? \d{1,2},? \d{4}|\d \pL{3,9},? \d{4}|\d{8}T\d{6}"
+# 5m, 80s and 16:10 may be names of things, and if they are few, nothing is lost by taking them so.
+_FEW_NAMES, _SURE_DURATION = 24, r":.*:|(?i:[ap]m)$|^-?PT|^-?P.*T|day|[a-z] ?-?\d"
 _FEW = 200  # Distinct values that are enough to tell dates by.
 
 
@@ -37,10 +39,9 @@ def settle(values: pl.Series, is_text: bool = True) -> Spelling:
 
 
 def as_labels(found: Spelling, values: pl.Series) -> Spelling:
-    """For `--categorical`. Numbers are told apart by their text if that says more than they do, as 1.10 does."""
-    text = values.filter(~is_missing(values))
-    says_more = found.is_number and text.dtype == pl.String and not as_ids(text).equals(as_ids(as_numbers(text)))
-    return Spelling("label" if says_more or found.holds in ("vector", "list") else found.holds, True, order=found.order)
+    """For `--categorical`. Numbers that come as text are told apart by it, as 1.1 and 1.10 are."""
+    is_verbatim = found.holds in ("vector", "list") or (found.is_number and values.dtype == pl.String)
+    return Spelling("label" if is_verbatim else found.holds, True, order=found.order)
 
 
 def _of_lists(values: pl.Series) -> Spelling:
@@ -73,14 +74,15 @@ def _of_text(values: pl.Series, is_text: bool) -> Spelling:
         order = order_of(distinct)
         if max(to_time(first, each).count() for each in DAY_ORDERS) > (1 - STRAYS) * len(first):
             return Spelling("time", order=order)
-    if first.str.contains(r"^[-pP\d]").all() and not seconds_in(distinct.str.to_lowercase()).has_nulls():
+    may_be_names = len(distinct) <= _FEW_NAMES and not first.str.contains(_SURE_DURATION).any()
+    if first.str.contains(r"^[-P\d]").all() and not may_be_names and not seconds_in(distinct).has_nulls():
         return Spelling("duration")
     if distinct.str.contains(BRACKETED).all():
         return _of_lists(distinct)
     # A comma or a space is as likely to stand inside a label, and so is a semicolon unless entries recur.
     lists = spelling_of_lists(distinct, "|;") if distinct.str.contains("[|;]").sum() > STRAYS * len(distinct) else None
     if lists and (lists.separator == "|" or as_lists(distinct, lists).explode().n_unique() < len(distinct)):
-        return _of_lists(distinct)
+        return replace(_of_lists(distinct), within=f"{MARKS} ")  # It may be a mere label, so no later cell is refused.
     return Spelling("label")
 
 
@@ -89,6 +91,7 @@ def _of_numbers(distinct: pl.Series, values: pl.Series) -> Spelling | None:
         return Spelling("label" if distinct.str.contains(CODE).any() else "whole")
     if not distinct.cast(pl.Float64, strict=False).has_nulls() and distinct.str.contains(r"^-?0\.\d").any():
         return Spelling("label" if distinct.str.contains(CODE).any() else "number", decimal=".")
+    distinct = distinct.filter(~distinct.str.contains(r"(?i)^[-+]?inf(inity)?$"))
     signs = distinct.str.extract(SIGN, 0).drop_nulls().unique()
     if distinct.str.contains(r"\d").sum() < (1 - STRAYS) * len(distinct) or len(signs) > 1:
         return None

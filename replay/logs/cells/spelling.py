@@ -12,6 +12,7 @@ _KINDS = {
     **{"number": "numbers", "duration": "durations or times of day", "time": "dates or times"},
     **{"vector": "vectors", "list": "lists", "records": "lists of records"},
 }
+BARE = "bare"  # For a decimal mark: numbers as programs write them, with a point and nothing between the thousands.
 DAY_ORDERS = ("day", "month")
 DATE = "a date or a time that shows which is the day and which the month, as YYYY-MM-DD does"
 _ORDERS = {"day": "day first", "month": "month first", "unix": "counted from 1970"}
@@ -42,7 +43,7 @@ class Spelling:
         """With what other text shows of the details that this leaves open. The decimal mark is always that text's."""
         separator = "|" if found.separator == " " and " " in self.within else found.separator
         lists = self if self.separator else replace(self, separator=separator, within=self.within + found.within)
-        sign, order = self.sign or found.sign, self.order or found.order
+        sign, order = self.sign or found.sign.strip("%"), self.order or found.order
         return replace(lists, decimal=found.decimal or self.decimal, sign=sign, order=order)
 
     @cached_property
@@ -54,12 +55,12 @@ class Spelling:
     @property
     def value(self) -> str:
         """It completes the sentence "it must be ...", as a `Kind`'s does."""
-        if self.holds == "time":
-            return (
-                f"a date with the {self.order} first, as elsewhere, or YYYY-MM-DD" if self.order in DAY_ORDERS else DATE
-            )
-        advice = " (if it holds labels, name it in --categorical)" * (self.holds in ("whole", "number", "truth"))
-        return f"empty or like the rest of its column, which holds {self}{advice}"
+        advice = " (if it holds labels, name it in --categorical)"
+        if self.holds != "time":
+            return f"empty or like the rest of its column, which holds {self}{advice}"
+        if self.order in DAY_ORDERS:
+            return f"a date with the {self.order} first, as elsewhere, or YYYY-MM-DD{advice}"
+        return DATE + advice
 
     def __str__(self) -> str:
         details = (

@@ -21,7 +21,7 @@ _ISO = [
 ]
 _DAYS = ["%Y-%m-%d", "%d-%b-%Y", "%b-%d-%Y", "%d-%B-%Y", "%B-%d-%Y"]
 _CLOCKS = ["", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z"]
-_YEAR_LAST = r"^(\d{1,2})[-/](\d{1,2})[-/](\d{4}|\d\d)\b"
+_YEAR_LAST = r"^(\d{1,2})[-/](\d{1,2})(?:[-/](\d{4})|/\d\d)\b"  # In 24-03-13 the year could be at either end.
 _HOURLY = 2000010100, 2100123123  # A date and an hour run together, or else Unix time from 2033 on.
 _RESPELLINGS = [
     (r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", ""),
@@ -105,7 +105,9 @@ def _from_number(numbers: pl.Series, order: str) -> pl.Series:
 
 
 def _respelled(text: pl.Series, order: str) -> pl.Series:
-    text = text.str.replace(*_RESPELLINGS[0]).str.replace(r"^(\d{1,2}[-/]\d{1,2}[-/])(\d\d)\b", "${1}20$2")
+    text = text.str.replace(*_RESPELLINGS[0])
+    for years, century in (r"[0-6]\d", 20), (r"[7-9]\d", 19):
+        text = text.str.replace(rf"^(\d\d?/\d\d?/)({years})\b", f"${{1}}{century}$2")
     if order not in DAY_ORDERS:  # Only 05/05/2024 is the same either way.
         text = text.set((text.str.extract(_YEAR_LAST, 1) != text.str.extract(_YEAR_LAST, 2)).fill_null(False), None)
     text = text.str.replace(_YEAR_LAST, "$3-$2-$1" if order == "day" else "$3-$1-$2")

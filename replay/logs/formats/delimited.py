@@ -39,10 +39,6 @@ class Csv(FileSource):
     def decimals(self) -> Mapping[str, str]:
         return self.dialect.decimals
 
-    @property
-    def plain_columns(self) -> Collection[str]:
-        return self.dialect.plain_columns
-
     def stored_schema(self) -> Mapping[str, pl.DataType]:
         """Without the unnamed columns, which hold a row index or nothing."""
         return {name: pl.String() for name in self.dialect.names if not name.startswith(UNNAMED)}

@@ -12,8 +12,10 @@ from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from replay.errors import ReplayError
+from replay.logs.cells.spelling import BARE
 from replay.logs.formats.columns import tidy_names
 from replay.logs.formats.streams import MAX_RECORD_BYTES
+from replay.logs.roles import is_conventional
 
 SEPARATORS = ",\t;|"
 SAMPLE_RECORDS = 60
@@ -36,7 +38,6 @@ class Dialect:
     names: list[str]
     header_lines: int  # Up to and including the header itself.
     decimals: dict[str, str]
-    plain_columns: set[str]
 
 
 def sniff(source: str, text: str, separators: str = SEPARATORS) -> Dialect:
@@ -53,11 +54,7 @@ def sniff(source: str, text: str, separators: str = SEPARATORS) -> Dialect:
     names = tidy_names(source, header.fields)
     columns = zip_longest(*(record.fields for record in body), fillvalue="")
     cells = {name: "\n".join(map(str.strip, column)) for name, column in zip(names, columns, strict=False)}
-    if separator == "," and '"' not in text:
-        return Dialect(
-            separator, names, header.last_line, {}, {name for name in cells if _PLAIN.fullmatch(cells[name])}
-        )
-    return Dialect(separator, names, header.last_line, _decimals(cells, separator), set())
+    return Dialect(separator, names, header.last_line, _decimals(cells, separator))
 
 
 def _check_header(place: str, header: list[str], body: list[Record]) -> None:
@@ -66,7 +63,8 @@ def _check_header(place: str, header: list[str], body: list[Record]) -> None:
     numbers = [word for word in words if _NUMBER.fullmatch(word)]
     below = [row.fields[0].split() if is_spaced else row.fields for row in body]
     recurs = any(word == cell and word not in numbers for row in below for word, cell in zip(words, row, strict=False))
-    is_row = len(numbers) == len(words) or any("." in each for each in numbers) or bool(numbers and recurs)
+    is_like_a_row = bool(numbers and recurs) or (2 * len(numbers) >= len(words) and "." in "".join(numbers))
+    is_row = len(numbers) == len(words) or (is_like_a_row and not any(map(is_conventional, words)))
     if is_spaced:
         missing = ", under a header line, which it lacks" * is_row
         raise ReplayError(f"{place}: the cells are parted by spaces. Part them by commas or tabs{missing}.")
@@ -78,8 +76,10 @@ def _decimals(cells: dict[str, str], separator: str) -> dict[str, str]:
     """Each column speaks for itself. One that cannot follows the others if they agree, unless commas part the cells."""
     points = {name for name, text in cells.items() if _DECIMAL_POINT.search(text)}
     commas = {name for name, text in cells.items() if _DECIMAL_COMMA.search(text)}
-    commas = set(cells) if commas and not points and separator != "," else commas
-    return {name: "." if name in points else "," for name in points ^ commas}
+    shown = {name: "." if name in points else "," for name in points ^ commas}
+    if separator == "," or (points and not commas):
+        return {name: BARE for name, text in cells.items() if _PLAIN.fullmatch(text)} | shown
+    return dict.fromkeys(cells, ",") if commas and not points else shown
 
 
 def _sample(text: str, separator: str) -> list[Record]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
@@ -12,6 +13,7 @@ import polars as pl
 from polars.datatypes import DataTypeClass
 
 from replay.errors import ReplayError
+from replay.logs.cells.spelling import BARE
 from replay.logs.formats import streams
 from replay.logs.formats.columns import FlatSchema
 from replay.logs.formats.file import LineSource
@@ -25,7 +27,7 @@ TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels"
 class JsonLines(LineSource):
     format = "jsonl"
     untyped = True
-    has_all_keys = False
+    types: Mapping[str, pl.DataType] = {}  # Of every column, once the whole file has been read.
 
     @cached_property
     def keys(self) -> dict[str, pl.DataType]:
@@ -39,6 +41,25 @@ class JsonLines(LineSource):
     @cached_property
     def columns(self) -> FlatSchema:
         return FlatSchema(self.name, self.keys)
+
+    @cached_property
+    def decimals(self) -> Mapping[str, str]:
+        """JSON's own numbers have a point, so only quoted ones could have a comma."""
+        return (
+            {}
+            if re.search(rb'"[^"a-zA-Z]*\d,\d[^"]{0,20}"\s*[,}]', streams.head(self.path))
+            else dict.fromkeys(self.schema, BARE)
+        )
+
+    def stored_type(self, name: str) -> pl.DataType | None:
+        dtype = self.types.get(name, pl.Null())
+        return (
+            None
+            if dtype == pl.Null
+            else self.schema[name]
+            if "Null" in str(dtype) or dtype == pl.List(pl.Struct)
+            else dtype
+        )
 
     def stored_schema(self) -> Mapping[str, pl.DataType]:
         return self.columns.schema
@@ -61,16 +82,20 @@ class JsonLines(LineSource):
 
 def with_all_keys(files: Sequence[JsonLines]) -> None:
     """Read the files whole, and give each the keys of all: one that a line lacks is empty there."""
-    if all(file.has_all_keys for file in files):
+    if all(file.types for file in files):
         return
     keys: dict[str, pl.DataType] = {}
     for file in files:
         with streams.reading(file.name):
             keys = reduce(_joined, streams.ahead(_keys_in, streams.blocks(file.path)), keys)
     for file in files:
-        file.keys, file.has_all_keys = {name: _widened(dtype) for name, dtype in keys.items()}, True
+        file.keys, file.types = (
+            {name: _widened(dtype) for name, dtype in keys.items()},
+            FlatSchema(file.name, keys).schema,
+        )
         file.columns = FlatSchema(file.name, file.keys)
         file.stored = file.columns.schema
+        vars(file).pop("decimals", None)
 
 
 def _joined(known: dict[str, pl.DataType], found: dict[str, pl.DataType]) -> dict[str, pl.DataType]:

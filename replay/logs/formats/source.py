@@ -52,10 +52,9 @@ class Source(ABC):
         """The decimal mark of each column of text for which the file's head shows one."""
         return {}
 
-    @property
-    def plain_columns(self) -> Collection[str]:
-        """The columns of text that the file's head shows to hold plain numbers."""
-        return ()
+    def stored_type(self, name: str) -> pl.DataType | None:
+        """The type that the file gives the column, however it is read. None for text that may stand for numbers."""
+        return None if self.is_text(name) else self.schema[name]
 
     def offering(self, actions: pl.Series) -> Source:
         """This source, told of all the actions, for a format whose records may leave them unsaid."""

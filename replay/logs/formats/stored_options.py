@@ -21,6 +21,7 @@ _TYPES = {
         "context": list,
         "categorical": list,
         "text": list,
+        "orders": dict,
         "actions": (list, int),
         "first_action": int,
         "continuous": bool,

@@ -48,6 +48,16 @@ def test_day_and_month_are_told_apart_by_evidence_only():
     assert months == {"day": [2, 2, None, 5], "month": [1, None, 2, 5], "": [None, None, None, 5]}
 
 
+def test_a_short_year_is_the_nearer_one():
+    assert to_time(pl.Series(["13/03/85", "13/03/24"]), "day").dt.year().to_list() == [1985, 2024]
+
+
+def test_bytes_are_text_or_a_uuid():
+    cells = [b"hat", "sixteen bytes é".encode(), bytes(range(16)), b"\xff", None]
+    expected = ["hat", "sixteen bytes é", "00010203-0405-0607-0809-0a0b0c0d0e0f", "ff", None]
+    assert as_ids(pl.Series(cells)).to_list() == expected
+
+
 def test_ten_digits_are_an_hour_unless_some_cannot_be():
     hours, seconds = pl.Series([2024033114, 2024040100]), pl.Series([2024033114, 2024033199])
     assert to_time(hours, order_of(hours))[0] == MOMENT.replace(minute=0)
@@ -59,7 +69,7 @@ def test_ten_digits_are_an_hour_unless_some_cannot_be():
     [
         ("", [0.5, None, 1234.5, None, None, 1.234]),
         (".", [0.5, None, 1234.5, None, 1234, 1.234]),
-        (",", [0.5, 0.25, 1234.5, 1234.5, 1.234, 1234]),
+        (",", [None, 0.25, None, 1234.5, 1.234, 1234]),
         (".,", [0.5, 0.25, 1234.5, 1234.5, None, None]),
     ],
 )
@@ -90,6 +100,13 @@ def test_the_decimal_mark_decides_what_is_in_doubt(decimal, expected):
         (["14:05:00", "2:05 PM", "12:30 am"], "durations or times of day", [50_700, 50_700, 1800]),
         (["1 days 00:00:05.5", "-1 day, 23:59:57", "-0:00:03"], "durations or times of day", [86_405.5, -3, -3]),
         (["P1DT2H", "-PT3S", "1d 5s 500ms", "-1m -3s"], "durations or times of day", [93_600, -3, 86_405.5, -63]),
+        (["-1h 30m", "2h"], "durations or times of day", [-5400, 7200]),
+        *(
+            (names, "labels", names)
+            for names in (["5m", "10m"], ["1M", "1d 2h"], ["16:10", "4:30"], ["(none)", "(direct)"])
+        ),
+        (["24-03-13", "24-03-14"], "labels", ["24-03-13", "24-03-14"]),
+        (["1.5", "inf", "-inf"], "numbers", [1.5, float("inf"), -float("inf")]),
         (["1.2.3", "1.10.0"], "labels", ["1.2.3", "1.10.0"]),
         (["[0.1, 2]", "[1e-05 3. ]", "{1,2}", "[]"], "vectors of 2 numbers", [[0.1, 2], [1e-5, 3], [1, 2], []]),
         (["0.5|1", "2|3"], "vectors parted by '|' of 2 numbers", [[0.5, 1], [2, 3]]),
@@ -108,7 +125,7 @@ def test_what_text_holds(cells, shown, values):
 
 
 def test_ids():
-    cells, ids = ["007", " 7", "7.0", "", "'=1+1", "'tis"], ["007", "7", "7", None, "=1+1", "'tis"]
+    cells, ids = ["007", " 7", "7.0", ""], ["007", "7", "7", None]
     assert as_ids(pl.Series(cells)).to_list() == ids
     assert as_ids(pl.Series(cells * 500)).to_list() == ids * 500
     for text in ("a|b", "a b", "a; b", "['a', 'b']", '["a","b"]', "[a b]"):
