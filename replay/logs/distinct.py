@@ -53,6 +53,11 @@ class Ids:
         """Cleaning changed no value, so their order stands."""
         return np.array_equal(self.of_value, np.arange(len(self.of_value)))
 
+    @cached_property
+    def have_apostrophes(self) -> bool:
+        """Some start with one, which marks text for a spreadsheet."""
+        return self.labels.str.starts_with("'").any()
+
 
 class Distinct:
     def __init__(self, values: pl.Series) -> None:

@@ -207,7 +207,7 @@ class _Rows:
         if self.column(name).dtype != pl.String:
             return None
         column = Distinct(self.column(name))
-        if column.ids.labels.str.starts_with("'").any():
+        if column.ids.have_apostrophes:
             column = Distinct(column.values.str.replace(f"^'({FORMULA})", "$1"))  # As `predict` marks such an id.
         return None if column.ids.labels.has_nulls() else column
 
