@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol, runtime_checkable
+from uuid import UUID
 
 import polars as pl
 
@@ -49,12 +50,18 @@ class Frame(Source):
             yield from (self.columns.take(part, names) for part in parts)
 
 
+def _has_uuids(cells: Iterable[object]) -> bool:
+    return any(isinstance(cell, UUID) for cell in cells)
+
+
 def as_frame(data: object) -> pl.DataFrame | pl.LazyFrame:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return data
     try:
         if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
             labels = [name for name, dtype in data.dtypes.items() if re.search("interval|period", repr(dtype))]
+            # Not every supported PyArrow converts UUIDs.
+            labels += [name for name, cells in data.head(1000).items() if cells.dtype == object and _has_uuids(cells)]
             return pl.from_pandas(data.astype(dict.fromkeys(labels, "string")) if labels else data)
         if isinstance(data, ArrowStream | dict):
             return pl.DataFrame(data)
