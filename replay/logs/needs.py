@@ -30,6 +30,11 @@ class Kind(Enum):
 Reading = Kind | Spelling  # A model reads each column by the spelling that it was fitted on.
 
 
+def without_advice(must_be: str) -> str:
+    """A reading's `value`, for a message in which the advice in its brackets has no place."""
+    return must_be.split(" (")[0]
+
+
 @dataclass(frozen=True)
 class Needs:
     columns: frozenset[tuple[str, Reading]] = frozenset()

@@ -11,7 +11,7 @@ from replay.logs.batch import Contexts
 from replay.logs.cells.lists import spelling_of_lists
 from replay.logs.cells.settle import settle
 from replay.logs.cells.spelling import PLAIN, Spelling
-from replay.logs.needs import Kind, Needs, Reading, key
+from replay.logs.needs import Kind, Needs, Reading, key, without_advice
 from replay.logs.validation import convert
 
 
@@ -33,7 +33,7 @@ def as_contexts(
         frame[label], bad = convert(values, kind, own)
         if bad is not None:
             value = values.filter(bad).to_list()[0]
-            raise ReplayError(f"{values.name} is {value!r:.60}, but must be {kind.value.split(' (')[0]}.")
+            raise ReplayError(f"{values.name} is {value!r:.60}, but must be {without_advice(kind.value)}.")
     return Contexts(pl.DataFrame(frame), actions)
 
 

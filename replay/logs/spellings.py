@@ -50,7 +50,7 @@ class Spellings:
 
     def of_times(self, name: str) -> Spelling:
         if ("times", name) not in self._known:
-            (typed,), (text,) = (self._head([name], as_text).values() for as_text in (False, True))
+            typed, text = self._typed_and_text(name)
             stored = self.sources[0].options.get("orders", {}).get(name)
             order = stored or order_of(typed if typed.dtype.is_numeric() and not len(text) else text)
             later = self._first(name, order_of) if not order and needs_order(text) else ""
@@ -60,7 +60,7 @@ class Spellings:
     def of_lists(self, name: str, action: str | None) -> Spelling:
         """Of candidates. Where the head offers only one to a row, later rows are asked. Ids may hold spaces."""
         if ("lists", name) not in self._known:
-            (typed,), (text,) = (self._head([name], as_text).values() for as_text in (False, True))
+            typed, text = self._typed_and_text(name)
             shown = self._head([action], True)[action] if action and len(text) else text.clear()
             marks = MARKS if shown.str.strip_chars().str.contains(" ").any() else f"{MARKS} "
             found = spelling_of_lists(text, marks)
@@ -122,6 +122,9 @@ class Spellings:
     def _first(self, name: str, found_in: Callable[[pl.Series], str]) -> str:
         columns = (frame[own] for source, own in self._holders(name, True) for frame in source.frames([own]))
         return next(filter(None, map(found_in, columns)), "")
+
+    def _typed_and_text(self, name: str) -> tuple[pl.Series, pl.Series]:
+        return self._head([name], False)[name], self._head([name], True)[name]
 
     def _head(self, names: list[str], as_text: bool) -> dict[str, pl.Series]:
         """Each column's first values, in the files that keep it as text, or in the others."""

@@ -14,7 +14,7 @@ from replay.logs.cells.numbers import as_numbers
 from replay.logs.cells.read import read
 from replay.logs.cells.spelling import PLAIN, Spelling
 from replay.logs.cells.times import to_time
-from replay.logs.needs import Kind, Reading
+from replay.logs.needs import Kind, Reading, without_advice
 
 # Far outside real use, and far enough inside a float's range that the third powers in the intervals stay finite.
 SMALLEST, LARGEST = 1e-30, 1e30
@@ -37,7 +37,7 @@ class Fault:
 
     @property
     def cause(self) -> str:
-        return f"{self.column} is not {self.must_be.split(' (')[0]}"
+        return f"{self.column} is not {without_advice(self.must_be)}"
 
 
 def convert(raw: pl.Series, kind: Reading, own: Spelling = PLAIN) -> tuple[pl.Series, Flags | None]:

@@ -14,7 +14,7 @@ from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.cells.settle import settle
 from replay.logs.cells.spelling import Spelling
 from replay.logs.log import Log
-from replay.logs.needs import Kind, Needs, Reading
+from replay.logs.needs import Kind, Needs, Reading, without_advice
 from replay.logs.validation import convert
 from replay.models.columns import Category, Columns, Features, commonest
 
@@ -169,9 +169,8 @@ def _spelled(table: pl.DataFrame, spellings: dict[str, Spelling]) -> pl.DataFram
         values, bad = convert(table[name], spellings[name])
         if bad is not None:
             wrong = table[name].filter(bad).to_list()[0]
-            raise ReplayError(
-                f"In the action features, {name} is {wrong!r:.60}, but must be {spellings[name].value.split(' (')[0]}."
-            )
+            must_be = without_advice(spellings[name].value)
+            raise ReplayError(f"In the action features, {name} is {wrong!r:.60}, but must be {must_be}.")
         table = table.with_columns(values)
     return table
 

@@ -34,7 +34,8 @@ def read(raw: pl.Series, spelling: Spelling) -> pl.Series:
 def _labels(raw: pl.Series, spelling: Spelling) -> pl.Series:
     """One value is one label, however it is written. What is no such value stands as it is."""
     if spelling.holds == "truth":
-        return as_ids(raw).str.to_lowercase().replace_strict(_TRUTHS, default=None).fill_null(as_ids(raw))
+        labels = as_ids(raw)
+        return labels.str.to_lowercase().replace_strict(_TRUTHS, default=None).fill_null(labels)
     if spelling.holds == "time":
         return as_ids(to_time(raw, spelling.order)).fill_null(as_ids(raw))
     if raw.dtype.is_float() or spelling.holds in ("number", "duration"):
