@@ -15,7 +15,7 @@ Json = dict[str, Any]  # Plain values by name. Its reader knows what each is, an
 Matrix: TypeAlias = "Floats | csr_array"
 
 # Streams keep one seed's draws for different purposes independent of each other.
-STREAMS = ("sample", "fold", "rejection", "predict", "shuffle", "learner", "holdout")
+STREAMS = ("sample", "fold", "rejection", "predict", "shuffle", "learner", "holdout", "thinning")
 
 
 def draws_at(positions: Ints, seed: int, stream: str) -> Floats:

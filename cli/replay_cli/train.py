@@ -16,6 +16,7 @@ from replay_cli.output import output_options, require_better_option
 @click.option("--baseline", metavar="LOSS", help="Subtracted from each loss: a number, or auto (the default).")
 @click.option("--mode", type=click.Choice(["ips", "rejection"]), help="'rejection': how it would have done live.")
 @click.option("--holdout", type=float, default=0.2, show_default=True, help="The share held out for the verdict.")
+@click.option("--refit", is_flag=True, help="After the verdict, learn from the held-out rows too.")
 @click.option("--explore", type=float, metavar="EPS", help="The share of traffic to spread evenly.")
 @click.option("--resume", metavar="FILE", help="Carry on from a saved policy.")
 @click.option("-o", "--output", metavar="FILE", help="Save the policy, as in policy.replay.")
@@ -41,7 +42,7 @@ def command(
 
     \b
     With no --expert, a default pool is fitted. An expert SPEC is one of:
-      effects, logistic, boosting, forest, tree
+      effects, kernel, network, logistic, boosting, forest, tree
                        a click model, whose best action wins
       classify:MODEL   a classifier of the action, such as classify:logistic
       file.py:object   your own estimator, fitted or not

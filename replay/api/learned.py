@@ -27,7 +27,18 @@ from replay.storage import file
 from replay.training.description import describe_policy
 from replay.training.trained import Trained
 
-SHOWN = ("learner", "rows", "outcome", "higher_is_better", "context", "weights", "default_experts", "leaks", "holdout")
+SHOWN = (
+    "learner",
+    "rows",
+    "outcome",
+    "higher_is_better",
+    "context",
+    "weights",
+    "default_experts",
+    "leaks",
+    "holdout",
+    "refitted",
+)
 
 
 class LearnedPolicy(Trained, Printable):

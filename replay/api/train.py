@@ -27,6 +27,7 @@ def train(
     baseline: float | str | None = None,
     mode: Literal["ips", "rejection"] | None = None,
     holdout: float = 0.2,
+    refit: bool = False,
     explore: float | None = None,
     resume: LearnedPolicy | PathName | None = None,
     trust: str | Iterable[str] = (),
@@ -44,6 +45,7 @@ def train(
         baseline: What is subtracted from each loss: a number, or "auto".
         mode: "ips" learns from every row. "rejection" shows how the learner would have done live.
         holdout: The share of rows that is kept for the verdict: the last, or those of a random share of the users.
+        refit: After judging, learn again from all the rows. The verdict is then on the recipe, not on that policy.
         explore: The share of traffic that the policy spreads evenly, so that its own log can be used in turn.
         resume: A policy, or its file, to carry on from. `trust` is as in `replay.load`.
         confidence, cluster: As in `evaluate`, for the held-out rows.
@@ -54,6 +56,8 @@ def train(
         raise ReplayError(f"--mode is {mode!r}, but must be 'ips' or 'rejection'.")
     if not 0 <= holdout < 1:
         raise ReplayError(f"--holdout is {holdout}, but must be a share of the rows, from 0 up to 1, such as 0.2.")
+    if refit and not holdout:
+        raise ReplayError("With --holdout 0 every row is learned from already. Leave out --refit, or --holdout.")
     if not 0 <= (explore or 0) <= 1:
         raise ReplayError(f"--explore is {explore}, but must be a share of the traffic, from 0 to 1, such as 0.05.")
     check_interval(confidence, "beta", cluster)
@@ -64,7 +68,7 @@ def train(
     pool = None if shared is None else all_opened(shared, "experts", trust)
     explore = (earlier.explore if earlier else 0.0) if explore is None else explore
     problem = Problem(mode=mode or "ips", seed=seed)
-    run = learn(LearnedPolicy, log, learners, pool, earlier, problem, holdout, explore, confidence)
+    run = learn(LearnedPolicy, log, learners, pool, earlier, problem, holdout, refit, explore, confidence)
     vars(run.policy)["inputs"] = inputs = [*log.paths, *files_in(shared)]  # It may replace the file that it resumed.
     if run.holdout:
         run.holdout.having_read(*inputs)

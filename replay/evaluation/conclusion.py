@@ -20,14 +20,13 @@ from replay.evaluation.options import seen_range
 from replay.evaluation.result import Evaluation
 from replay.logs.log import Log
 from replay.logs.tally import Tally
-from replay.policies.base import TargetPolicy
 
 NO_CHOICE = "It favours none of the candidates on any row. Check that its ids are the log's, or judge `uniform`."
 
 
 def conclude(
     log: Log,
-    policies: dict[str, TargetPolicy],
+    doubts: dict[str, list[str]],  # Each policy's own.
     gathered: Gathered,
     tally: Tally,
     request: Request,
@@ -40,9 +39,9 @@ def conclude(
     span = declared or seen_range(log, outcomes.lowest, outcomes.highest)
     even = {name: float(picked / open_) for name, (open_, picked) in gathered.undecided.items() if picked}
     accounts, traffic = {}, gathered.traffic
-    for name, policy in policies.items():
+    for name, own in doubts.items():
         account = accountant(name, whole.policies[name], traffic.of_policy(name) if traffic else None)
-        objections = (*policy.doubts(log), *[NO_CHOICE] * (even.get(name) == 1), *account.objections)
+        objections = (*own, *[NO_CHOICE] * (even.get(name) == 1), *account.objections)
         accounts[name] = replace(account, objections=objections)
     model = log.propensity_model
     modelled = max(outcomes.rows / model.rows, 1.0) if model else 0.0

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from replay.checks.account import Accountant
 from replay.checks.diagnosis import Diagnosis
 from replay.checks.inspection import Inspector
@@ -16,7 +18,9 @@ from replay.evaluation.estimates import Settings
 from replay.evaluation.gather import Gather
 from replay.evaluation.result import Evaluation
 from replay.logs.log import Log
+from replay.logs.needs import Needs
 from replay.models.logger import with_propensities
+from replay.policies.base import TargetPolicy
 from replay.policies.fixed import Scores
 from replay.policies.specs import as_policy, named
 
@@ -32,9 +36,7 @@ def judge(
     estimators: str | Iterable[str] = (),
     reward_model: object | None = None,
     seed: int = 0,
-    whole: tuple[Inspector, Diagnosis] | None = None,
 ) -> Evaluation:
-    """`whole` is for rows that were held out of a larger log: how that was checked, and what was found."""
     declared, by = options.reward_range(log, outcome_range), None if by is None else log.grouping(by, "--by")
     resolved = {name: as_policy(given, log, f"The policy {name!r}") for name, given in named(policies).items()}
     if baseline_policy is not None and baseline_policy not in resolved:
@@ -50,12 +52,46 @@ def judge(
         model = as_reward_model(reward_model, log, seed)
 
     inputs = [name for policy in resolved.values() for name, _ in policy.needs.inputs if not isinstance(policy, Scores)]
-    inspector = whole[0] if whole else Inspector.of(log, filter(None, [by]), seed, inputs)
+    inspector = Inspector.of(log, filter(None, [by]), seed, inputs)
     gather = Gather(resolved, inspector, request, baseline_policy, by, model, declared)
     gathered, tally = log.fold(gather, gather.needs)
     inspected = Inspected(log, gathered.inspection)
-    accountant = Accountant(whole[1].with_policies(inspected) if whole else Diagnosis.of(inspected, tally), inspected)
+    accountant = Accountant(Diagnosis.of(inspected, tally), inspected)
+    settings = _settings(log, gather, confidence, interval)
+    return conclude(log, _doubts(log, resolved), gathered, tally, request, settings, accountant, declared)
+
+
+def judge_held_out(
+    log: Log,
+    policies: dict[str, TargetPolicy],
+    rivals: dict[str, TargetPolicy],
+    confidence: float,
+    inspector: Inspector,
+    diagnosis: Diagnosis,
+) -> list[Evaluation]:
+    """Against production, and then against each rival, in one pass. The checks are those of the whole log."""
+    for policy in policies.values():
+        policy.check(log)
+    gathers = [Gather(policies, inspector)]
+    gathers += [Gather(policies | {name: rival}, inspector, baseline=name) for name, rival in rivals.items()]
+    needs, doubts = Needs.union(gather.needs for gather in gathers), _doubts(log, policies | rivals)
+    found, tally = log.fold(lambda batch: np.array([gather(batch) for gather in gathers]), needs)
+    results = []
+    for gather, gathered in zip(gathers, found, strict=True):
+        inspected, settings = Inspected(log, gathered.inspection), _settings(log, gather, confidence, "beta")
+        accountant, own = (
+            Accountant(diagnosis.with_policies(inspected), inspected),
+            {n: doubts[n] for n in gather.policies},
+        )
+        results.append(conclude(log, own, gathered, tally, gather.request, settings, accountant, None))
+    return results
+
+
+def _doubts(log: Log, policies: dict[str, TargetPolicy]) -> dict[str, list[str]]:
+    return {name: policy.doubts(log) for name, policy in policies.items()}
+
+
+def _settings(log: Log, gather: Gather, confidence: float, interval: str) -> Settings:
     propensities = {"estimate": "estimated", "uniform": "uniform"}.get(log.roles.propensity or "", "logged")
-    model_name = model.name if model else None
-    settings = Settings(float(confidence), interval, baseline_policy, by, log.roles.cluster, model_name, propensities)
-    return conclude(log, resolved, gathered, tally, request, settings, accountant, declared)
+    model = gather.reward_model.name if gather.reward_model else None
+    return Settings(float(confidence), interval, gather.baseline, gather.by, log.roles.cluster, model, propensities)

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 from replay.arrays import Floats, as_floats
 from replay.compiling import kernel
 from replay.errors import ReplayError
-from replay.learners.hedge import Hedge, bound, charged, explored, weights
+from replay.learners.hedge import Hedge, bound, charged, explored, forgiven, weights
 from replay.learners.loop import Feedback
-from replay.learners.protocol import Observations, Problem
+from replay.learners.protocol import Logged, Observations, Problem, Totals
 from replay.learners.rates import Round, Schedule
 from replay.learners.state import Learner, State, plain
 
@@ -33,7 +33,7 @@ def weigh(hedge: Hedge, advice: Floats, now: Round) -> tuple[Floats, Floats]:
 def update(hedge: Hedge, advice: Floats, now: Round, q: Floats, told: Feedback) -> Hedge:
     estimate = (told.loss - told.baseline) / told.probability  # l̂(a) = l / p(a), and 0 for the other actions
     y = advice[told.action] * estimate  # y(j) = Σ π_j(i) l̂(i)
-    return charged(hedge, q, y, now)
+    return forgiven(charged(hedge, q, y, now), now)
 
 
 @dataclass(kw_only=True)
@@ -43,8 +43,32 @@ class Exp4State(State):
 
     @property
     def weights(self) -> Floats:
-        """The frozen policy is the mixture of the experts with these weights."""
         return weights(self.memory, self.next_round)
+
+    @property
+    def frozen_weights(self) -> Floats:
+        """A hedge pays only while there is more to learn. At the textbook's rates it stays, as in the textbook."""
+        if self.rate != "adaptive":
+            return self.weights
+        leads = self.weights >= self.weights.max() * (1 - 1e-9)
+        return leads / leads.sum()
+
+    def replay_estimates(self, losses: Floats, weight: Floats) -> Totals:
+        """Learn from rows × experts estimates of the loss, such as doubly robust ones, in place of those by IPS."""
+        ones = np.ones(len(weight))  # A loss of 1 at a propensity of 1 charges each expert its advice.
+        logged = Logged(np.zeros(len(weight), np.int64), self.baseline + ones, ones, weight)
+        return self.replay(Observations(advice=losses - self.baseline), logged)
+
+    def restart(self, prior: Floats) -> None:
+        """With other experts, and the rate as it stands, so that a short log cannot overturn a long one by chance."""
+        self.problem = replace(self.problem, experts=len(prior))
+        self.memory = self.memory._replace(prior=prior, regret=np.zeros(len(prior)))
+
+    def dismiss(self, expert: int, heir: int) -> None:
+        """It gets no more weight. It is taken to advise as its heir does, so that it cannot run away with the lead."""
+        prior, regret = self.memory.prior.copy(), self.memory.regret.copy()
+        prior[expert], regret[expert] = 0.0, regret[heir]
+        self.memory = self.memory._replace(prior=prior, regret=regret)
 
     def inputs(self, seen: Observations) -> Floats:
         assert seen.advice is not None

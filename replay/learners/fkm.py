@@ -80,7 +80,7 @@ class FkmState(Progress):
         """δ in the action's own units."""
         return self.domain.scale * radius(self._walk(), max(self.rounds, 1))
 
-    def expect(self, usual_loss: float) -> None:
+    def expect(self, usual_loss: float, is_settled: bool) -> None:
         """A slope is the steadier the nearer the baseline is to the mean loss, so that is tracked."""
 
     def directions(self, first: int, count: int) -> Floats:

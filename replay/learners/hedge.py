@@ -16,6 +16,7 @@ from replay.compiling import kernel
 from replay.learners.rates import ADAPTIVE, ANYTIME, FIXED, THEORY, Round, Schedule, horizon, restarts
 
 FAINTEST = -200.0  # The lowest exponent, so that no weight underflows to 0.
+GREATEST_LAG = 14.0  # In log-weight: about one in a million.
 
 
 class Hedge(NamedTuple):
@@ -74,6 +75,16 @@ def charged(hedge: Hedge, q: Floats, losses: Floats, now: Round) -> Hedge:
         for j in range(len(q)):
             regret[j] += hedge.regret[j]
     return Hedge(hedge.prior, regret, hedge.variance, gap, horizon(now.schedule, now.t))
+
+
+@kernel
+def forgiven(hedge: Hedge, now: Round) -> Hedge:
+    """At the adaptive rate no choice falls so far behind that it could not recover when the world changes."""
+    if now.schedule.kind == ADAPTIVE and hedge.gap > 0 and len(hedge.prior) > 1:
+        floor = largest(hedge.regret) - GREATEST_LAG / rate(now.schedule, now.t, len(hedge.prior), 0.0, hedge.gap)
+        for j in range(len(hedge.regret)):
+            hedge.regret[j] = max(hedge.regret[j], floor)
+    return hedge
 
 
 @kernel

@@ -77,11 +77,11 @@ class Progress:
     rounds: int = 0  # played so far: fewer than the rows in rejection mode
     events: float = 0.0  # behind the running mean
 
-    def expect(self, usual_loss: float) -> None:
-        """Before the first round, tell it the problem's usual loss after all."""
+    def expect(self, usual_loss: float, is_settled: bool) -> None:
+        """Before the first round, tell it the problem's usual loss after all, and whether more rows could move it."""
         self.problem = replace(self.problem, usual_loss=usual_loss)
         if self.tracks:
-            self.baseline, self.tracks = usual_loss, self.problem.mode != "ips"
+            self.baseline, self.tracks = usual_loss, self.problem.mode != "ips" or not is_settled
 
     @property
     def schedule(self) -> Schedule:

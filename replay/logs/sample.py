@@ -8,6 +8,7 @@ import numpy as np
 
 from replay.arrays import Floats, draws_at
 from replay.logs.batch import Batch
+from replay.logs.census import Census
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 
@@ -50,6 +51,43 @@ class Sampler:
     def weigh(self, kept: Batch, stop: int) -> Batch:
         """Make each kept row stand for those that were not."""
         return kept.with_columns(weight=kept.events / self.chance(kept, stop - self.start))
+
+
+@dataclass(frozen=True)
+class Thinning:
+    """Keeps every row with an unusual outcome, and a weighted share of the others, each of which teaches far less."""
+
+    usual_reward: float
+    chance: float
+    kept_share: float
+    seed: int
+
+    @classmethod
+    def of(cls, census: Census, ratio: float, seed: int) -> Thinning:
+        """About `ratio` usual rows for each of the others."""
+        unusual = max(census.unusual_rows, 1) / census.rows
+        kept = min((1 + ratio) * unusual, 1.0)
+        return cls(census.usual_reward, (kept - unusual) / (1 - unusual) if kept < 1 else 1.0, kept, seed)
+
+    def __call__(self, batch: Batch) -> Batch:
+        chance = np.where(batch.reward == self.usual_reward, self.chance, 1.0)
+        kept = draws_at(batch.position, self.seed, "thinning") < chance
+        return batch.with_columns(weight=batch.events / chance).take(kept)
+
+
+def thinned(sample: Batch, size: int, seed: int) -> Batch:
+    """A sample of a sample, which favours the rare outcome likewise."""
+    if len(sample) <= size:
+        return sample
+    usual = usual_reward(sample)
+    chance = Sampler(size, usual, float(np.mean(sample.reward != usual)), seed, 0, 1.0).chance(sample, len(sample))
+    kept = draws_at(sample.position, seed, "thinning") < chance
+    return sample.with_columns(weight=sample.events / chance).take(kept)
+
+
+def usual_reward(sample: Batch) -> float:
+    """The median, which is what most events have if any reward is."""
+    return float(np.quantile(sample.reward, 0.5, weights=sample.events, method="inverted_cdf"))
 
 
 def draw_sample(log: Log, needs: Needs, size: int = SAMPLE_ROWS, seed: int = 0) -> Batch:

@@ -15,3 +15,9 @@ class Model(ABC):
     @abstractmethod
     def scores(self, contexts: Contexts) -> Floats:
         """Rows × choices. Higher is better."""
+
+
+class OutcomeModel(Model):
+    @abstractmethod
+    def expected(self, contexts: Contexts) -> Floats:
+        """Rows × choices, in the target's own unit."""

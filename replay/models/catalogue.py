@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 # Where each lives, and settings that suit rare clicks.
 ESTIMATORS: dict[str, tuple[str, str, Json]] = {
     "effects": ("replay.models.effects.search", "CrossedEffects", {}),
+    "kernel": ("replay.models.kernel", "KernelRidge", {}),
+    "network": ("replay.models.network", "SmallNetwork", {}),
     "logistic": ("sklearn.linear_model", "LogisticRegression", {"C": 0.1, "max_iter": 200}),
     "boosting": (
         "sklearn.ensemble",

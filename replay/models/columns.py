@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from replay.arrays import Floats
+from replay.arrays import Floats, Ints, Matrix
 from replay.errors import ReplayError
 from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.cells.numbers import as_numbers
@@ -17,6 +17,7 @@ from replay.logs.cells.times import to_time
 MAX_LEVELS = 20_000  # The commonest are kept, and the rest count as unseen.
 DENSE_NAMES, DENSE_SHARE = 64, 0.02  # The commonest sparse features get columns of their own.
 MAX_DENSE_WIDTH = 200
+LONG_TAIL = 5  # The 99th percentile over the median. A normal variable's size has 3.8.
 
 
 @dataclass(frozen=True)
@@ -151,14 +152,17 @@ class Columns:
     columns: list[Column]
     centre: Floats
     spread: Floats
+    tails: Floats  # Rows of (column, knee): beyond its knee, a number with a long tail grows as its logarithm.
 
     @classmethod
     def fit(cls, frame: pl.DataFrame, known: Column | None = None) -> Columns:
         """`known` is a column that is already fitted."""
         columns = [known if known and known.name == values.name else _column(values) for values in frame]
-        numbers = pl.DataFrame(_encoded(columns, frame).table, nan_to_null=True).cast(pl.Float64)
+        features = _encoded(columns, frame)
+        tails = _long_tails(features)
+        numbers = pl.DataFrame(_tamed(features.table, tails), nan_to_null=True).cast(pl.Float64)
         centre, spread = (np.array([measure(each) or 0.0 for each in numbers]) for measure in _MOMENTS)
-        return cls(columns, centre, np.where(spread > 0, spread, 1.0))
+        return cls(columns, centre, np.where(spread > 0, spread, 1.0), tails)
 
     def features(self, frame: pl.DataFrame) -> Features:
         return _encoded(self.columns, frame)
@@ -166,7 +170,7 @@ class Columns:
     def matrix(self, features: Features) -> Floats | sparse.csr_array:
         """What any estimator can take: standardised numbers with 0 for missing, and a column for each category."""
         is_number = np.array(features.levels, int) == 0
-        numbers = ((features.table - self.centre) / self.spread)[:, is_number]
+        numbers = ((_tamed(features.table, self.tails) - self.centre) / self.spread)[:, is_number]
         numbers = np.clip(np.nan_to_num(numbers), -20, 20).astype(np.float32)
         codes, levels = features.table[:, ~is_number], np.array(features.levels, int)[~is_number]
         rows, columns = np.nonzero(~np.isnan(codes))
@@ -182,6 +186,34 @@ class Columns:
 _MOMENTS = (pl.Series.mean, pl.Series.std)
 
 
+def _long_tails(features: Features) -> Floats:
+    """Counts and amounts, mostly: standardised as they are, all but their few largest values would look alike."""
+    tails = []
+    for column in np.flatnonzero(np.array(features.levels) == 0):
+        sizes = np.abs(features.table[:: 1 + len(features) // 10_000, column])
+        if len(sizes := sizes[sizes > 0]):
+            knee, middle, high = np.quantile(sizes, [0.25, 0.5, 0.99])
+            tails += [(column, knee)] * bool(high > LONG_TAIL * middle)
+    return np.array(tails).reshape(-1, 2)
+
+
+def _tamed(table: Floats, tails: Floats) -> Floats:
+    table = table.copy(order="F") if len(tails) else table
+    for column, knee in tails:
+        table[:, int(column)] = np.arcsinh(table[:, int(column)] / knee)
+    return table
+
+
+def busiest(matrix: Matrix, most: int) -> Ints:
+    """The columns that the most rows have a value in, in their own order."""
+    filled = np.asarray((matrix != 0).sum(axis=0))
+    return np.sort(np.argsort(-filled, kind="stable")[: min(most, np.count_nonzero(filled))])
+
+
+def dense(matrix: Matrix) -> Floats:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
 def narrowed(matrix: sparse.csr_array) -> sparse.csr_array:
     """With 32-bit indices, which are all that several scikit-learn estimators accept."""
     return sparse.csr_array(
@@ -191,10 +223,10 @@ def narrowed(matrix: sparse.csr_array) -> sparse.csr_array:
 
 def _encoded(columns: list[Column], frame: pl.DataFrame) -> Features:
     parts = [column.encode(frame[column.name]) for column in columns]
-    dense = [values for some, _ in parts for values in some]
-    table = np.empty((frame.height, len(dense)), np.float32, order="F")
+    plain = [values for some, _ in parts for values in some]
+    table = np.empty((frame.height, len(plain)), np.float32, order="F")
     with np.errstate(over="ignore"):
-        for number, values in enumerate(dense):
+        for number, values in enumerate(plain):
             table[:, number] = values
     table[np.isinf(table)] = np.nan
     rare = [matrix for _, matrix in parts if matrix is not None]

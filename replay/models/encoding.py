@@ -61,6 +61,11 @@ class Pairs:
         """Every row has every action, so what depends on the action alone can be worked out once."""
         return self.index.strides[0] == 0 and len(self.index) > 1
 
+    @property
+    def codes(self) -> Ints:
+        """Each row of `actions` by its place among the encoder's ids, or -1."""
+        return np.nan_to_num(self.actions.table[:, 0], nan=-1).astype(int)
+
 
 @dataclass(frozen=True, eq=False)
 class ContextEncoder:
@@ -86,6 +91,7 @@ class Encoder(ContextEncoder):
     actions: Columns
     action_features: pl.DataFrame | None  # The side table at fitting; a later one adds to it.
     spellings: dict[str, Spelling]  # Of those of its columns whose text holds no labels.
+    positions: tuple[int, int] = (0, 0)  # The first and last of its sample. They matter only while fitting.
 
     @classmethod
     def fit(cls, sample: Batch, inputs: Inputs) -> Encoder:
@@ -96,7 +102,8 @@ class Encoder(ContextEncoder):
         spellings = {each.name: found for each in texts if not (found := settle(each, is_text=False)).is_label}
         unfitted = cls(inputs, contexts, contexts, None if table is None else _spelled(table, spellings), spellings)
         ids = Category(ID, commonest(sample.action))
-        return replace(unfitted, actions=Columns.fit(unfitted._logged_actions(sample), ids))
+        positions = int(sample.position.min()), int(sample.position.max())
+        return replace(unfitted, actions=Columns.fit(unfitted._logged_actions(sample), ids), positions=positions)
 
     @property
     def ids(self) -> pl.Series:
@@ -112,7 +119,8 @@ class Encoder(ContextEncoder):
     def logged_pairs(self, batch: Batch) -> Pairs:
         """Each context with its logged action alone."""
         actions = batch.remembered((self, "logged"), lambda: self.actions.features(self._logged_actions(batch)))
-        age = (batch.position.max() - batch.position) / max(int(np.ptp(batch.position)), 1)
+        first, last = self.positions
+        age = ((last - batch.position) / max(last - first, 1)).clip(0, 1)
         return Pairs(self.features(batch), actions, np.arange(len(batch), dtype=np.int32)[:, None], age=age)
 
     def _pairs(self, contexts: Contexts) -> Pairs:

@@ -18,6 +18,7 @@ from replay.models.columns import Features, narrowed
 from replay.models.effects.kernels import places
 from replay.models.encoding import ContextEncoder, Encoder, Pairs
 from replay.models.estimators import Fitted, is_additive, is_linear, is_logistic, log_odds, picks_columns, takes_codes
+from replay.models.examples import Layout
 from replay.models.fitting import fitted_to_shares
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ PAIR_CELLS = 1 << 22  # Pairs × features in one call to the model.
 
 
 @dataclass(frozen=True)
-class PerAction:
+class PerAction(Layout):
     """A model of the context for each action. An action that was never shown gets the mean."""
 
     models: list[Fitted]
@@ -63,7 +64,7 @@ class PerAction:
 
     def log_odds(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> Floats:
         inputs = _inputs(encoder, contexts, self.raw)
-        codes = np.append(np.nan_to_num(pairs.actions.table[:, 0], nan=-1), -1).astype(int)
+        codes = np.append(pairs.codes, -1)
 
         def on_grid(inputs: Matrix) -> Floats:
             scores = np.full((len(pairs.actions), inputs.shape[0]), self.fallback)
@@ -107,7 +108,7 @@ def _inputs(encoder: ContextEncoder, contexts: Contexts, raw: bool) -> Matrix | 
 
 
 @dataclass(frozen=True)
-class Shared:
+class Shared(Layout):
     """One model of (context, action) pairs, so that actions learn from each other and a new one gets a score."""
 
     model: Fitted

@@ -10,10 +10,9 @@ import numpy as np
 from replay.arrays import Floats
 from replay.logs.batch import Batch, Contexts
 from replay.logs.needs import Needs
-from replay.models.base import Model
-from replay.models.effects.model import Effects
-from replay.models.effects.search import CrossedEffects
+from replay.models.base import OutcomeModel
 from replay.models.encoding import Encoder, Pairs
+from replay.models.examples import Examples, Layout, PairEstimator, Stream, Whole
 from replay.models.fitting import regresses
 from replay.models.layouts import PerAction, Shared
 
@@ -22,11 +21,11 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class PairModel(Model):
+class PairModel(OutcomeModel):
     """It predicts a share of the way from `low` to `high`, and its score is that share's log-odds."""
 
     encoder: Encoder
-    layout: Effects | PerAction | Shared | None  # None where the target never varied.
+    layout: Layout | None  # None where the target never varied.
     low: float
     high: float
     shift: float = 0.0
@@ -36,28 +35,32 @@ class PairModel(Model):
     @classmethod
     def fit(
         cls,
-        estimator: BaseEstimator | CrossedEffects,
+        estimator: BaseEstimator | PairEstimator,
         encoder: Encoder,
         sample: Batch,
         target: Floats,
         seed: int = 0,
         span: tuple[float, float] | None = None,
         base: PairModel | None = None,
+        whole: Whole | None = None,
     ) -> PairModel:
-        """From any scikit-learn classifier or regressor. `target` is known for each row's logged action."""
+        """From any scikit-learn classifier or regressor. `target` is known for each row's logged action.
+
+        Where that is the reward, our own estimators go on to learn from the `whole` log that the sample is of.
+        """
         low, high = span or (float(target.min()), float(target.max()))
         if low == high:
             return cls(encoder, None, low, high)
         share, weight, shift = (target - low) / (high - low), sample.events, 0.0
-        if isinstance(estimator, CrossedEffects) or not regresses(estimator):
+        if isinstance(estimator, PairEstimator) or not regresses(estimator):
             weight, shift = balanced(share, weight)
-        pairs = replace(encoder.logged_pairs(sample), offset=base.logged_scores(sample, encoder) if base else None)
-        if isinstance(estimator, CrossedEffects):
-            return cls(encoder, estimator.fit(pairs, share, weight), low, high, shift, base, len(sample))
-        fit = PerAction.fit if PerAction.suits(estimator, encoder) else Shared.fit
-        return cls(
-            encoder, fit(estimator, encoder, sample, pairs, share, weight, seed), low, high, shift, rows=len(sample)
-        )
+        model = cls(encoder, None, low, high, shift, base, len(sample))
+        pairs = model._logged_pairs(sample, encoder)
+        if not isinstance(estimator, PairEstimator):
+            fit = PerAction.fit if PerAction.suits(estimator, encoder) else Shared.fit
+            return replace(model, layout=fit(estimator, encoder, sample, pairs, share, weight, seed))
+        stream = Stream(whole, encoder.needs, model._examples) if whole else None
+        return replace(model, layout=estimator.fit(Examples(encoder, sample, pairs, share, weight), seed, stream))
 
     @property
     def needs(self) -> Needs:
@@ -72,14 +75,21 @@ class PairModel(Model):
 
     def logged_scores(self, sample: Batch, fitting: Encoder) -> Floats:
         """Rows × 1, for the logged action alone. To a model from an earlier log, no row of the sample is old."""
-        pairs = self.encoder.logged_pairs(sample)
-        offset = self.base.logged_scores(sample, fitting) if self.base else None
-        return self._scored(sample, replace(pairs, offset=offset, age=pairs.age if fitting is self.encoder else None))
+        return self._scored(sample, self._logged_pairs(sample, fitting))
 
     def expected(self, contexts: Contexts) -> Floats:
-        """Rows × choices, in the target's own unit."""
         odds = np.exp(self.scores(contexts).clip(max=80))  # Several times as quick as scipy's expit.
         return self.low + np.float64(self.high - self.low) * (odds / (1 + odds))
+
+    def _logged_pairs(self, rows: Batch, fitting: Encoder) -> Pairs:
+        pairs, offset = self.encoder.logged_pairs(rows), self.base.logged_scores(rows, fitting) if self.base else None
+        return replace(pairs, offset=offset, age=pairs.age if fitting is self.encoder else None)
+
+    def _examples(self, rows: Batch) -> Examples:
+        """Further rows, weighted so that their odds are those of the balanced sample."""
+        share = (rows.reward - self.low) / (self.high - self.low)
+        weight = rows.events * np.where(share > 0, 1.0, np.exp(self.shift))
+        return Examples(self.encoder, rows, self._logged_pairs(rows, self.encoder), share, weight)
 
     def _scored(self, contexts: Contexts, pairs: Pairs) -> Floats:
         if self.layout is None:

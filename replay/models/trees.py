@@ -10,6 +10,7 @@ import numpy as np
 
 from replay.arrays import Flags, Floats, Ints, Matrix
 from replay.compiling import compiled
+from replay.models.columns import dense
 from replay.models.logistic import PlainEstimator
 
 CODES = 256  # A split on a category knows those from 0 up to this, and takes any other for missing.
@@ -45,7 +46,7 @@ class Trees(PlainEstimator):
         for first in range(0, rows, step):
             part = inputs[first : first + step]
             # A forest was grown on 32-bit numbers, and its thresholds lie between those.
-            table = np.asarray(part if isinstance(part, np.ndarray) else part.toarray(), self._precision)
+            table = np.asarray(dense(part), self._precision)
             _add_leaves(
                 scores[first : first + step], np.ascontiguousarray(table, float), self.roots, *nodes, self.value
             )
@@ -85,18 +86,28 @@ def _add_leaves(
     goes_left: Flags,
     value: Floats,
 ) -> None:
+    """A block's rows go down a tree side by side, so that none waits for another's memory or a wrong guess."""
+    walking, at = np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint32)
     for first in range(0, len(table), BLOCK):
+        rows, totals = table[first : first + BLOCK], scores[first : first + BLOCK]
         for root in roots:
-            for row in range(first, min(first + BLOCK, len(table))):
-                node = root
-                while children[node, 0] >= 0:
-                    x = table[row, feature[node]]
-                    if split_on[node] < 0:
-                        left = missing_left[node] if np.isnan(x) else x <= threshold[node]
+            count = len(rows) if children[root, 0] >= 0 else 0
+            for row in range(len(rows)):
+                walking[row], at[row] = row, root
+            while count:
+                left_to_walk = np.uint32(0)
+                for place in range(count):
+                    row = walking[place]
+                    node = at[row]
+                    x = rows[row, np.uint32(feature[node])]
+                    if split_on[node] < 0 and not np.isnan(x):
+                        left = x <= threshold[node]
                     else:
-                        left = (
-                            goes_left[split_on[node], int(x)] if 0 <= x < CODES and x == int(x) else missing_left[node]
-                        )
-                    node = children[node, 0 if left else 1]
+                        is_known = 0 <= x < CODES and x == int(x)
+                        left = goes_left[split_on[node], int(x)] if is_known else missing_left[node]
+                    at[row], walking[left_to_walk] = children[node, np.uint32(not left)], row
+                    left_to_walk = np.uint32(left_to_walk + (children[at[row], 0] >= 0))
+                count = int(left_to_walk)
+            for row in range(len(rows)):
                 for output in range(value.shape[1]):
-                    scores[row, output] += value[node, output]
+                    totals[row, output] += value[at[row], output]

@@ -21,7 +21,8 @@ from replay.learners.protocol import Problem
 from replay.logs.cells.spelling import Spelling
 from replay.logs.needs import Reading
 from replay.models.actions import ActionModel
-from replay.models.base import Model
+from replay.models.base import Model, OutcomeModel
+from replay.models.blend import Blend
 from replay.models.boosted import Boosted
 from replay.models.cells import Cells
 from replay.models.columns import Bag, Category, Clock, Columns, Number
@@ -29,8 +30,12 @@ from replay.models.effects.components import Components
 from replay.models.effects.model import Effects, Term
 from replay.models.effects.shapes import Shape
 from replay.models.encoding import ContextEncoder, Encoder, Inputs
+from replay.models.examples import Layout
+from replay.models.forest import Apportioned, Forests
+from replay.models.kernel import Landmarks
 from replay.models.layouts import PerAction, Shared
 from replay.models.logistic import Logistic
+from replay.models.network import Network
 from replay.models.pairs import PairModel
 from replay.models.trees import Trees
 from replay.policies.adapters import Classifier, Function
@@ -81,14 +86,19 @@ POLICIES: Kinds = {
 MODELS: Kinds = {
     "pair model": (
         PairModel,
-        {"encoder": Encoder, "layout": Effects | PerAction | Shared | None, "low": float, "high": float}
+        {"encoder": Encoder, "layout": Layout | None, "low": float, "high": float}
         | {"shift": float, "base": PairModel | None, "rows": int},
     ),
     "boosted": (Boosted, {"base": PairModel, "trees": Shared}),
+    "blend": (Blend, {"members": dict[str, OutcomeModel], "weights": dict[str, float]}),
+    "apportioned": (Apportioned, {"columns": Array, "classifier": Trees, "total": PairModel}),
     "action model": (ActionModel, {"encoder": ContextEncoder, "ids": Series, "model": Estimator}),
     "per action": (PerAction, {"models": list[Estimator], "fallback": float, "raw": bool}),
     "shared": (Shared, {"model": Estimator}),
     "effects": (Effects, {"components": Components, "intercept": float, "offset_weight": float, "terms": list[Term]}),
+    "landmarks": (Landmarks, _arrays("columns stretch landmarks weights start")),
+    "forests": (Forests, {"columns": Array, "forests": list[Trees]}),
+    "network": (Network, {**_arrays("context_columns action_columns"), "layers": list[Array]}),
     "term": (Term, {"context": tuple[Shape, ...], "action": tuple[Shape, ...], "effects": Array}),
     "shape": (Shape, {"kind": str, "column": int, "knots": Array, "order": int}),
     "components": (Components, _arrays("columns centre loadings")),
@@ -110,7 +120,7 @@ MODELS: Kinds = {
         {"holds": str, "as_label": bool, "decimal": str, "sign": str, "order": str}
         | {"separator": str, "within": str, "length": int},
     ),
-    "columns": (Columns, {"columns": list[Number | Category | Clock | Bag], **_arrays("centre spread")}),
+    "columns": (Columns, {"columns": list[Number | Category | Clock | Bag], **_arrays("centre spread tails")}),
     "number": (Number, {"name": str}),
     "category": (Category, {"name": str, "known": Series}),
     "clock": (Clock, {"name": str}),
@@ -163,7 +173,8 @@ PROVENANCE: Kinds = {
         Provenance,
         {"learner": str, "rows": int, "outcome": str, "higher_is_better": bool, "context": list[str]}
         | {"weights": dict[str, float], "default_experts": bool, "leaks": list[str]}
-        | {"fingerprints": list[Fingerprint], "counts": list[ActionCounts], "holdout": dict | None},
+        | {"fingerprints": list[Fingerprint], "counts": list[ActionCounts], "holdout": dict | None}
+        | {"outcome_size": float | None, "refitted": bool},
     ),
     "fingerprint": (Fingerprint, {"columns": Readings, "window": int, "marks": Array, "chance": float}),
     "action counts": (

@@ -18,7 +18,7 @@ from replay.storage.codec import as_part
 
 # Those whose fields are unchanged.
 SAME = (
-    "Uniform Always Choice Scores Classifier Shared Term Shape Components Inputs Columns Number Category Clock"
+    "Uniform Always Choice Scores Classifier Shared Term Shape Components Inputs Number Category Clock"
     " Bag Problem History Box Ball Fingerprint function"
 )
 KINDS = {
@@ -62,6 +62,8 @@ def _changed(kind: str, old: Json) -> Part:
             )
         case "Cells":
             return Part("cells", old | {"columns": dict.fromkeys(old["columns"], "CONTEXT")})
+        case "Columns":
+            return Part("columns", old | {"tails": np.zeros((0, 2))})
         case "Encoder":
             return Part("encoder", old | {"spellings": {}})
         case "Direct":
@@ -90,7 +92,7 @@ def _changed(kind: str, old: Json) -> Part:
         case "FkmState":
             return Part("fkm", old | _numbers(old, "squares"))
         case "Provenance":
-            return Part("provenance", old | {"counts": []})
+            return Part("provenance", old | {"counts": [], "outcome_size": None, "refitted": False})
         case "LearnedPolicy":
             lists = as_part(spelling_of_lists(old["probe"]["candidates"])) if old["candidates"] else None
             policy, trainer = _frozen(old["core"], list(old["history"].fields["weights"]))

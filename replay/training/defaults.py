@@ -1,66 +1,147 @@
-"""The pool that `train` uses when it is given no experts."""
+"""The pool that `train` uses when it is given no experts: models that differ, and a blend of them.
+
+Before each refit, the last models meet the rows that have come since. Those rows set the blend's weights, and a model
+that adds nothing to the blend is fitted no more.
+"""
 
 from __future__ import annotations
 
-import math
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from replay.arrays import pick
 from replay.logs.batch import Batch
-from replay.models.base import Model
-from replay.models.boosted import Boosted
-from replay.models.effects.search import CrossedEffects
-from replay.models.encoding import Encoder
+from replay.logs.log import Log
+from replay.logs.sample import thinned
+from replay.models.base import Model, OutcomeModel
+from replay.models.blend import Blend
+from replay.models.encoding import Encoder, Inputs
+from replay.models.examples import Whole
+from replay.models.forest import Apportioned, ForestForEachAction
+from replay.models.kernel import MAX_ACTIONS, KernelRidge
+from replay.models.network import SmallNetwork
 from replay.models.pairs import PairModel
+from replay.policies.base import TargetPolicy
+from replay.policies.greedy import Argmax
+from replay.training.anchor import LEAST_NEWS, click_model, imitation
+from replay.training.pool import Pool
 
+BLEND, EFFECTS, NETWORK = "blend", "effects", "network"
+FIRST_SHARE = 0.6  # Of the blend, for `effects`. With few clicks it is the best guess.
+LEAST_SHARE = 0.15  # A model's share of the blend is about the share of the error that it removes.
+STREAMED_CLICKS = 100_000
+KERNEL_ROWS, FOREST_ROWS, STACKING_ROWS = 60_000, 20_000, 60_000
+
+
+def _kernel(effects: PairModel, sample: Batch, whole: Whole | None, seed: int) -> OutcomeModel:
+    rows = thinned(sample, KERNEL_ROWS, seed)
+    return PairModel.fit(KernelRidge(), effects.encoder, rows, rows.reward, seed)
+
+
+def _forests(effects: PairModel, sample: Batch, whole: Whole | None, seed: int) -> OutcomeModel:
+    rows = thinned(sample, FOREST_ROWS, seed)
+    return PairModel.fit(ForestForEachAction(), effects.encoder, rows, rows.reward, seed)
+
+
+def _classifier(effects: PairModel, sample: Batch, whole: Whole | None, seed: int) -> OutcomeModel:
+    return Apportioned.fit(effects, sample, seed)
+
+
+def _network(effects: PairModel, sample: Batch, whole: Whole | None, seed: int) -> OutcomeModel:
+    return PairModel.fit(SmallNetwork(), effects.encoder, sample, sample.reward, seed, whole=whole)
+
+
+class Contender(NamedTuple):
+    fit: Callable[[PairModel, Batch, Whole | None, int], OutcomeModel]
+    fewest_clicks: int  # Or other rows with an unusual outcome.
+    most_actions: float = np.inf
+
+
+CONTENDERS = {
+    "kernel": Contender(_kernel, 50, MAX_ACTIONS),
+    "forests": Contender(_forests, 50, 12),
+    "classifier": Contender(_classifier, 50, MAX_ACTIONS),
+    NETWORK: Contender(_network, 2_000),
+}
 # Few clicks cannot rank close experts by replay, so the starting weights say which usually wins.
-DEFAULT_PRIOR = {"boosted": 0.595, "effects": 0.4, "logger": 0.005}
-IMITATION_ROWS = 30_000
-MAX_GENERATIONS = 5
-CONDENSING_ROWS = 60_000  # A shorter log is gone through again, with other actions.
-LEAST_NEWS = 0.05  # However long a model has run, the world may have moved.
+PRIOR = {BLEND: 0.895, EFFECTS: 0.02, **dict.fromkeys(CONTENDERS, 0.02), "logger": 0.005}
 
 
-def fit_defaults(encoder: Encoder, sample: Batch, seed: int, before: PairModel | None) -> dict[str, Model]:
-    logger = _imitation(encoder, sample)
-    if before:
-        effects = _carried_on(before, encoder, sample, seed)
-    else:
-        effects = PairModel.fit(
-            CrossedEffects(), encoder, sample, sample.reward, base=logger if logger.layout else None
-        )
-    return {"boosted": Boosted.fit(effects, sample, seed), "effects": effects, "logger": logger}
+@dataclass(kw_only=True)
+class DefaultPool(Pool):
+    rows: int  # That will be learned from.
+    blend: Blend | None = None  # The latest.
+    before: PairModel | None = None  # The `effects` of the policy that is resumed.
+    set_aside: dict[str, str] = field(default_factory=dict)  # Each with the reason.
+    unseen_from: int = 0
 
+    @classmethod
+    def new(cls, log: Log, rows: int) -> DefaultPool:
+        return cls(list(PRIOR), inputs=Inputs.of(log, "Training"), prior=list(PRIOR.values()), rows=rows)
 
-def _imitation(encoder: Encoder, sample: Batch) -> PairModel:
-    """A model of the propensity. It plays production's favourite, and tells the click model what production knew."""
-    rows = sample.take(slice(None, None, 1 + len(sample) // IMITATION_ROWS))
-    rows = rows.with_columns(weight=np.ones(len(rows)))
-    return PairModel.fit(CrossedEffects(max_terms=40), encoder, rows, rows.propensity)
+    @classmethod
+    def resumed(cls, experts: dict[str, TargetPolicy], weights: dict[str, float], rows: int) -> DefaultPool:
+        """Its experts are refitted, so what was known of them counts for half."""
+        models = {name: expert.model for name, expert in experts.items() if isinstance(expert, Argmax)}
+        effects, blend = models[EFFECTS], models.get(BLEND)
+        assert isinstance(effects, PairModel)
+        blend = blend if isinstance(blend, Blend) else Blend({EFFECTS: effects}, {EFFECTS: 1.0})
+        ready = {name: experts.get(name, Argmax(blend)) for name in PRIOR}
+        prior = [(first + weights.get(name, 0.0)) / 2 for name, first in PRIOR.items()]
+        inputs, kept = effects.encoder.inputs, blend if rows < effects.rows else None
+        return cls(list(PRIOR), ready, inputs=inputs, prior=prior, rows=rows, blend=kept, before=effects)
 
+    def fit(self, sample: Batch, seed: int, whole: Whole | None = None) -> dict[str, TargetPolicy]:
+        assert whole
+        if self.blend:
+            self._review(sample, seed)
+            logger = self._refit(sample, whole, seed)
+        elif whole.rows > 2 * len(sample):  # A long log is slow to replay, so the first review comes before that.
+            middle = int(sample.position[len(sample) // 2])
+            logger = self._refit(sample.take(sample.position < middle), whole.before(middle), seed)
+            self._review(sample, seed)
+        else:
+            logger = self._refit(sample, whole, seed)
+        assert self.blend
+        models: dict[str, Model] = {BLEND: self.blend, **self.blend.members, "logger": logger}
+        return {name: Argmax(model) for name, model in models.items()}
 
-def _carried_on(before: PairModel, encoder: Encoder, sample: Batch, seed: int) -> PairModel:
-    """The earlier rows are gone, so this learns what the earlier model gets wrong: the less, the more that has seen."""
-    start = before if _generations(before) < MAX_GENERATIONS else _condensed(before, encoder, sample, seed)
-    rows = before.rows + len(sample)
-    estimator = CrossedEffects(offset_weight=1.0, scale=max(len(sample) / rows, LEAST_NEWS))
-    return replace(PairModel.fit(estimator, encoder, sample, sample.reward, base=start), rows=rows)
+    def _refit(self, sample: Batch, whole: Whole, seed: int) -> PairModel:
+        """Returns the model of production."""
+        assert self.inputs
+        logger = imitation(Encoder.fit(sample, self.inputs), sample)
+        shares = self.blend.weights if self.blend else self._first_shares(len(logger.encoder.ids), whole)
+        # Before the last fit, passes over the log are worth it only to see what the network makes of many clicks.
+        is_in_full = whole.rows >= self.rows or (NETWORK in shares and whole.unusual_rows > STREAMED_CLICKS)
+        effects = click_model(logger, sample, whole, self.before, seed, is_in_full)
+        members: dict[str, OutcomeModel] = {EFFECTS: effects}
+        for name in (each for each in CONTENDERS if each in shares):
+            if self.blend and self.before and self.rows < self.before.rows:
+                members[name] = self.blend.members[name]  # It has seen more rows than this log has.
+            else:
+                fit, behind = CONTENDERS[name].fit, whole if is_in_full else None
+                members[name] = fit(effects, sample, behind, seed) if np.ptp(sample.reward) else effects
+        self.blend, self.unseen_from = Blend(members, shares), int(sample.position[-1]) + 1
+        return logger
 
+    def _first_shares(self, actions: int, whole: Whole) -> dict[str, float]:
+        for name, contender in CONTENDERS.items():
+            if actions > contender.most_actions:
+                self.set_aside[name] = f"the log has more than {contender.most_actions} actions"
+            elif whole.census.unusual_rows < contender.fewest_clicks:
+                self.set_aside[name] = f"fewer than {contender.fewest_clicks:,} rows have an unusual outcome"
+        others = [name for name in CONTENDERS if name not in self.set_aside]
+        return {EFFECTS: FIRST_SHARE if others else 1.0} | {name: (1 - FIRST_SHARE) / len(others) for name in others}
 
-def _generations(model: PairModel | None) -> int:
-    return 0 if model is None else 1 + _generations(model.base)
-
-
-def _condensed(model: PairModel, encoder: Encoder, sample: Batch, seed: int) -> PairModel:
-    """One model that predicts what a chain of them does, so that resuming every day does not slow the policy."""
-    pieces, rewards, rng = [], [], np.random.default_rng(seed)
-    for piece in [*sample.pieces()] * math.ceil(CONDENSING_ROWS / len(sample)):
-        columns = pick(piece.choices.uniform(), rng.random(len(piece)))
-        shown = np.arange(len(piece)), columns
-        pieces.append(piece.with_columns(action=piece.choices.ids.gather(piece.choices.codes[shown])))
-        rewards.append(model.expected(piece)[shown])
-    target, span = np.concatenate(rewards), (model.low, model.high)
-    rows = Batch.concat(pieces).with_columns(weight=np.ones(len(target)))
-    return PairModel.fit(CrossedEffects(), encoder, rows, target, span=span)
+    def _review(self, sample: Batch, seed: int) -> None:
+        assert self.blend
+        unseen = thinned(sample.take(sample.position >= self.unseen_from), STACKING_ROWS, seed)
+        news = self.rows / (self.rows + self.before.rows) if self.before else 1.0
+        blend = self.blend.reweighted(unseen, max(news, LEAST_NEWS)) if len(unseen) else self.blend
+        while weak := [name for name, share in blend.weights.items() if share < LEAST_SHARE and name != EFFECTS]:
+            blend = blend.without(min(weak, key=blend.weights.__getitem__))
+        for name in (each for each in CONTENDERS if each not in blend.members):
+            self.set_aside.setdefault(name, "too little was added to the blend, on rows that no model had seen")
+        self.blend = blend

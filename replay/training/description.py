@@ -9,6 +9,10 @@ from replay.render.figures import Figures
 from replay.training.trained import Trained
 
 TONES: dict[str, Tone] = {"better": "good", "worse": "bad"}
+REFITTED = (
+    "The policy was then trained again on all the rows, the held-out ones included. So the verdict is on its recipe,"
+    " and not on this very policy."
+)
 
 
 def describe_policy(policy: Trained) -> Document:
@@ -17,6 +21,7 @@ def describe_policy(policy: Trained) -> Document:
     verdict = (
         f"On held-out rows its verdict was: {judged['verdict']}." if judged else "No rows were held out for a verdict."
     )
+    verdict += f" {REFITTED}" * history.refitted
     if policy.actions is not None:
         actions = f"{len(policy.actions):,}: {listed(policy.actions, 8)}"
     else:

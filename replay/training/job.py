@@ -8,7 +8,8 @@ import polars as pl
 
 from replay.auditing.leaks import find_leaks
 from replay.errors import ReplayError
-from replay.evaluation.job import judge
+from replay.evaluation.job import judge_held_out
+from replay.evaluation.result import Evaluation
 from replay.learners.protocol import Problem
 from replay.learners.state import Learner
 from replay.logs.cells.ids import sorted_ids
@@ -18,16 +19,18 @@ from replay.models.logger import with_propensities
 from replay.policies.base import Policy, TargetPolicy
 from replay.policies.mixtures import Explore
 from replay.training.counts import ActionCounts
+from replay.training.defaults import DefaultPool
 from replay.training.fingerprint import Fingerprint
 from replay.training.probe import made_up_rows
-from replay.training.provenance import Provenance
+from replay.training.provenance import Provenance, outcome_size
 from replay.training.result import Training
 from replay.training.run import Run
+from replay.training.single import Personalisation, Ranking
 from replay.training.split import Split
 from replay.training.summary import Made
 from replay.training.trained import Trained
 
-TRAINED = "the trained policy"
+TRAINED, SINGLE = "the trained policy", "the best single action"
 
 
 def learn(
@@ -38,34 +41,54 @@ def learn(
     earlier: Trained | None,
     problem: Problem,
     holdout: float,
+    refit: bool,
     explore: float,
     confidence: float,
 ) -> Training[Made]:
     """A policy of that kind, from new learners or carried on from an `earlier` one."""
     check_time_order(log)
-    split = Split.of(with_propensities(log, problem.seed), holdout, problem.seed)
-    if earlier:
-        run = Run.resume(earlier, experts, split.learned, split.stop, problem.seed)
-    else:
-        run = Run.start(learners, experts, split.learned, split.stop, problem)
-    trainer, history, roles = run.winner.trainer, _provenance(run, split), log.roles
-    actions = split.whole.actions() if roles.has_fixed_actions else None
+    log = with_propensities(log, problem.seed)
+
+    def trained(split: Split, learners: dict[str, Learner]) -> tuple[Run, Made]:
+        if earlier:
+            run = Run.resume(earlier, experts, split.learned, split.stop, problem.seed)
+        else:
+            run = Run.start(learners, experts, split.learned, split.stop, problem)
+        return run, _policy(kind, run, split, earlier, explore)
+
+    split = Split.of(log, holdout, problem.seed)
+    run, policy = trained(split, learners)
+    held_out, personalisation = _judged(policy, split, run.samples.ranking, confidence)
+    if refit:
+        chosen = {name: learner for name, learner in learners.items() if name == run.winner.name}
+        del run, policy  # Or two samples would be held at once.
+        run, policy = trained(Split.of(log, 0, problem.seed), chosen)
+    history = replace(policy.history, holdout=held_out.to_dict() if held_out else None, refitted=refit)
+    return Training.of(split, run, replace(policy, history=history), held_out, personalisation)
+
+
+def _policy(kind: type[Made], run: Run, split: Split, earlier: Trained | None, explore: float) -> Made:
+    log, trainer, history = split.whole, run.winner.trainer, _provenance(run, split)
+    actions = log.actions() if log.roles.has_fixed_actions else None
     if actions is not None and earlier and earlier.actions is not None and log.declared_actions is None:
         actions = sorted_ids(pl.concat([earlier.actions, actions]))  # A short log may not show them all.
-    probe = made_up_rows(run.samples.stretches.frame, trainer.needs, roles.candidate_features)
-    history = history.after(earlier.history) if earlier else history
-    policy = kind(
-        _exploring(trainer.freeze(), explore),
-        actions,
-        roles.candidates,
-        log.candidates_spelling,
-        trainer,
-        history,
-        probe,
-    )
-    held_out = judge(split.held_out, {TRAINED: policy}, confidence, whole=split.checked) if split.held_out else None
-    policy = replace(policy, history=replace(history, holdout=held_out.to_dict() if held_out else None))
-    return Training.of(split, run, policy, held_out)
+    probe = made_up_rows(run.samples.stretches.frame, trainer.needs, log.roles.candidate_features)
+    history, frozen = history.after(earlier.history) if earlier else history, _exploring(trainer.freeze(), explore)
+    return kind(frozen, actions, log.roles.candidates, log.candidates_spelling, trainer, history, probe)
+
+
+def _judged(
+    policy: Trained, split: Split, ranking: Ranking | None, confidence: float
+) -> tuple[Evaluation | None, Personalisation | None]:
+    if not split.held_out or not split.checked:
+        return None, None
+    ranking = ranking if policy.needs.columns else None  # A policy that reads nothing does not personalise.
+    rivals: dict[str, TargetPolicy] = {SINGLE: ranking} if ranking else {}
+    held_out, *against = judge_held_out(split.held_out, {TRAINED: policy}, rivals, confidence, *split.checked)
+    if not ranking:
+        return held_out, None
+    found = against[0][TRAINED]
+    return held_out, Personalisation(ranking.ids[0], found.lift, found.verdict, against[0][SINGLE].value)
 
 
 def _exploring(policy: TargetPolicy, share: float) -> TargetPolicy:
@@ -88,8 +111,9 @@ def _provenance(run: Run, split: Split) -> Provenance:
         higher_is_better=log.roles.higher_is_better,
         context=[name for name in dict.fromkeys([*log.roles.context, *needs.names]) if name in needs.names],
         weights=winner.weights,
-        default_experts=bool(winner.weights and run.pool and run.pool.is_default),
+        default_experts=bool(winner.weights) and isinstance(run.pool, DefaultPool),
         leaks=list(dict.fromkeys(leak.reason for leak in find_leaks(sample, inputs, log.cluster_key))),
         fingerprints=[fingerprint],
         counts=[ActionCounts.of(sample, fingerprint.columns, split)] if are_alike else [],
+        outcome_size=outcome_size(sample),
     )

@@ -13,32 +13,29 @@ from replay.logs.needs import Needs
 from replay.models.actions import ActionModel
 from replay.models.base import Model
 from replay.models.catalogue import ESTIMATORS, ActionClassifier, estimator_named
-from replay.models.effects.search import CrossedEffects
 from replay.models.encoding import Encoder, Inputs
 from replay.models.estimators import is_estimator, is_unfitted
+from replay.models.examples import PairEstimator, Whole
 from replay.models.pairs import PairModel
 from replay.policies.base import TargetPolicy
 from replay.policies.fixed import Uniform
 from replay.policies.greedy import Argmax
 from replay.policies.specs import as_policy, code_in, named
-from replay.training.defaults import DEFAULT_PRIOR, fit_defaults
 
 BY_ACTION = "classify:"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pool:
     names: list[str]
     ready: dict[str, TargetPolicy] = field(default_factory=dict)
     unfitted: dict[str, object] = field(default_factory=dict)
     learners: dict[str, Learner] = field(default_factory=dict)
     inputs: Inputs | None = None  # None where there is nothing to fit.
-    is_default: bool = False
+    prior: list[float] | None = None
 
     @classmethod
     def of(cls, experts: object, log: Log) -> Pool:
-        if experts is None:
-            return cls(list(DEFAULT_PRIOR), inputs=Inputs.of(log, "Training"), is_default=True)
         given, ready, unfitted, learners = named(experts, "experts"), {}, {}, {}
         for name, spec in given.items():
             expert = _unfolded(spec)
@@ -55,10 +52,6 @@ class Pool:
         return cls(list(given), ready, unfitted, learners, Inputs.of(log, "Fitting an expert") if unfitted else None)
 
     @property
-    def prior(self) -> list[float] | None:
-        return list(DEFAULT_PRIOR.values()) if self.is_default else None
-
-    @property
     def needs(self) -> Needs:
         return Needs.union(each.needs for each in (*self.ready.values(), self.inputs) if each)
 
@@ -67,19 +60,11 @@ class Pool:
         """Before any fitting. One that has yet to learn plays evenly."""
         return {name: self.ready.get(name, Uniform()) for name in self.names}
 
-    def fit(self, sample: Batch, seed: int) -> dict[str, TargetPolicy]:
-        """Those that are fitted. A resumed default pool builds on its earlier experts."""
+    def fit(self, sample: Batch, seed: int, whole: Whole | None = None) -> dict[str, TargetPolicy]:
+        """Those that are fitted."""
         assert self.inputs
         encoder = Encoder.fit(sample, self.inputs)
-        models = fit_defaults(encoder, sample, seed, effects_in(self.ready)) if self.is_default else {}
-        models |= {name: _fitted(each, encoder, sample, seed) for name, each in self.unfitted.items()}
-        return {name: Argmax(model) for name, model in models.items()}
-
-
-def effects_in(experts: dict[str, TargetPolicy]) -> PairModel | None:
-    """The default pool's click model."""
-    expert = experts.get("effects")
-    return expert.model if isinstance(expert, Argmax) and isinstance(expert.model, PairModel) else None
+        return {name: Argmax(_fitted(each, encoder, sample, seed, whole)) for name, each in self.unfitted.items()}
 
 
 def _unfolded(given: object) -> object:
@@ -97,10 +82,10 @@ def _unfolded(given: object) -> object:
     return code_in(given)
 
 
-def _fitted(estimator: object, encoder: Encoder, sample: Batch, seed: int) -> Model:
+def _fitted(estimator: object, encoder: Encoder, sample: Batch, seed: int, whole: Whole | None) -> Model:
     if not isinstance(estimator, ActionClassifier):
-        return PairModel.fit(estimator, encoder, sample, sample.reward, seed)
-    if not is_estimator(estimator.estimator) or isinstance(estimator.estimator, CrossedEffects):
+        return PairModel.fit(estimator, encoder, sample, sample.reward, seed, whole=whole)
+    if not is_estimator(estimator.estimator) or isinstance(estimator.estimator, PairEstimator):
         raise ReplayError("Only a scikit-learn classifier, such as logistic or forest, can classify the action.")
     gain = sample.reward - sample.reward.min()
     if not gain.any():

@@ -36,6 +36,7 @@ class Entrant:
     totals: Totals = field(default_factory=Totals)
     logged_loss: float = 0.0  # Production's total, on the same rows.
     curve: list[Point] = field(default_factory=list)
+    left_at: dict[str, Totals] = field(default_factory=dict)  # As they stood when each expert was set aside.
 
     @property
     def weights(self) -> dict[str, float]:

@@ -27,11 +27,15 @@ class Training(TrainingSummary[Made], Result):
             "learner": self.replay.name,
             "explore": self.policy.explore,
             "weights": self.weights,
+            "blend": self.blend,
+            "set_aside": self.set_aside,
             "replay": asdict(self.replay),
             "learners": [asdict(each) for each in self.learners],
             "unused": self.unused,
             "leaks": history.leaks,
             "holdout": history.holdout,
+            "personalisation": self.personalisation and asdict(self.personalisation),
+            "refitted": history.refitted,
             "source": dict(self.source),
         }
 

@@ -10,14 +10,19 @@ import numpy as np
 
 from replay.errors import ReplayError, listed
 from replay.learners import Exp4, Fkm
+from replay.learners.exp4 import Exp4State
 from replay.learners.protocol import Problem
 from replay.learners.state import Learner
 from replay.logs.log import Log
 from replay.logs.needs import Needs
+from replay.models.examples import Whole
+from replay.policies.base import TargetPolicy
 from replay.policies.specs import as_policy
-from replay.training.pool import Pool, effects_in
+from replay.training.defaults import BLEND, DefaultPool
+from replay.training.pool import Pool
+from replay.training.provenance import check_same_outcome
 from replay.training.replaying import Entrant, replay
-from replay.training.samples import Samples
+from replay.training.samples import SAMPLE_ROWS, Samples
 from replay.training.trained import Trained
 from replay.training.trainers import trainer_for
 from replay.training.trainers.base import Trainer
@@ -25,6 +30,7 @@ from replay.training.trainers.continuous import FkmTrainer
 from replay.training.trainers.experts import ExpertTrainer
 
 BASELINE_ROWS = 10_000
+FEWEST_ROWS = 4
 
 
 @dataclass
@@ -41,7 +47,7 @@ class Run:
     def start(cls, learners: dict[str, Learner], experts: object, log: Log, rows: int, problem: Problem) -> Run:
         is_advised = any(isinstance(learner, Exp4) for learner in learners.values())
         _check_experts(experts, is_advised, listed(learners))
-        pool = Pool.of(experts, log) if is_advised else None
+        pool = _new_pool(experts, log, rows) if is_advised else None
         stops = _stops(log, rows) if pool and pool.inputs else [0, rows]
         keep, census = _keep(log, problem.mode), log.census()
         kept = log.density * (keep * census.events / census.rows if keep else 1)
@@ -56,15 +62,18 @@ class Run:
         entrants = [Entrant(name, learner.name, started(learner)) for name, learner in learners.items()]
         first = stops[0] or max(min(rows // 4, BASELINE_ROWS), 1)
         samples = Samples.of(log, _needs(entrants, pool), sorted({first, *stops[1:]}), problem.seed)
+        usual, is_common = samples.usual_loss(first)
         for entrant in entrants:
-            entrant.trainer.state.expect(samples.usual_loss(first))
+            # Doubly robust losses need no baseline, so the default pool's may as well stand still.
+            is_default = isinstance(pool, DefaultPool) and isinstance(entrant.trainer, ExpertTrainer)
+            entrant.trainer.state.expect(usual, is_settled=is_common or is_default)
         return cls(log, rows, entrants, pool, samples)._learned(stops, keep, problem.seed)
 
     @classmethod
     def resume(cls, policy: Trained, experts: object, log: Log, rows: int, seed: int) -> Run:
         """From a copy of the policy's trainer."""
         as_policy(policy, log, "The policy to resume")
-        history, trainer, pool = policy.history, replace(policy.trainer, state=deepcopy(policy.trainer.state)), None
+        history, trainer = policy.history, replace(policy.trainer, state=deepcopy(policy.trainer.state))
         read = {name.lower() for name in history.context}
         added = [name for name in log.roles.context if name.lower() not in read]
         if added and experts is None and (history.default_experts or history.learner in ("s-exp3", "monster")):
@@ -72,13 +81,20 @@ class Run:
                 f"A resumed policy keeps its context, which lacks {listed(added)}. Train a new one for that."
             )
         _check_experts(experts, isinstance(trainer, ExpertTrainer), history.learner)
-        if isinstance(trainer, ExpertTrainer):
-            pool = _resumed_pool(trainer, history.default_experts, experts, log)
+        stops = [0, rows]
+        pool: Pool | None = None
+        if isinstance(trainer, ExpertTrainer) and history.default_experts and experts is None:
+            pool = DefaultPool.resumed(trainer.experts, trainer.weights, round(rows * log.density))
+            trainer.experts, stops = pool.experts, _doublings(rows) if rows >= FEWEST_ROWS else stops
+            trainer.state.restart(np.array(pool.prior))
+        elif isinstance(trainer, ExpertTrainer):
+            pool = _resumed_pool(trainer, experts, log)
             trainer.consult(pool.experts)
         trainer.meet_log(log)
         entrants = [Entrant(history.learner, history.learner, trainer)]
-        samples = Samples.of(log, _needs(entrants, pool), [rows], seed)
-        return cls(log, rows, entrants, pool, samples)._learned([0, rows], _keep(log, trainer.state.problem.mode), seed)
+        samples = Samples.of(log, _needs(entrants, pool), list(filter(None, stops)), seed)
+        check_same_outcome(history, log, samples.whole)
+        return cls(log, rows, entrants, pool, samples)._learned(stops, _keep(log, trainer.state.problem.mode), seed)
 
     @property
     def winner(self) -> Entrant:
@@ -97,12 +113,30 @@ class Run:
             sample = self.samples.before.get(start)
             # Rows without a click have nothing to teach, and must not replace what was learned before.
             if self.pool and self.pool.inputs and sample and (start == stops[0] or np.ptp(sample.reward)):
-                experts = self.pool.fit(sample, seed)
-                for trainer in advised:
-                    trainer.consult(experts)
+                experts = self.pool.fit(sample, seed, Whole(self.log.between(0, start), self.log.census()))
+                for entrant in self.entrants:
+                    self._advise(entrant, experts)
             if stop:
                 replay(self.log.between(start, stop), self.entrants, keep, self.rows)
         return self
+
+    def _advise(self, entrant: Entrant, experts: dict[str, TargetPolicy]) -> None:
+        if not isinstance(trainer := entrant.trainer, ExpertTrainer):
+            return
+        trainer.consult(experts)
+        if isinstance(self.pool, DefaultPool):
+            trainer.reward_model = self.pool.blend if self._is_doubly_robust(trainer.state) else None
+            for name in self.pool.set_aside:
+                trainer.dismiss(name, BLEND)
+                entrant.left_at.setdefault(name, entrant.totals)
+
+    def _is_doubly_robust(self, state: Exp4State) -> bool:
+        """On EXP4's defaults, unless a long log has clicks enough without, and IPS can pass over most of its rows."""
+        is_default = (
+            type(state) is Exp4State and state.rate == "adaptive" and state.baseline == state.problem.usual_loss
+        )
+        is_sparse = 4 * self.log.census().unusual_rows < self.log.census().rows
+        return is_default and state.skips and not (is_sparse and self.rows > SAMPLE_ROWS)
 
 
 def _check_experts(experts: object, is_advised: bool, learners: str) -> None:
@@ -114,12 +148,15 @@ def _needs(entrants: list[Entrant], pool: Pool | None) -> Needs:
     return Needs.union(each.needs for each in (*(entrant.trainer for entrant in entrants), pool) if each)
 
 
-def _resumed_pool(trainer: ExpertTrainer, is_default: bool, experts: object, log: Log) -> Pool:
+def _new_pool(experts: object, log: Log, rows: int) -> Pool:
+    return DefaultPool.new(log, round(rows * log.density)) if experts is None else Pool.of(experts, log)
+
+
+def _resumed_pool(trainer: ExpertTrainer, experts: object, log: Log) -> Pool:
     """The experts as they were, unless others are given under the same names."""
     names = list(trainer.experts)
     if experts is None:
-        effects = effects_in(trainer.experts) if is_default else None
-        return Pool(names, trainer.experts, inputs=effects.encoder.inputs if effects else None, is_default=is_default)
+        return Pool(names, trainer.experts)
     pool = Pool.of(experts, log)
     if set(pool.names) != set(names):
         raise ReplayError(f"The policy's weights belong to the experts {listed(names)}. Give those, or none.")
@@ -127,14 +164,18 @@ def _resumed_pool(trainer: ExpertTrainer, is_default: bool, experts: object, log
 
 
 def _stops(log: Log, rows: int) -> list[int]:
-    """Where experts are fitted. The last fit sees every training row."""
-    if rows < 4:
+    if rows < FEWEST_ROWS:
         raise ReplayError(f"{rows} rows are too few to fit experts on and then replay. Use a longer log.")
     if log.census().lowest_reward == log.census().highest_reward:
         raise ReplayError(
             f"Every row has the same {log.roles.outcome}, so no expert can be fitted: nothing tells a good action"
             " from a bad one. Use a log in which the outcome varies, such as one with clicks."
         )
+    return _doublings(rows)
+
+
+def _doublings(rows: int) -> list[int]:
+    """Where experts are fitted. The last fit sees every training row."""
     return [rows // 4, rows // 2, rows]
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from replay.logs.batch import Batch
 from replay.logs.log import Log
 from replay.logs.needs import NOTHING, Needs
-from replay.logs.sample import Sampler
+from replay.logs.sample import Sampler, usual_reward
 from replay.training.fingerprint import Fingerprint
+from replay.training.single import ActionSums, Ranking
 
 SAMPLE_ROWS = 300_000
 EARLY_SAMPLE_ROWS = 60_000  # Experts that only the replay will use are fitted on less.
@@ -20,6 +21,7 @@ EARLY_SAMPLE_ROWS = 60_000  # Experts that only the replay will use are fitted o
 class Samples:
     before: dict[int, Batch]  # By the row before which each was drawn.
     stretches: Batch
+    ranking: Ranking | None  # Of the actions, on all the training rows; None where the action is an amount.
 
     @classmethod
     def of(cls, log: Log, needs: Needs, stops: list[int], seed: int) -> Samples:
@@ -28,22 +30,28 @@ class Samples:
         sizes = [*[EARLY_SAMPLE_ROWS] * (len(stops) - 1), SAMPLE_ROWS]
         samplers = {stop: Sampler.for_log(log, needs, size, seed) for stop, size in zip(stops, sizes, strict=True)}
 
-        def survey(batch: Batch) -> list[Batch]:
-            drawn = [sampler.thin(batch, stop) for stop, sampler in samplers.items()]
-            return [*drawn, Fingerprint.stretches(batch, stops[-1])]
+        is_discrete = not log.roles.continuous
 
-        *drawn, stretches = map(Batch.concat, zip(*log.between(0, stops[-1]).map(survey, needs), strict=True))
+        def survey(batch: Batch) -> tuple[list[Batch], ActionSums | None]:
+            drawn = [sampler.thin(batch, stop) for stop, sampler in samplers.items()]
+            return [*drawn, Fingerprint.stretches(batch, stops[-1])], ActionSums.of(batch) if is_discrete else None
+
+        parts, sums = [], None
+        for rows, more in log.between(0, stops[-1]).map(survey, needs):
+            parts.append(rows)
+            sums = sums + more if sums and more else more
+        *drawn, stretches = map(Batch.concat, zip(*parts, strict=True))
         weighed = {stop: samplers[stop].weigh(rows, stop) for stop, rows in zip(stops, drawn, strict=True)}
-        return cls(weighed, stretches)
+        return cls(weighed, stretches, sums.ranking() if sums else None)
 
     @property
     def whole(self) -> Batch:
         """Of all the training rows."""
         return self.before[max(self.before)]
 
-    def usual_loss(self, stop: int) -> float:
-        """The baseline that the rows before `stop` fix: the loss that most of them have, or else their mean."""
+    def usual_loss(self, stop: int) -> tuple[float, bool]:
+        """The loss that most rows before `stop` have, or else their mean; and whether it is the former."""
         sample = self.before[stop]
-        middle = np.quantile(sample.reward, 0.5, weights=sample.events, method="inverted_cdf")
+        middle = usual_reward(sample)
         is_usual = np.average(sample.reward == middle, weights=sample.events) > 0.75
-        return 0.0 - float(middle if is_usual else np.average(sample.reward, weights=sample.events))
+        return 0.0 - float(middle if is_usual else np.average(sample.reward, weights=sample.events)), bool(is_usual)

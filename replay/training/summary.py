@@ -9,9 +9,12 @@ import polars as pl
 
 from replay.evaluation.result import Evaluation
 from replay.learners.protocol import Totals
+from replay.logs.census import Census
 from replay.logs.tally import Tally
+from replay.training.defaults import DefaultPool
 from replay.training.replaying import Entrant
 from replay.training.run import Run
+from replay.training.single import Personalisation
 from replay.training.split import Split
 from replay.training.trained import Trained
 from replay.training.unused import unused_columns
@@ -29,23 +32,34 @@ class Replay:
     rows: int  # Those that it kept.
     offered: int
     logged: float  # Production's value on the same rows.
-    experts: dict[str, float]  # Each expert's.
+    experts: dict[str, float | None]  # Each expert's, until it was set aside. None if that was from the start.
     regret: float | None  # Per row, against the best expert. Above 0, the learner did worse.
     warning: str | None
 
     @classmethod
-    def of(cls, name: str, mode: str, totals: Totals, logged_loss: float, experts: list[str], sign: float) -> Replay:
-        losses = totals.mean_expert_loss.tolist() if experts else []
-        loss = totals.mean_loss
+    def of(cls, entrant: Entrant, totals: Totals, logged_loss: float, census: Census, sign: float) -> Replay:
+        def possible(loss: float) -> float:
+            """Weighting can take an estimate past any outcome there is."""
+            return min(max(loss, 0.0 - census.highest_reward), 0.0 - census.lowest_reward)
+
+        def expert_loss(number: int, totals: Totals) -> float | None:
+            return possible(float(totals.mean_expert_loss[number])) if totals.rows else None
+
+        losses = {name: expert_loss(n, entrant.left_at.get(name, totals)) for n, name in enumerate(entrant.weights)}
+        loss, mode = (
+            None if totals.mean_loss is None else possible(totals.mean_loss),
+            entrant.trainer.state.problem.mode,
+        )
+        stayed = [each for name, each in losses.items() if name not in entrant.left_at and each is not None]
         return cls(
-            name,
+            entrant.name,
             mode,
             value=None if loss is None else sign * loss + 0.0,
             rows=totals.kept,
             offered=totals.rows,
-            logged=sign * logged_loss + 0.0,
-            experts={expert: sign * each + 0.0 for expert, each in zip(experts, losses, strict=True)},
-            regret=loss - min(losses) if losses and loss is not None else None,
+            logged=sign * logged_loss / (totals.events or 1) + 0.0,
+            experts={name: None if each is None else sign * each + 0.0 for name, each in losses.items()},
+            regret=loss - min(stayed) if stayed and loss is not None else None,
             warning=totals.shortage if mode == "rejection" else None,
         )
 
@@ -58,34 +72,48 @@ class TrainingSummary(Generic[Made]):
     replay: Replay  # The winner's.
     learners: list[Replay]
     holdout: Evaluation | None
+    personalisation: Personalisation | None
     curve: pl.DataFrame  # The winner's value, production's and each expert's weight, at up to 100 rows.
     is_rate: bool
     read: Tally
     source: list[tuple[str, str]]
     unused: dict[str, str]  # Context columns, each with the reason.
+    blend: dict[str, float]  # Of the default pool: each model's share of the blend.
+    set_aside: dict[str, str]  # Its other models, each with the reason.
 
     @classmethod
-    def of(cls, split: Split, run: Run, policy: Made, holdout: Evaluation | None) -> Self:
+    def of(
+        cls, split: Split, run: Run, policy: Made, holdout: Evaluation | None, personalisation: Personalisation | None
+    ) -> Self:
         log, entrants, winner = split.whole, run.entrants, run.winner
         sign, census = -1.0 if log.roles.higher_is_better else 1.0, log.census()
-
-        def summary(entrant: Entrant, totals: Totals, logged: float) -> Replay:
-            mode, advised = entrant.trainer.state.problem.mode, list(entrant.weights)
-            return Replay.of(entrant.name, mode, totals, logged / (totals.events or 1), advised, sign)
-
-        points = [(point, summary(winner, point.totals, point.logged_loss)) for point in winner.curve]
+        points = [(point, Replay.of(winner, point.totals, point.logged_loss, census, sign)) for point in winner.curve]
         curve = [
             {"row": point.row, "learner": so_far.value, "production": so_far.logged}
             | {f"weight:{name}": weight for name, weight in point.weights.items()}
             for point, so_far in points
         ]
-        learners = [summary(each, each.totals, each.logged_loss) for each in entrants]
+        learners = [Replay.of(each, each.totals, each.logged_loss, census, sign) for each in entrants]
         is_rate = set(census.rewards) <= {0.0, -sign}
         frame, best = pl.DataFrame(curve, infer_schema_length=None), learners[entrants.index(winner)]
         unused = unused_columns(log.roles.context, winner.trainer.needs, run.samples.whole, winner.learner)
         source = log.source + [("held out", split.description)] * bool(holdout)
+        pool = run.pool if winner.weights and isinstance(run.pool, DefaultPool) else None
         return cls(
-            policy, census.rows, split.rows, best, learners, holdout, frame, is_rate, log.tally(), source, unused
+            policy=policy,
+            rows=census.rows,
+            training_rows=census.rows if policy.history.refitted else split.rows,
+            replay=best,
+            learners=learners,
+            holdout=holdout,
+            personalisation=personalisation,
+            curve=frame,
+            is_rate=is_rate,
+            read=log.tally(),
+            source=source,
+            unused=unused,
+            blend=pool.blend.weights if pool and pool.blend else {},
+            set_aside=pool.set_aside if pool else {},
         )
 
     @property

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from replay.render.document import Document, Notes, Plot, Table
 from replay.render.figures import Figures
 from replay.render.text import printable
+from replay.training.description import REFITTED
 from replay.training.summary import Made, TrainingSummary
 
 if TYPE_CHECKING:
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
 QUESTIONS = {
     "ips": "Replay in ips mode: what the learner could learn from this log.",
     "rejection": "Replay in rejection mode: how the learner would have done live.",
+}
+WORTH_IT = {
+    "better": "Yes.",
+    "worse": "No.",
+    "inconclusive": "This log does not show it.",
+    "not enough data": "This log cannot tell.",
 }
 SHOWN_EXPERTS, DRAWN_EXPERTS = 20, 6
 HELD_OUT_NOTES = ("Why there is no verdict", "How much more data", "Keep in mind")
@@ -35,9 +42,12 @@ def describe_training(result: TrainingSummary[Made]) -> Document:
     blocks: list[Table | Notes] = [
         _values(result, figures),
         *notes,
+        _personalising(result, figures),
+        Notes("Refitted", [REFITTED] * result.policy.history.refitted),
         Notes("Warnings", warnings),
-        _unused(result.unused),
+        Notes("Columns that taught nothing", _by_reason(result.unused)),
         _experts(result, figures),
+        Notes("Experts that were set aside", _by_reason(result.set_aside)),
     ]
     source = [*result.source, ("rows", f"{result.rows:,}"), ("learner", result.replay.name)]
     return replace(
@@ -50,9 +60,19 @@ def describe_training(result: TrainingSummary[Made]) -> Document:
     )
 
 
-def _unused(reasons: dict[str, str]) -> Notes:
+def _by_reason(reasons: dict[str, str]) -> list[str]:
     named = {why: [name for name in reasons if reasons[name] == why] for why in dict.fromkeys(reasons.values())}
-    return Notes("Columns that taught nothing", [f"{', '.join(names)}: {why}." for why, names in named.items()])
+    return [f"{', '.join(names)}: {why}." for why, names in named.items()]
+
+
+def _personalising(result: TrainingSummary[Made], figures: Figures) -> Notes:
+    if not (found := result.personalisation):
+        return Notes("", [])
+    single = f"Always choosing {found.action}"
+    single += " where it is offered, and otherwise the next best," * bool(result.policy.candidates)
+    lift = f"{figures.lift(found.lift.value)} ({figures.lifts(found.lift.low, found.lift.high)})"
+    measured = f"{single} gets {figures.value(found.value)} on the held-out rows. The policy's lift over that is {lift}"
+    return Notes("Is personalising worth it?", [f"{WORTH_IT[found.verdict]} {measured}{' points' * result.is_rate}."])
 
 
 def _shown(value: float | None, figures: Figures) -> str:
@@ -75,10 +95,17 @@ def _values(result: TrainingSummary[Made], figures: Figures) -> Table:
 
 def _experts(result: TrainingSummary[Made], figures: Figures) -> Table:
     ranked = sorted(result.weights.items(), key=lambda item: -item[1])
-    rows = [[name, f"{weight:.3f}", figures.value(result.replay.experts[name])] for name, weight in ranked]
+    values = result.replay.experts
+    rows = [
+        [name, f"{weight:.3f}", _shown(values[name], figures)]
+        for name, weight in ranked
+        if weight or values[name] is not None
+    ]
     regret = result.replay.regret
     caption = "" if regret is None else f"Regret against the best expert: {figures.lift(regret).removeprefix('+')}"
     caption += " points a row." if result.is_rate else " a row."
+    shares = [f"{share:.0%} {name}" for name, share in result.blend.items() if share]
+    caption += f" The blend is {', '.join(shares)}." * bool(shares)
     caption += f" The {SHOWN_EXPERTS} heaviest of {len(rows):,} are shown." * (len(rows) > SHOWN_EXPERTS)
     return Table("Experts", ["expert", "final weight", "value in the replay"], rows[:SHOWN_EXPERTS], caption=caption)
 
@@ -113,7 +140,8 @@ def _draw_learning(result: TrainingSummary[Made], figures: Figures, ax: Axes) ->
 
 def _draw_weights(result: TrainingSummary[Made], ax: Axes) -> None:
     curve = result.curve
-    heaviest = sorted(result.weights, key=lambda name: -curve[f"weight:{name}"].sum())[:DRAWN_EXPERTS]
+    totals = {name: total for name in result.weights if (total := curve[f"weight:{name}"].sum())}
+    heaviest = sorted(totals, key=lambda name: -totals[name])[:DRAWN_EXPERTS]
     for name, style in zip(heaviest, ["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (1, 3))], strict=False):
         ax.plot(curve["row"], curve[f"weight:{name}"], linestyle=style, label=printable(name)[:40])
     ax.set_ylim(-0.02, 1.02)

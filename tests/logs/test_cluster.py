@@ -58,6 +58,15 @@ def test_results_equal_a_local_run(cli, client, folder, job):
     assert_same(cli(*arguments, "--scheduler", client.scheduler.address), cli(*arguments))
 
 
+@pytest.mark.parametrize("expert", ["effects", "network"])
+def test_models_learn_from_the_whole_log_as_they_do_locally(cli, client, folder, monkeypatch, expert):
+    arguments = ["train", folder, "--context", "device,age", "--expert", expert, "--json"]
+    from_every_row = cli(*arguments)
+    monkeypatch.setattr("replay.training.samples.SAMPLE_ROWS", 1000)
+    assert_same(cli(*arguments, "--scheduler", client.scheduler.address), local := cli(*arguments))
+    assert local["holdout"] != from_every_row["holdout"]
+
+
 def test_files_equal_a_local_run(cli, client, folder, trained):
     trained.policy.save("p.replay")
     for job in (["convert", folder], ["predict", "p.replay", folder, "--seed", 3]):

@@ -19,6 +19,7 @@ from replay.logs.sample import draw_sample
 from replay.models.catalogue import estimator_named
 from replay.models.effects.kernels import places
 from replay.models.encoding import Encoder, Inputs
+from replay.models.forest import ForestForEachAction
 from replay.models.pairs import PairModel
 
 ROWS = 4000
@@ -44,7 +45,8 @@ def share_right(x, experts=None, frame=TWO_ARMS):
 @pytest.mark.parametrize(
     "expert",
     [
-        *("effects", "logistic", "boosting", "forest", "tree", "classify:logistic", "classify:forest"),
+        *("effects", "kernel", "network", "logistic", "boosting", "forest", "tree"),
+        *("classify:logistic", "classify:forest", ForestForEachAction()),
         *(Ridge(), LinearSVC(), GaussianNB(), KNeighborsClassifier(50), HistGradientBoostingRegressor(max_iter=20)),
         make_pipeline(StandardScaler(), LogisticRegression()),
         make_pipeline(make_column_transformer((OneHotEncoder(), ["x"])), LogisticRegression()),
@@ -82,7 +84,7 @@ def test_an_outcome_that_is_not_a_click(expert):
     assert share_right(pl.Series(BEST), expert, revenue) > 0.95
 
 
-@pytest.mark.parametrize("name", ["effects", "logistic", "boosting"])
+@pytest.mark.parametrize("name", ["effects", "kernel", "network", "logistic", "boosting"])
 def test_predictions_are_calibrated_although_the_sample_favours_clicks(world, name):
     log = world.log(60_000)
     inputs = Inputs.of(log)
@@ -125,7 +127,7 @@ def catalogue():
     return frame, pl.DataFrame({"ad": np.arange(10_000), "price": price})
 
 
-@pytest.mark.parametrize("expert", [None, "logistic", "boosting"])
+@pytest.mark.parametrize("expert", [None, "network", "logistic", "boosting"])
 def test_a_new_ad_with_known_features_gets_a_score(catalogue, expert):
     frame, ads = catalogue
     run = replay.train(replay.scan(frame, context="x", candidates="pool", action_features=ads), experts=expert)
@@ -144,7 +146,9 @@ def test_features_may_come_with_each_candidate(catalogue, tmp_path):
     assert (chosen == (prices * frame["x"].to_numpy()[:, None]).argmax(axis=1)).mean() > 0.85
 
 
-@pytest.mark.parametrize(("expert", "ads"), [("effects", 5), ("logistic", 5), ("logistic", 250)])
+@pytest.mark.parametrize(
+    ("expert", "ads"), [("effects", 5), ("kernel", 5), ("network", 5), ("logistic", 5), ("logistic", 250)]
+)
 def test_scoring_many_rows_at_once_equals_scoring_each_alone(expert, ads):
     log = replay.AdClicks(ads, 0.1).log(6000)
     model = replay.train(log, experts=expert, holdout=0).policy.frozen.experts[0].model

@@ -25,7 +25,7 @@ def test_exp4_is_the_textbook_update_at_any_batch_size(clicks, size):
         total[ADS.index(ad)] += loss / propensity
     run = replay.train(replay.scan(in_pieces(frame, size)), replay.Exp4(ALWAYS, rate=0.01, baseline=0), holdout=0)
     np.testing.assert_allclose(list(run.weights.values()), np.exp(-0.01 * total) / np.exp(-0.01 * total).sum())
-    np.testing.assert_allclose(list(run.replay.experts.values()), total / 500)
+    np.testing.assert_allclose(list(run.replay.experts.values()), (total / 500).clip(max=1))
     assert run.replay.value == pytest.approx(value)
     assert run.replay.regret == pytest.approx(value - total.min() / 500)
     assert run.replay.logged == pytest.approx(frame["loss"].mean())

@@ -19,11 +19,12 @@ VARIANCES = np.append(0, np.geomspace(0.025, 3.2, 15)) ** 2
 FIRST_PRIOR = np.append(4, np.exp(-0.5 * (np.log(np.sqrt(VARIANCES[1:]) / 0.25) / 1.2) ** 2))
 FIRST_PRIOR /= FIRST_PRIOR.sum()
 PRIOR_STRENGTH = 1.0  # In terms.
+SURPRISE = 1e-3
 MAX_CELLS = 2_097_143  # A prime, so that a larger term's cells wrap round it evenly.
 MAX_STEP = 1.5
 
 
-@dataclass
+@dataclass(eq=False)
 class TermFit:
     """A term while it is being fitted."""
 
@@ -32,16 +33,20 @@ class TermFit:
     family: str
     effects: Floats
     likelihood: Floats  # Of each variance, as a logarithm and relative to no effect.
+    evidence: float = 0.0  # The log Bayes factor for having the term at all.
 
-    @property
-    def evidence(self) -> float:
-        """The log Bayes factor for having the term at all."""
-        return float(np.logaddexp.reduce(self.likelihood + np.log(FIRST_PRIOR)))
+
+def derivatives(scores: Floats, target: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """The slope and the curvature of each row's log-likelihood."""
+    mean = 1 / (1 + np.exp(-np.clip(scores, -30, 15)))
+    return weight * (target - mean), weight * mean * (1 - mean)
 
 
 class Fit:
     def __init__(self, target: Floats, weight: Floats, offset: Floats, scale: float) -> None:
-        self._variances = scale**2 * VARIANCES[:, None]
+        usual = scale**2 * VARIANCES[-1] < VARIANCES  # Small effects are presumed, but strong evidence overrules that.
+        self._variances = np.append(scale**2 * VARIANCES, VARIANCES[usual])[:, None]
+        self._first_prior = np.append(FIRST_PRIOR, SURPRISE * FIRST_PRIOR[usual])
         self.target, self.weight = target.astype(np.float32), (weight / weight.mean()).astype(np.float32)
         self.is_binary = bool(((target == 0) | (target == 1)).all())
         mean = np.clip(np.average(target, weights=weight), 1e-9, 1 - 1e-9)
@@ -59,6 +64,19 @@ class Fit:
         self._weigh(block)
         return block
 
+    def sums(self, context: Basis, action: Basis, cells: int) -> Floats:
+        """The slope and the curvature of the log-likelihood in each cell."""
+        return sum_by_cell(self.slope, self.curvature, context, action, cells) / self.dispersion
+
+    def add(self, scores: Floats) -> None:
+        self.scores += scores
+        self._linearise()
+
+    def settle(self, sweeps: int) -> None:
+        for _ in range(sweeps):
+            if self.sweep() < 1 + 2e-5 * len(self.target):
+                break
+
     def sweep(self) -> float:
         """Update each term in turn. Returns roughly the gain in log-likelihood."""
         gain = self._centre() + sum(self._update(block) for block in self.blocks)
@@ -67,37 +85,42 @@ class Fit:
         return gain
 
     def _linearise(self) -> None:
-        mean = 1 / (1 + np.exp(-np.clip(self.scores, -30, 15)))
-        self._slope = self.weight * (self.target - mean)
-        self._curvature = self.weight * mean * (1 - mean)
+        self.slope, self.curvature = derivatives(self.scores, self.target, self.weight)
 
     def _rescale(self) -> None:
         """Uneven weights make rows less informative than clicks are, and a steady outcome more."""
         if self.is_binary:
-            self._dispersion = float(self._curvature @ self.weight / self._curvature.sum())
+            self.dispersion = float(self.curvature @ self.weight / self.curvature.sum())
         else:
-            self._dispersion = max(float(self._slope @ self._slope / self._curvature.sum()), 1e-3)
+            self.dispersion = max(float(self.slope @ self.slope / self.curvature.sum()), 1e-3)
 
     def _centre(self) -> float:
-        step = float(np.clip(self._slope.sum() / self._curvature.sum(), -MAX_STEP, MAX_STEP))
+        step = float(np.clip(self._slope_of_intercept() / self.curvature.sum(), -MAX_STEP, MAX_STEP))
         self.intercept += step
         self.scores += step
         self._linearise()
-        return 0.5 * step**2 * float(self._curvature.sum()) / self._dispersion
+        return 0.5 * step**2 * float(self.curvature.sum()) / self.dispersion
+
+    def _slope_of_intercept(self) -> float:
+        return float(self.slope.sum())
 
     def _weigh(self, block: TermFit) -> tuple[np.ndarray, Floats, Floats]:
         """Sets the block's likelihood. Returns its cells with data, their curvature, and their effect under each τ."""
-        sums = sum_by_cell(self._slope, self._curvature, block.context, block.action, len(block.effects))
+        sums = self._sums_of(block)
         seen = np.flatnonzero(sums[1])
-        slope, curvature = sums[:, seen] / self._dispersion
+        slope, curvature = sums[:, seen]
         pull = slope + curvature * block.effects[seen]
         shrunk = pull * self._variances / (1 + curvature * self._variances)
         block.likelihood = 0.5 * (shrunk @ pull - np.log1p(curvature * self._variances).sum(axis=1))
+        block.evidence = float(np.logaddexp.reduce(block.likelihood + np.log(self._first_prior)))
         return seen, curvature, shrunk
+
+    def _sums_of(self, block: TermFit) -> Floats:
+        return self.sums(block.context, block.action, len(block.effects))
 
     def _update(self, block: TermFit) -> float:
         seen, curvature, shrunk = self._weigh(block)
-        posterior = softmax(block.likelihood + np.log(self._priors.get(block.family, FIRST_PRIOR)))
+        posterior = softmax(block.likelihood + np.log(self._priors.get(block.family, self._first_prior)))
         step = np.zeros_like(block.effects)
         step[seen] = np.clip(posterior @ shrunk - block.effects[seen], -MAX_STEP, MAX_STEP)
         expected = float(curvature @ step[seen] ** 2)
@@ -106,10 +129,9 @@ class Fit:
         change = np.zeros((len(self.scores), 1), np.float32)
         add_effects(change, step, block.context, block.action, self._own_row)
         # Where a row has several cells their steps pile up, so go only as far as their sum warrants.
-        share = min(1.0, expected * self._dispersion / max(float(self._curvature @ change[:, 0] ** 2), 1e-30))
+        share = min(1.0, expected * self.dispersion / max(float(self.curvature @ change[:, 0] ** 2), 1e-30))
         block.effects += share * step
-        self.scores += np.float32(share) * change[:, 0]
-        self._linearise()
+        self.add(np.float32(share) * change[:, 0])
         return 0.5 * share * expected
 
     def _learn_priors(self) -> None:
@@ -117,8 +139,10 @@ class Fit:
         for block in self.blocks:
             families[block.family].append(block.likelihood)
         for family, likelihoods in families.items():
-            prior = FIRST_PRIOR
+            prior = self._first_prior
             for _ in range(10):
                 posteriors = softmax(np.array(likelihoods) + np.log(prior), axis=1)
-                prior = (posteriors.sum(axis=0) + PRIOR_STRENGTH * FIRST_PRIOR) / (len(posteriors) + PRIOR_STRENGTH)
+                prior = (posteriors.sum(axis=0) + PRIOR_STRENGTH * self._first_prior) / (
+                    len(posteriors) + PRIOR_STRENGTH
+                )
             self._priors[family] = prior

@@ -14,6 +14,7 @@ from replay.models.effects.components import Components
 from replay.models.effects.kernels import add_effects, on_grid
 from replay.models.effects.shapes import Bases, Shape
 from replay.models.encoding import Encoder, Pairs
+from replay.models.examples import Layout
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Effects:
+class Effects(Layout):
     """A logistic model shared by all actions, with shrunken terms for each action and for its features."""
 
     components: Components

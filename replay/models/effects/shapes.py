@@ -14,12 +14,12 @@ from replay.models.effects.kernels import Basis, places
 WAVES = (2, 3, 4, 5)
 STEPS = 16
 MAX_CODES = 20_000
-PLAIN = ("line", "levels", "rare")
+PLAIN = ("line", "cut", "levels", "rare")
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """`line`, `wave`, `steps` or `codes` for a number; `levels` for a category; `rare` for the sparse features."""
+    """`line`, `wave`, `cut`, `steps` or `codes` for a number; `levels` or `factor` for a category; or `rare`."""
 
     kind: str
     column: int = 0
@@ -70,9 +70,13 @@ class Bases:
     def __init__(self, features: Features) -> None:
         self.features = features
         self._angles: dict[int, Floats] = {}
+        self._factors: dict[Shape, Basis] = {}  # Of products, which share a few columns.
 
     def of(self, shapes: tuple[Shape, ...]) -> Basis:
-        return reduce(self._product, map(self._single, shapes)) if shapes else self.dense(self._ones)
+        if len(shapes) > 1:
+            self._factors |= {shape: self._single(shape) for shape in shapes if shape not in self._factors}
+        parts = [self._factors.get(shape) or self._single(shape) for shape in shapes]
+        return reduce(self._product, parts) if parts else self.dense(self._ones)
 
     def dense(self, values: Floats) -> Basis:
         return Basis(self._starts, self._zeros, np.ascontiguousarray(values, np.float32), 1)
@@ -102,6 +106,11 @@ class Bases:
         if shape.kind == "line":
             low, high, centre, spread = knots
             return self.dense(np.where(missing, 0, (np.clip(values, low, high) - centre) / spread))
+        if shape.kind == "cut":
+            threshold, below, above = knots
+            return self.dense((values > threshold) * above + (values <= threshold) * below)
+        if shape.kind == "factor":  # A number for each level.
+            return self.dense(np.where(missing, 0, knots[np.where(missing, 0, values).astype(int)]))
         if shape.kind == "wave":  # Cosines of the rank are orthogonal, so each can be judged by itself.
             if shape.column not in self._angles:
                 self._angles[shape.column] = np.float32(np.pi) * _ranks(knots, values)

@@ -9,13 +9,14 @@ import numpy as np
 from replay.arrays import Floats, draws_at
 from replay.errors import ReplayError
 from replay.learners.exp4 import Exp4State
-from replay.learners.protocol import Observations
+from replay.learners.protocol import Logged, Observations, Totals
 from replay.logs.batch import Batch, Contexts
 from replay.logs.needs import CHOICES, Needs
+from replay.models.base import OutcomeModel
 from replay.policies.base import TargetPolicy, in_full
 from replay.policies.mixtures import Mixture
 from replay.training.pool import Pool
-from replay.training.trainers.base import DiscreteTrainer
+from replay.training.trainers.base import DiscreteTrainer, Lesson
 
 LIVE_SAMPLE_ROWS = 20_000
 FEW_ROWS = 1000  # Many a sound estimator refuses fewer.
@@ -25,6 +26,7 @@ FEW_ROWS = 1000  # Many a sound estimator refuses fewer.
 class ExpertTrainer(DiscreteTrainer):
     state: Exp4State
     experts: dict[str, TargetPolicy]
+    reward_model: OutcomeModel | None = field(default=None, kw_only=True)  # With one, losses are doubly robust.
 
     @property
     def needs(self) -> Needs:
@@ -38,13 +40,34 @@ class ExpertTrainer(DiscreteTrainer):
         """From now on. Each takes over the weight of its namesake."""
         self.experts = self.experts | refitted
 
+    def dismiss(self, name: str, heir: str) -> None:
+        names = list(self.experts)
+        self.state.dismiss(names.index(name), names.index(heir))
+        self.consult({name: self.experts[heir]})
+
     def observe(self, contexts: Contexts) -> Observations:
         """For live play, where an expert can only choose among the actions on offer."""
         advice = [contexts.choices.normalised(in_full(each).probabilities(contexts)) for each in self.experts.values()]
         return Observations(advice=np.stack(advice, axis=2))
 
     def freeze(self) -> Mixture:
-        return Mixture(list(self.experts.values()), self.state.weights)
+        return Mixture(list(self.experts.values()), self.state.frozen_weights)
+
+    def lesson(self, batch: Batch) -> Lesson:
+        if not self.reward_model:
+            return super().lesson(batch)
+        expected = self.reward_model.expected(batch)
+        surprise, rewards = (batch.reward - batch.at_logged(expected)) / batch.propensity, []
+        for expert in self.experts.values():
+            advice = in_full(expert).probabilities(batch)
+            rewards.append(np.einsum("ij,ij->i", advice, expected) + batch.at_logged(advice) * surprise)
+        logged = Logged(batch.chosen, 0.0 - batch.reward, batch.propensity, batch.events)
+        return Lesson(logged, Observations(advice=0.0 - np.column_stack(rewards)), np.arange(len(batch)))
+
+    def learn(self, lesson: Lesson, keep: float | None = None) -> Totals:
+        if self.reward_model and lesson.seen.advice is not None:
+            return self.state.replay_estimates(lesson.seen.advice, lesson.logged.weight)
+        return super().learn(lesson, keep)
 
     def _at_logged(self, batch: Batch) -> tuple[Observations, int]:
         def advice() -> Floats:

@@ -1,0 +1,126 @@
+"""Kernel ridge regression for each action: contexts that are alike have outcomes that are alike.
+
+Columns are stretched by how much they tell the actions apart, and likeness is measured to a few landmark rows
+(Nyström's method). One penalty serves all the actions: that with the greatest marginal likelihood.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logit
+
+from replay.arrays import Floats, Ints, Matrix
+from replay.errors import ReplayError
+from replay.logs.batch import Contexts
+from replay.models.columns import busiest, dense
+from replay.models.encoding import Encoder, Pairs
+from replay.models.examples import Examples, Layout, PairEstimator, Stream
+
+MAX_ACTIONS = 200
+MAX_COLUMNS = 1_000
+FEWEST_LANDMARKS, MOST_LANDMARKS = 64, 1_000
+WORK = 1.5e10  # Actions × landmarks³, and rows × landmarks², stay under this.
+CELLS = 1 << 18  # Rows × landmarks at a time.
+SHARPNESS = 1.5  # Two typical rows have a likeness of 1 / (1 + this).
+LEAST_RELEVANCE = 0.03  # Of the mean.
+PENALTIES = np.geomspace(0.03, 1e5, 50)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks(Layout):
+    columns: Ints
+    stretch: Floats
+    landmarks: Floats  # Stretched.
+    weights: Floats  # Landmarks × actions. The last column is for an action that was never shown.
+    start: Floats
+
+    def log_odds(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> Floats:
+        share = self.likeness_times(encoder.matrix(contexts), self.weights) + self.start
+        return logit(np.take_along_axis(share, pairs.codes[pairs.index], axis=1).clip(1e-4, 1 - 1e-4))
+
+    def likeness_times(self, matrix: Matrix, table: Floats) -> Floats:
+        """The product of rows × landmarks and a table, without ever holding much of the first."""
+        step, parts = max(CELLS // len(self.landmarks), 1), []
+        for first in range(0, max(matrix.shape[0], 1), step):
+            points = dense(matrix[first : first + step][:, self.columns]) * self.stretch
+            parts.append(np.reciprocal(_distances(points, self.landmarks, plus=1)) @ table)
+        return np.vstack(parts)
+
+
+@dataclass(frozen=True)
+class KernelRidge(PairEstimator):
+    def fit(self, sample: Examples, seed: int, stream: Stream | None = None) -> Landmarks:
+        matrix, actions = sample.encoder.matrix(sample.rows), len(sample.encoder.ids)
+        if actions > MAX_ACTIONS:
+            raise ReplayError(f"The kernel model takes up to {MAX_ACTIONS} actions. Use effects, or network.")
+        weight, mean = sample.weight / sample.weight.mean(), np.average(sample.share, weights=sample.weight)
+        root, excess = np.sqrt(weight).astype(np.float32), (sample.share - mean).astype(np.float32)
+        model, whitening = _placed(matrix, sample.pairs.codes, excess, weight, np.random.default_rng(seed))
+        some = model.likeness_times(matrix[:: 1 + len(weight) // 2_000], whitening)
+        centre, spread = some.mean(axis=0), max(float(np.sqrt(some.var(axis=0).sum())), 1e-6)
+
+        def spectrum(rows: Ints) -> tuple[Floats, Floats, Floats]:
+            features = (model.likeness_times(matrix[rows], whitening) - centre) / spread
+            features = np.hstack([features, np.ones((len(rows), 1), np.float32)])
+            return _spectrum(features * root[rows, None], excess[rows] * root[rows])
+
+        spectra = [spectrum(np.flatnonzero(sample.pairs.codes == code)) for code in range(actions)]
+        penalty = _likeliest_penalty(spectra, float(weight @ excess**2), len(weight))
+        solved = np.column_stack([directions @ (pull / (values + penalty)) for values, directions, pull in spectra])
+        solved = np.column_stack([solved, solved.mean(axis=1)])
+        weights, start = whitening @ solved[:-1] / spread, mean + solved[-1] - centre @ solved[:-1] / spread
+        return replace(model, weights=weights.astype(np.float32), start=start.astype(np.float32))
+
+
+def _placed(
+    matrix: Matrix, codes: Ints, excess: Floats, weight: Floats, rng: np.random.Generator
+) -> tuple[Landmarks, Floats]:
+    """A model that has yet to get its weights, and what turns likenesses into features with one common prior."""
+    columns = busiest(matrix, MAX_COLUMNS)
+    stretch, news = np.sqrt(_relevance(matrix[:, columns], codes, excess, weight)), weight * excess**2
+    telling_rows = news.sum() ** 2 / (news @ news)
+    most = min(MOST_LANDMARKS, (WORK / (codes.max() + 1)) ** (1 / 3), (WORK / len(codes)) ** (1 / 2))
+    count = int(min(max(1.5 * telling_rows, FEWEST_LANDMARKS), most, np.count_nonzero(news)))
+    points = dense(matrix[rng.choice(len(news), count, replace=False, p=news / news.sum())][:, columns]) * stretch
+    unit = np.float32(np.sqrt(SHARPNESS / max(_distances(points, points).mean(), 1e-6)))
+    points = np.unique(points * unit, axis=0)
+    values, directions = np.linalg.eigh(1 / _distances(points.astype(float), points.astype(float), plus=1))
+    whitening = (directions[:, values > 1e-3] / np.sqrt(values[values > 1e-3])).astype(np.float32)
+    return Landmarks(columns, stretch * unit, points, np.zeros(0), np.zeros(0)), whitening
+
+
+def _relevance(matrix: Matrix, codes: Ints, excess: Floats, weight: Floats) -> Floats:
+    """For each column: by how much its slopes, one for each action, exceed chance."""
+    shown = sparse.csr_array((weight, (codes % (codes.max() + 2), np.arange(len(codes)))))
+    means = shown @ excess / shown.sum(axis=1).clip(1e-30)
+    pull = shown * (excess - means[codes % (codes.max() + 2)])
+    slopes, noise = dense(pull @ matrix), dense((pull * pull) @ (matrix * matrix))
+    signal = ((slopes**2 - noise) / (noise + 1e-3 * noise.mean(axis=0) + 1e-30)).mean(axis=0).clip(0)
+    return (signal / max(signal.sum() / max(len(signal), 1), 1e-30) + LEAST_RELEVANCE).astype(np.float32)
+
+
+def _distances(left: Floats, right: Floats, plus: float = 0) -> Floats:
+    """Their squares, for each row of the one and each of the other."""
+    squares = left @ (-2 * right.T)
+    squares += np.einsum("ij,ij->i", left, left)[:, None]
+    squares += np.einsum("ij,ij->i", right, right) + plus
+    return squares
+
+
+def _spectrum(features: Floats, target: Floats) -> tuple[Floats, Floats, Floats]:
+    """The eigenvalues and directions of a least-squares problem, and the target's pull along each."""
+    if len(features) >= features.shape[1]:
+        values, directions = np.linalg.eigh(features.T @ features)
+    else:
+        values, rows = np.linalg.eigh(features @ features.T)
+        directions = features.T @ (rows / np.sqrt(values.clip(1e-4)))
+    return values.clip(0), directions, (target @ features) @ directions
+
+
+def _likeliest_penalty(spectra: list[tuple[Floats, Floats, Floats]], squares: float, rows: int) -> float:
+    values, pull = (np.concatenate([each[part] for each in spectra], dtype=float) for part in (0, 2))
+    unexplained = (squares - (pull**2 / (values + PENALTIES)).sum(axis=1)).clip(1e-9 * squares)
+    return float(PENALTIES[np.argmin(rows * np.log(unexplained) + np.log1p(values / PENALTIES).sum(axis=1)), 0])

@@ -1,0 +1,59 @@
+"""The two models that the default pool always has: `effects`, and the model of production that it starts from."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from replay.arrays import pick
+from replay.logs.batch import Batch
+from replay.models.effects.search import CrossedEffects
+from replay.models.encoding import Encoder
+from replay.models.examples import Whole
+from replay.models.pairs import PairModel
+
+IMITATION_ROWS = 30_000
+MAX_GENERATIONS = 5
+CONDENSING_ROWS = 60_000  # A shorter log is gone through again, with other actions.
+LEAST_NEWS = 0.05  # However long a model has run, the world may have moved.
+
+
+def imitation(encoder: Encoder, sample: Batch) -> PairModel:
+    """A model of the propensity. It plays production's favourite, and tells the click model what production knew."""
+    rows = sample.take(slice(None, None, 1 + len(sample) // IMITATION_ROWS))
+    rows = rows.with_columns(weight=np.ones(len(rows)))
+    return PairModel.fit(CrossedEffects(max_terms=40), encoder, rows, rows.propensity)
+
+
+def click_model(
+    logger: PairModel, sample: Batch, whole: Whole, before: PairModel | None, seed: int, in_full: bool
+) -> PairModel:
+    """The rows behind an earlier model are gone, so this one learns what that gets wrong."""
+    encoder, rows, estimator, base = logger.encoder, whole.rows, CrossedEffects(), logger if logger.layout else None
+    if before and before.layout:
+        if not np.ptp(sample.reward):
+            return before
+        base = before if _generations(before) < MAX_GENERATIONS else _condensed(before, encoder, sample, seed)
+        rows += before.rows
+        estimator = CrossedEffects(offset_weight=1.0, scale=max(whole.rows / rows, LEAST_NEWS))
+    model = PairModel.fit(estimator, encoder, sample, sample.reward, seed, base=base, whole=whole if in_full else None)
+    return replace(model, rows=rows)
+
+
+def _generations(model: PairModel | None) -> int:
+    return 0 if model is None else 1 + _generations(model.base)
+
+
+def _condensed(model: PairModel, encoder: Encoder, sample: Batch, seed: int) -> PairModel:
+    """One model that predicts what a chain of them does, so that resuming every day does not slow the policy."""
+    pieces, rewards, rng = [], [], np.random.default_rng(seed)
+    for piece in [*sample.pieces()] * math.ceil(CONDENSING_ROWS / len(sample)):
+        columns = pick(piece.choices.uniform(), rng.random(len(piece)))
+        shown = np.arange(len(piece)), columns
+        pieces.append(piece.with_columns(action=piece.choices.ids.gather(piece.choices.codes[shown])))
+        rewards.append(model.expected(piece)[shown])
+    target, span = np.concatenate(rewards), (model.low, model.high)
+    rows = Batch.concat(pieces).with_columns(weight=np.ones(len(target)))
+    return PairModel.fit(CrossedEffects(), encoder, rows, target, span=span)
