@@ -1,5 +1,7 @@
-"""The logs that the speed benchmark reads. Each is written once, and kept in benchmarks/data."""
+"""The logs that the speed benchmark reads, and rivals' results. Each is made once, and kept in benchmarks/data."""
 
+import hashlib
+import json
 import multiprocessing
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -75,3 +77,12 @@ def _kept(name: str, write: Callable[[Path], None]) -> Path:
             pool.apply(write, [partial])
         partial.rename(path)
     return path
+
+
+def remembered(settings: object, measure: Callable[[], object]):
+    """A rival's result under those settings."""
+    kept = FOLDER / f"rival-{hashlib.sha256(repr(settings).encode()).hexdigest()[:12]}.json"
+    if not kept.exists():
+        FOLDER.mkdir(exist_ok=True)
+        kept.write_text(json.dumps(measure()))
+    return json.loads(kept.read_text())

@@ -4,8 +4,6 @@ VW is given every advantage: its learning rate and estimator are chosen for each
 Its results are kept in benchmarks/data, since they take several times as long as ours.
 """
 
-import hashlib
-import json
 import sys
 from itertools import product
 from pathlib import Path
@@ -15,7 +13,7 @@ import numpy as np
 
 import replay
 from benchmarks import vowpal
-from benchmarks.logs import FOLDER
+from benchmarks.logs import remembered
 from benchmarks.timing import print_table
 from benchmarks.worlds import ASIDE, TUNING, Trial, World
 
@@ -50,12 +48,8 @@ def vw_regrets(trial: Trial) -> dict[str, float]:
 
 
 def best_vw(world: World, trial: Trial) -> tuple[str, float]:
-    digest = hashlib.sha256(repr((world, RATES, ESTIMATORS, trial.log.tail(50).rows())).encode()).hexdigest()
-    kept = FOLDER / f"vw-{digest[:12]}.json"
-    if not kept.exists():
-        FOLDER.mkdir(exist_ok=True)
-        kept.write_text(json.dumps(vw_regrets(trial)))
-    return min(json.loads(kept.read_text()).items(), key=lambda item: item[1])
+    regrets = remembered((world, RATES, ESTIMATORS, trial.log.tail(50).rows()), lambda: vw_regrets(trial))
+    return min(regrets.items(), key=lambda item: item[1])
 
 
 def compare(title: str, worlds: dict[str, World]) -> None:
