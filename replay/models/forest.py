@@ -125,12 +125,15 @@ def _best_leaf(error: Callable[[int], float]) -> int:
 
 def _grown(table: Floats, target: np.ndarray, weight: Floats, trees: int, leaf: int, leaves: int, seed: int) -> Trees:
     """A classifier if the target is whole numbers."""
+    from sklearn import config_context
     from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
     kind = ExtraTreesRegressor if target.dtype.kind == "f" else ExtraTreesClassifier
     tried = min(max(table.shape[1] // 3, 1), MOST_TRIED)
     settings = {"min_samples_leaf": leaf, "max_leaf_nodes": max(leaves, 2), "max_features": tried, "random_state": seed}
     forest = kind(trees, n_jobs=-1 if table.size * trees > 1e7 else None, **settings)  # Threads take 10 ms to wake.
-    grown = plain_of(forest.fit(table if table.shape[1] else np.zeros((len(table), 1)), target, sample_weight=weight))
+    with config_context(assume_finite=True, skip_parameter_validation=True):  # It would check them for each tree.
+        forest.fit(table if table.shape[1] else np.zeros((len(table), 1)), target, sample_weight=weight)
+    grown = plain_of(forest)
     assert isinstance(grown, Trees)
     return grown

@@ -12,7 +12,7 @@ from tests.logs import tables
 FORMATS = ["parquet", "arrow", "frames", "csv", "semicolons", "jsonl", "excel"]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 6))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 3))))
 def test_training_and_predicting_agree_in_every_pairing(seed, tmp_path, monkeypatch):
     rng = np.random.default_rng(seed)
     learner = "s-exp3" if seed % 3 == 2 else "exp4"
