@@ -38,3 +38,44 @@ print(time.perf_counter() - start)
 """
 OWN_SCORING = _FITTED % "for frame in table.select(columns).collect_batches(): model.predict_proba(frame)"
 OUR_SCORING = _FITTED % "replay.evaluate(replay.scan(sys.argv[1]), model)"
+
+# A model of (context, ad) pairs. Its own time is that of its calls alone, on frames that are ready for it.
+_SCORER = """
+import sys, time, polars as pl, replay
+from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from xgboost import XGBClassifier
+table, labels = pl.scan_parquet(sys.argv[1]), ["ad", "device", "country"]
+first, columns = table.head(50_000).collect(), [*labels, "hour", "interest"]
+types = {name: pl.Enum(first[name].drop_nulls().unique().sort()) for name in labels}
+def categories(frame):
+    found = frame.select(columns).cast(types).to_pandas()
+    return found.assign(**{name: found[name].cat.as_unordered() for name in labels})
+encoder = make_column_transformer((OneHotEncoder(), labels), remainder="passthrough")
+model, prepared = {
+    "one-hot logistic": (make_pipeline(encoder, LogisticRegression(max_iter=999)), lambda frame: frame.select(columns)),
+    "histogram boosting": (HistGradientBoostingClassifier(), categories),
+    "LightGBM": (LGBMClassifier(verbose=-1), categories),
+    "XGBoost": (XGBClassifier(enable_categorical=True), categories),
+}[sys.argv[2]]
+model.fit(prepared(first), first["click"].to_numpy())
+replay.evaluate(replay.scan(first[:1000]), model)
+ads, seconds = first.select(pl.col("ad").unique()), 0
+%s
+print(seconds)
+"""
+OWN_PAIRS = _SCORER % """
+for frame in table.select(columns[1:]).collect_batches(chunk_size=6000):
+    pairs, start = prepared(frame.join(ads, how="cross")), time.perf_counter()
+    model.predict_proba(pairs)
+    seconds += time.perf_counter() - start
+"""
+OUR_PAIRS = _SCORER % """
+start = time.perf_counter()
+replay.evaluate(replay.scan(sys.argv[1]), model)
+seconds = time.perf_counter() - start
+"""

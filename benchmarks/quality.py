@@ -1,6 +1,6 @@
 """True regret of `replay train --holdout 0` beside the recipes that a data scientist would write.
 
-    python -m benchmarks.quality [tuning] [aside] [big] [films]
+    python -m benchmarks.quality [big] [tuning] [aside] [films]
 
 The recipes' results are kept in benchmarks/data, since they do not change.
 """
@@ -81,9 +81,9 @@ def films() -> None:
 
 
 PARTS = {
+    "big": big,  # First, while this process is small.
     "tuning": lambda: tables("Tables used for tuning", TUNING_TABLES),
     "aside": lambda: tables("Tables kept aside", ASIDE_TABLES),
-    "big": big,
     "films": films,
 }
 

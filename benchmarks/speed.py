@@ -164,6 +164,13 @@ def targets() -> Iterator[list[str]]:
     yield _within("Evaluate, 10,000 rows", evaluate(Shape(10 * K), 9), "imports alone", imports, 1.4)
 
 
+def scorers() -> Iterator[list[str]]:
+    for model in "one-hot logistic", "histogram boosting", "LightGBM", "XGBoost":
+        ours, own = (python("-c", code, Shape(M // 2).path, model) for code in (peers.OUR_PAIRS, peers.OWN_PAIRS))
+        seconds = [float(each.output) for each in (ours, own)]
+        yield [model, *(f"{each:.2f} s" for each in seconds), f"{seconds[0] / seconds[1]:.2f}x", f"{ours.peak_mb:.0f} MB"]
+
+
 def checks() -> Iterator[list[str]]:
     for line in python("-c", ALWAYS_CHECKED, Shape(10 * M).path, repeats=5).output.splitlines():
         label, seconds = line.split("|")
@@ -243,6 +250,7 @@ def cluster() -> Iterator[list[str]]:
 
 PARTS = {
     targets: ["Job", "Ours", "Against", "Theirs", "Ratio", "Target", ""],
+    scorers: ["Scorer of 10M pairs", "Evaluating it", "Its own scoring", "Ratio", "Peak memory"],
     checks: ["Check", "When", "Added to 10M rows", "Peak memory"],
     jobs: ["Job: command; library", "10,000 rows", "1M rows", "10M rows"],
     shapes: ["1M rows", "evaluate", "doubly robust", "train", "audit"],

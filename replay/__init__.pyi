@@ -24,11 +24,14 @@ from .learners.monster import Monster as Monster
 from .logs.log import Log as Log
 from .logs.scan import scan as scan
 from .models.catalogue import ActionClassifier as ActionClassifier
-from .policies.adapters import Greedy as Greedy
 from .policies.base import Policy as Policy
 from .policies.continuous import Smoothed as Smoothed
 from .policies.fixed import Always as Always
 from .policies.fixed import Uniform as Uniform
+from .policies.given import Explore as Explore
+from .policies.given import Greedy as Greedy
+from .policies.given import Scorer as Scorer
+from .policies.given import Softmax as Softmax
 from .simulation.convex import Convex as Convex
 from .simulation.floors import FloorPrice as FloorPrice
 from .simulation.generation import generate as generate

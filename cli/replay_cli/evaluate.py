@@ -28,7 +28,7 @@ from replay_cli.output import output_options, require_better_option
     metavar="NAME",
     help="Also report ips_clipped, ips_baseline, dm, dr, sndr, switch_dr, shrunk_dr or all.",
 )
-@click.option("--reward-model", metavar="SPEC", help="For doubly robust estimates: logistic, boosting, scores:PATTERN.")
+@click.option("--reward-model", metavar="SPEC", help="For doubly robust estimates: logistic, boosting, or your scorer.")
 @trust_option
 @seed_option
 @log_options
@@ -41,12 +41,17 @@ def command(log: replay.Log, policies: tuple[str, ...], trust: str, **options: F
     A policy SPEC is one of:
       uniform          every action equally often
       always:ACTION    one action
+      shares:A=X,B=Y   a fixed split of the traffic
       choice:COLUMN    the action that it would pick
       prob:COLUMN      its probability of the logged action
       scores:PATTERN   a column for each action (score_*); the best one wins
+      scores:COLUMN    the same, as a list beside the candidates
+      softmax:T:SPEC   chances in proportion to exp(score / T)
+      epsilon:EPS:SPEC that policy, with a share EPS spread evenly
       around:X:WIDTH   with --continuous, an amount near X (a number or column)
       FILE.replay      a policy saved by `replay train`
-      file.py:object   a fitted classifier, or a function of the context
+      file.py:object   a fitted model or a function: of (context, action) pairs,
+                       whose best score wins, or of the context, giving the action
 
     \b
     Examples:
@@ -54,6 +59,7 @@ def command(log: replay.Log, policies: tuple[str, ...], trust: str, **options: F
       replay evaluate logs/*.parquet --policy new=choice:new_ad --by country
       replay evaluate clicks.csv --policy policy.replay --require-better
     """
-    from replay.api.specs import all_opened
+    from replay.api.specs import all_opened, opened
 
+    options["reward_model"] = opened(options["reward_model"], trust)
     return replay.evaluate(log, all_opened(policies, "policies", trust), **options)

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from replay.api.specs import PolicyLike, Several, all_opened, files_in
+from replay.api.specs import PolicyLike, Several, all_opened, files_in, opened
 from replay.evaluation import options
 from replay.evaluation.job import judge
 from replay.evaluation.result import Evaluation
 from replay.logs.log import Log, checked_log
-from replay.models.estimators import Fittable
-from replay.policies.adapters import FrameFunction
 
 
 def evaluate(
@@ -24,7 +22,7 @@ def evaluate(
     by: str | None = None,
     cluster: str | None = None,
     estimators: str | Iterable[str] = (),
-    reward_model: str | Fittable | FrameFunction | None = None,
+    reward_model: PolicyLike | None = None,
     seed: int = 0,
 ) -> Evaluation:
     """Estimate what each policy would have earned on the log's traffic, and whether it beats production.
@@ -41,10 +39,12 @@ def evaluate(
         cluster: As in `replay.scan`, for this call alone.
         estimators: More estimates to report, by name ("dr", "ips_clipped_at_10", ...), or "all".
         reward_model: For doubly robust estimates. A scikit-learn estimator or its name, which is cross-fitted;
-            or your own predictions, as "scores:PATTERN" or a function of the context frame.
+            or your own predictions, as any policy that has scores or a function of the context frame.
         seed: For the folds and samples of fitted models. Nothing else is random.
     """
     options.check_interval(confidence, interval, cluster)
-    chosen = confidence, interval, outcome_range, baseline_policy, by, estimators, reward_model, seed
+    chosen = confidence, interval, outcome_range, baseline_policy, by, estimators, opened(reward_model), seed
     log = checked_log(log, cluster)
-    return judge(log, all_opened(policies, "policies"), *chosen).having_read(*log.paths, *files_in(policies))
+    return judge(log, all_opened(policies, "policies"), *chosen).having_read(
+        *log.paths, *files_in(policies, reward_model)
+    )

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, TypeVar
 
 import numpy as np
 import polars as pl
@@ -24,6 +24,7 @@ from replay.logs.writing import write_frames
 from replay.policies.continuous import Smoothed
 from replay.training.trained import Trained
 
+T = TypeVar("T")
 MAX_PROBABILITY_COLUMNS = 10_000
 
 
@@ -49,7 +50,7 @@ def draws(policy: Trained, table: Log, seed: int | None, all: bool) -> Iterator[
         np.put_along_axis(wide, np.asarray(batch.choices.codes_in(columns)), _offered(policy, batch), axis=1)
         return frame.hstack(pl.DataFrame(wide[:, :-1], [f"p:{action}" for action in columns], orient="row"))
 
-    frames = table.map(decided, policy.needs | CHOICES)
+    frames = _mapped(policy, table, decided)
     yield next(frames, pl.DataFrame(schema={"action": pl.String, "propensity": pl.Float64}))
     yield from frames
 
@@ -65,7 +66,7 @@ def write(policy: Trained, contexts: Data | Log, options: Options, seed: int | N
 
 def probabilities(policy: Trained, contexts: Data | Log, options: Options) -> Floats:
     table = table_of(policy, contexts, options)
-    parts = list(table.map(lambda batch: _offered(policy, batch), policy.needs | CHOICES))
+    parts = list(_mapped(policy, table, lambda batch: _offered(policy, batch)))
     width = max((part.shape[1] for part in parts), default=0)
     return np.vstack([np.pad(part, [(0, 0), (0, width - part.shape[1])]) for part in parts] or [np.zeros((0, 0))])
 
@@ -86,6 +87,22 @@ def decision(
     if offered is not None:  # It comes back as it was given.
         action = offered[as_ids(row.frame["candidates"].explode()).to_list().index(str(action))]
     return action, propensity
+
+
+def _mapped(policy: Trained, table: Log, function: Callable[[Contexts], T]) -> Iterator[T]:
+    """Where rows list their candidates, declared actions are those of them that may still be served."""
+    allowed = (
+        table.declared_actions if table.roles.candidates and isinstance(table.declared_actions, pl.Series) else None
+    )
+
+    def on_offer(batch: Contexts) -> T:
+        batch = batch if allowed is None else replace(batch, allowed=allowed)
+        if allowed is not None and not (counts := batch.choices.counts).all():
+            row = batch.position[counts.argmin()] + 1
+            raise ReplayError(f"Context {row:,} has no candidate that is in --actions. Add one, or leave that row out.")
+        return function(batch)
+
+    return table.map(on_offer, policy.needs | CHOICES)
 
 
 def _drawn(policy: Trained, contexts: Contexts, draws: Floats) -> pl.DataFrame:

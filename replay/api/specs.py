@@ -11,14 +11,15 @@ import polars as pl
 
 from replay.files import PathName
 from replay.models.catalogue import ESTIMATORS, ActionClassifier
-from replay.models.estimators import Fittable
-from replay.policies.adapters import FrameFunction, Greedy
+from replay.models.estimators import Booster, Fittable
+from replay.policies.adapters import FrameFunction
 from replay.policies.base import TargetPolicy
-from replay.policies.specs import is_rule, named
+from replay.policies.given import Wrapper
+from replay.policies.specs import is_rule, named, unwrapped
 
 T = TypeVar("T")
 Several: TypeAlias = T | Sequence[T] | Mapping[str, T]
-PolicyLike: TypeAlias = PathName | TargetPolicy | pl.Expr | FrameFunction | Fittable | Greedy
+PolicyLike: TypeAlias = PathName | TargetPolicy | pl.Expr | FrameFunction | Fittable | Booster | Wrapper
 ExpertLike: TypeAlias = PolicyLike | ActionClassifier
 
 
@@ -30,8 +31,11 @@ def is_saved(given: object) -> bool:
 
 
 def opened(given: object, trust: str | Iterable[str] = ()) -> object:
-    """The saved policy that it names. Anything else comes back as it is."""
-    if not is_saved(given):
+    """With the saved policy that it names, or wraps, in place of the name."""
+    if isinstance(wrapper := unwrapped(given), Wrapper):
+        inner, *settings = vars(wrapper).values()
+        return type(wrapper)(opened(inner, trust), *settings)
+    if not is_saved(given) or (isinstance(given, str) and given in ESTIMATORS):
         return given
     from replay.storage.file import read  # It loads every learner and model.
 
@@ -40,15 +44,15 @@ def opened(given: object, trust: str | Iterable[str] = ()) -> object:
 
 def all_opened(given: object, argument: str, trust: str | Iterable[str] = ()) -> dict[str, PolicyLike]:
     """By name. What is no policy is refused later, against the log."""
-    models = ESTIMATORS if argument == "experts" else {}
-    found = named(given, argument).items()
-    return {
-        name: cast(PolicyLike, each if isinstance(each, str) and each in models else opened(each, trust))
-        for name, each in found
-    }
+    return {name: cast(PolicyLike, opened(each, trust)) for name, each in named(given, argument).items()}
 
 
 def files_in(*given: object) -> list[str]:
     """The saved policies that SPECs name, alone or in lists and dicts."""
-    specs = (spec for each in given if each is not None for spec in named(each).values())
+    specs = (spec for each in given if each is not None for spec in map(_innermost, named(each).values()))
     return [str(Path(cast(PathName, spec)).absolute()) for spec in specs if is_saved(spec)]
+
+
+def _innermost(given: object) -> object:
+    given = unwrapped(given)
+    return _innermost(next(iter(vars(given).values()))) if isinstance(given, Wrapper) else given

@@ -49,6 +49,7 @@ class Settings:
     cluster: str | None
     reward_model: str | None
     propensities: str  # "logged", "uniform" or "estimated"
+    readings: dict[str, str]  # How each of the user's models was read, by the policy's name.
 
 
 @dataclass(frozen=True, repr=False)

@@ -20,8 +20,8 @@ from replay.evaluation.result import Evaluation
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.models.logger import with_propensities
+from replay.models.scores import ColumnScores
 from replay.policies.base import TargetPolicy
-from replay.policies.fixed import Scores
 from replay.policies.specs import as_policy, named
 
 
@@ -51,7 +51,8 @@ def judge(
 
         model = as_reward_model(reward_model, log, seed)
 
-    inputs = [name for policy in resolved.values() for name, _ in policy.needs.inputs if not isinstance(policy, Scores)]
+    readers = (policy for policy in resolved.values() if not isinstance(policy.scorer, ColumnScores))
+    inputs = [name for policy in readers for name, _ in policy.needs.inputs]
     inspector = Inspector.of(log, filter(None, [by]), seed, inputs)
     gather = Gather(resolved, inspector, request, baseline_policy, by, model, declared)
     gathered, tally = log.fold(gather, gather.needs)
@@ -93,5 +94,8 @@ def _doubts(log: Log, policies: dict[str, TargetPolicy]) -> dict[str, list[str]]
 
 def _settings(log: Log, gather: Gather, confidence: float, interval: str) -> Settings:
     propensities = {"estimate": "estimated", "uniform": "uniform"}.get(log.roles.propensity or "", "logged")
-    model = gather.reward_model.name if gather.reward_model else None
-    return Settings(float(confidence), interval, gather.baseline, gather.by, log.roles.cluster, model, propensities)
+    model, cluster = gather.reward_model, log.roles.cluster
+    readings = {name: reading for name, policy in gather.policies.items() if (reading := policy.reading)}
+    readings |= {"the reward model": model.reading} if model and model.reading else {}
+    name = model.name if model else None
+    return Settings(float(confidence), interval, gather.baseline, gather.by, cluster, name, propensities, readings)

@@ -13,54 +13,70 @@ from replay.arrays import Floats
 from replay.errors import ReplayError, users_code
 from replay.logs.batch import Batch
 from replay.logs.log import Log
-from replay.logs.needs import Kind, Needs
+from replay.logs.needs import Needs
 from replay.logs.sample import draw_sample
 from replay.models.catalogue import estimator_named
-from replay.models.crossfit import Halves, Scorer
+from replay.models.crossfit import Halves, Scoring
 from replay.models.encoding import Encoder, Inputs
-from replay.models.estimators import is_estimator
+from replay.models.estimators import is_estimator, is_fitted
 from replay.models.pairs import PairModel
-from replay.policies.adapters import FrameFunction, labels_of, name_of
-from replay.policies.fixed import Scores
-from replay.policies.specs import as_policy, code_in
+from replay.models.users.asking import PairScorer
+from replay.models.users.matching import Catalogue
+from replay.policies.adapters import FrameFunction, labels_of
+from replay.policies.given import Scorer
+from replay.policies.recognising import reads_pairs, scores_pairs, trend
+from replay.policies.specs import as_policy, code_in, is_function, is_rule, named
 
 DEFAULT = "effects"
 RANGES = 32
+WHO = "The reward model"
 
 
 @dataclass(frozen=True)
 class RewardModel:
     name: str
     needs: Needs
-    expected: Scorer  # The reward of each choice.
+    expected: Scoring  # The reward of each choice.
     edges: Floats | None = None  # The choices of a continuous action are the ranges that these part.
+    reading: str | None = None
 
 
 def as_reward_model(given: object, log: Log, seed: int = 0) -> RewardModel:
-    """From an estimator or its name, `scores:PATTERN`, or a function of the context frame. None is the default."""
+    """From an estimator or its name, a policy that has scores, or a function of the context. None is the default."""
     given = DEFAULT if given is None else given
-    model = code_in(given)
-    name = given if isinstance(given, str) else name_of(given)
-    sign = 1.0 if log.roles.higher_is_better else -1.0
+    model, name, catalogue = code_in(given), next(iter(named([given]))), Catalogue(log, WHO)
+    sign, is_named = 1.0 if log.roles.higher_is_better else -1.0, isinstance(model, str) and not is_rule(model)
     if log.roles.continuous:
-        if not is_estimator(model) and not (isinstance(model, str) and ":" not in model):
+        if not is_estimator(model) and not is_named:
             raise ReplayError("With --continuous the reward model is fitted here: give an estimator or its name.")
         return _by_ranges(name, model, log, Halves(seed, log.cluster_key))
-    if isinstance(model, str) and model.startswith("scores:"):
-        scores = as_policy(model, log, "The reward model")
-        assert isinstance(scores, Scores)
-        predict = partial(_from_columns, scores)
-        return RewardModel(name, scores.needs, partial(_laid_out, predict, sign))
-    if isinstance(model, str) or is_estimator(model):
+    if is_named or (is_estimator(model) and not scores_pairs(model, catalogue)):
         return _cross_fitted(name, model, log, Halves(seed, log.cluster_key))
-    if callable(model) and not isinstance(model, type):
+    if is_function(model) and not reads_pairs(model, catalogue):
         columns = log.context("A reward model that is a function")
         predict = partial(_from_function, model, columns, log.actions())
-        return RewardModel(name, Needs.of(columns, choices=True), partial(_laid_out, predict, sign))
-    raise ReplayError(
-        f"reward_model is {given!r:.60}, which is no reward model. Give a scikit-learn estimator or its name,"
-        " scores:PATTERN, or a function of the context frame."
-    )
+        return RewardModel(name, Needs.of(columns, choices=True), partial(_checked, predict, sign))
+    return _from_scorer(name, model, log, sign)
+
+
+def _from_scorer(name: str, given: object, log: Log, sign: float) -> RewardModel:
+    """Its scores are its predictions of the outcome."""
+    is_bare = is_fitted(given) or is_function(given)
+    policy = as_policy(Scorer(given, lowest=False) if is_bare else given, log, WHO)
+    if (scorer := policy.scorer) is None:
+        raise ReplayError(
+            f"{WHO} {name} has no scores. Give an estimator or its name, a model of (context, action) pairs, or"
+            " scores:COLUMN."
+        )
+    if policy.doubts(log):
+        raise ReplayError(f"{WHO} cannot be used on this log. {' '.join(policy.doubts(log))}")
+    if isinstance(scorer, PairScorer) and (scorer.gives_margins or (sign < 0 and trend(scorer, log) > 0)):
+        raise ReplayError(
+            f"{WHO} must predict {log.roles.outcome} itself, in its own unit and sign, and {name} does not. Give a"
+            " function of the pairs that does, or give the estimator unfitted."
+        )
+    expected = partial(_checked, scorer.values, 1.0 if scorer.is_reward else sign)
+    return RewardModel(name, scorer.needs, expected, reading=scorer.reading)
 
 
 def _cross_fitted(name: str, estimator: object, log: Log, halves: Halves) -> RewardModel:
@@ -91,7 +107,7 @@ def _by_ranges(name: str, estimator: object, log: Log, halves: Halves) -> Reward
     return RewardModel(name, inputs.needs | halves.needs, expected, edges)
 
 
-def _halves_scorer(estimator: object, inputs: Inputs, sample: Batch, halves: Halves) -> Scorer:
+def _halves_scorer(estimator: object, inputs: Inputs, sample: Batch, halves: Halves) -> Scoring:
     estimator = estimator_named(estimator) if isinstance(estimator, str) else estimator
     scorers = [
         PairModel.fit(estimator, Encoder.fit(half, inputs), half, half.reward, halves.seed).expected
@@ -100,14 +116,7 @@ def _halves_scorer(estimator: object, inputs: Inputs, sample: Batch, halves: Hal
     return partial(halves.score, scorers=scorers)
 
 
-def _from_columns(scores: Scores, batch: Batch) -> tuple[Floats, pl.Series]:
-    kind = Kind.MEASURE if scores.may_be_empty else Kind.NUMBER
-    return batch.table(list(scores.columns.values()), kind).to_numpy(order="c"), pl.Series(list(scores.columns))
-
-
-def _from_function(
-    function: FrameFunction, columns: tuple[str, ...], actions: pl.Series, batch: Batch
-) -> tuple[Floats, pl.Series]:
+def _from_function(function: FrameFunction, columns: tuple[str, ...], actions: pl.Series, batch: Batch) -> Floats:
     with users_code("The reward model"):
         answer = function(batch.table(columns))
         table, ids = np.asarray(answer, float), labels_of(answer, actions)
@@ -116,13 +125,13 @@ def _from_function(
             f"The reward model returned an array of shape {table.shape} for {len(batch):,} rows."
             f" It must return each row's expected outcome for each of the {len(ids):,} actions."
         )
-    return table, ids
+    return batch.choices.gather(table, ids, absent=np.nan)
 
 
-def _laid_out(predict: Callable[[Batch], tuple[Floats, pl.Series]], sign: float, batch: Batch) -> Floats:
+def _checked(predict: Callable[[Batch], Floats], sign: float, batch: Batch) -> Floats:
     """The user's predictions of the outcome, as the rewards of each row's choices."""
     choices = batch.choices
-    expected = np.where(choices.offered, choices.gather(*predict(batch), absent=np.nan), 0.0)
+    expected = np.where(choices.offered, predict(batch), 0.0)
     if not np.abs(expected).max() < 1e30:
         row, column = np.argwhere(~(np.abs(expected) < 1e30))[0]
         action = choices.ids[int(choices.codes[row, column])]

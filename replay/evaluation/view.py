@@ -15,7 +15,8 @@ from replay.render.figures import Figures
 
 def describe_evaluation(result: Estimates) -> Document:
     view = _View(result)
-    answer: list[Table | Notes] = [view.verdicts(), view.reasons(), view.outlooks(), view.caveats(), view.segments()]
+    answer: list[Table | Notes] = [view.verdicts(), view.reasons(), view.outlooks(), view.caveats()]
+    answer += [readings_of(result.settings.readings), view.segments()]
     settings = {"reward model": result.settings.reward_model}
     return Document(
         "Evaluation",
@@ -25,6 +26,10 @@ def describe_evaluation(result: Estimates) -> Document:
         view.tone,
         [*result.source, ("rows", f"{result.rows:,}"), *((name, text) for name, text in settings.items() if text)],
     )
+
+
+def readings_of(readings: dict[str, str]) -> Notes:
+    return Notes("How each model was read", [f"{name} is {reading}." for name, reading in readings.items()])
 
 
 def _shared(sentences: Iterable[tuple[str, str]]) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Flags, Floats, Ints
+from replay.errors import ReplayError
 from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.choices import Choices
 from replay.logs.distinct import Distinct
@@ -27,6 +28,7 @@ class Contexts:
     frame: pl.DataFrame  # Roles under their own names ("action", "reward", ...), other columns under `key`.
     actions: pl.Series | None = None  # The ids open to every row, unless the rows list their candidates.
     action_features: pl.DataFrame | None = None  # A side table; its first column is the id.
+    allowed: pl.Series | None = None  # If given, no other candidate is on offer.
 
     def __len__(self) -> int:
         return self.frame.height
@@ -46,9 +48,21 @@ class Contexts:
     @cached_property
     def choices(self) -> Choices:
         if "candidates" in self.frame:
-            return Choices.listed(self.frame["candidates"])
+            listed = Choices.listed(self.frame["candidates"])
+            return listed if self.allowed is None else listed.among(self.allowed)
         assert self.actions is not None, "ask for Needs(choices=True)"
         return Choices.everywhere(self.actions, len(self))
+
+    def beside_candidates(self, name: str, kind: Reading = Kind.CONTEXT) -> pl.Series:
+        """The entries of a column that lists one for each candidate: those of the actions on offer, row by row."""
+        lists, choices = self.column(name, kind), self.choices
+        lists = lists.arr.to_list() if isinstance(lists.dtype, pl.Array) else lists
+        counts = self.frame["candidates"].list.len() if "candidates" in self.frame else pl.Series(choices.counts)
+        if not isinstance(lists.dtype, pl.List) or lists.list.len().ne_missing(counts).any():
+            raise ReplayError(f"Column {name!r} must list one entry for each candidate.")
+        if self.allowed is None:
+            return lists.explode()
+        return lists.explode().filter(choices.offered[np.arange(choices.codes.shape[1]) < counts.to_numpy()[:, None]])
 
     def remembered(self, label: Hashable, compute: Callable[[], T]) -> T:
         """Work that several policies share, such as encoding, done once for these rows."""

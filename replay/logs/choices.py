@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +33,10 @@ class Choices:
         codes[np.arange(codes.shape[1]) < counts[:, None]] = index_in(flat, ids)
         return cls(ids, codes, fixed=False)
 
+    def among(self, allowed: pl.Series) -> Choices:
+        """The other candidates become padding, and all keep their places."""
+        return replace(self, codes=np.where(self.codes_in(allowed) >= 0, self.codes, np.int32(-1)))
+
     @cached_property
     def offered(self) -> Flags:
         return np.broadcast_to(True, self.codes.shape) if self.fixed else self.codes >= 0
@@ -46,6 +50,18 @@ class Choices:
         if self.fixed:
             return np.broadcast_to(per_id, self.codes.shape)
         return np.append(per_id, np.array(padding, per_id.dtype))[self.codes]
+
+    def laid_out(self, per_pair: Floats) -> Floats:
+        """One value for each action on offer, row by row, as rows × choices."""
+        if len(per_pair) == self.codes.size:
+            return per_pair.reshape(self.codes.shape)
+        table = np.zeros(self.codes.shape)
+        table[self.offered] = per_pair
+        return table
+
+    def cells_of(self, columns: Ints) -> Ints:
+        """Where one choice of each row stands among those values."""
+        return self.counts.cumsum() - self.counts + columns
 
     def codes_in(self, known: pl.Series) -> Ints:
         """`codes` as places among other ids: -1 for padding, and for an action that they lack."""

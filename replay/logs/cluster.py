@@ -65,6 +65,11 @@ def _in_order(client: Client, task: Task[T], spans: list[tuple[Source, int]]) ->
             yield running.popleft().result()
         except KilledWorker as error:
             raise ReplayError("Workers kept dying on one part of the log. Give them more memory.") from error
+        except ModuleNotFoundError as error:
+            raise ReplayError(
+                f"The workers cannot import {error.name!r}, which a policy or model uses. Install it on them, start"
+                " them with its folder in PYTHONPATH, or leave out --scheduler."
+            ) from error
         running.extend(islice(futures, 1))
 
 

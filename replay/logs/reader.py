@@ -17,13 +17,14 @@ from replay.logs.cells.ids import FORMULA, is_missing
 from replay.logs.cells.spelling import BARE, PLAIN, Spelling
 from replay.logs.distinct import Distinct
 from replay.logs.formats.source import FAULT, IGNORED, MAX_CANDIDATES, ROW, Source
-from replay.logs.needs import Kind, Needs, Reading, key
+from replay.logs.needs import Kind, Needs, Reading, key, without_advice
 from replay.logs.roles import Roles, find_column
 from replay.logs.selection import Selection
 from replay.logs.tally import LeftOut, Tally
 from replay.logs.validation import RANGES, Fault, as_cells, convert, repeats
 
 _AFTER_ACTION = ("action", "propensity", "reward", "weight", "candidates")
+_MEND = "Mend it."
 _SKIP = "Mend it, or drop such rows with --skip-invalid."
 _SKIP_AT_A_COST = "Mend it. With --skip-invalid such rows are dropped, and intervals widen for what they might hold."
 
@@ -60,7 +61,7 @@ class Reader:
         numeric = {actual[name] for name in actual.keys() - textual}
         read, offset = 0, start - tally.placed
         for raw in source.frames(sorted(set(actual.values())), numeric):
-            rows = _Rows(raw, source, actual, own, read, tally, self.skip_invalid)
+            rows = _Rows(raw, source, actual, own, read, tally, self.skip_invalid, is_logged=bool(self.roles.outcome))
             read += raw.height
             for batch in self._validated(rows, offset + tally.placed):
                 tally.rows += len(batch)
@@ -200,6 +201,7 @@ class _Rows:
     before: int  # Rows of the source ahead of this frame.
     tally: Tally
     skip_invalid: bool
+    is_logged: bool  # Contexts alone are each owed a decision, so they have no flags for dropping or rereading rows.
     shown: Distinct | None = None
 
     def filled_ids(self, name: str) -> Distinct | None:
@@ -225,7 +227,8 @@ class _Rows:
             marked = self.frame[label].is_not_null()
             if label == FAULT and not self.skip_invalid:
                 first = int(marked.arg_true()[0])
-                raise self._refusal(first, f": {self.frame[FAULT][first].rstrip('.')}. {_SKIP_AT_A_COST}")
+                advice = _SKIP_AT_A_COST if self.is_logged else _MEND
+                raise self._refusal(first, f": {self.frame[FAULT][first].rstrip('.')}. {advice}")
             if label == FAULT:
                 self.tally.lost += LeftOut(int(marked.sum()))
             counter.update(dict(self.frame[label].drop_nulls().value_counts().iter_rows()))
@@ -241,8 +244,10 @@ class _Rows:
             row, fault = min(found, key=lambda pair: pair[0])
             cell = self.column(fault.column).slice(row, 1)
             shown = "empty" if cell.to_list()[0] in (None, "") else repr(cell.to_list()[0])[:80]
-            problem = f", column {fault.column!r}: the value is {shown}, but must be {fault.must_be}."
-            raise self._refusal(row, f"{problem} {_advice(fault, is_missing(cell)[0])}")
+            problem = f", column {fault.column!r}: the value is {shown}, but must be"
+            if not self.is_logged:
+                raise self._refusal(row, f"{problem} {without_advice(fault.must_be)}. {_MEND}")
+            raise self._refusal(row, f"{problem} {fault.must_be}. {_advice(fault, is_missing(cell)[0])}")
         for _, fault in found:
             self.tally.skipped += Counter({fault.cause: int((fault.rows & left).sum())})
             left &= ~fault.rows

@@ -9,7 +9,7 @@ import polars as pl
 
 from replay.arrays import Json
 from replay.errors import ReplayError, number_or_word
-from replay.logs.cells.ids import as_ids
+from replay.logs.cells.ids import as_ids, extended
 from replay.logs.cells.spelling import Spelling
 from replay.logs.census import MAX_ACTIONS
 from replay.logs.formats import Data, look_for, open_sources, paths_in
@@ -175,7 +175,13 @@ def scan_contexts(
         source.keeps_empty_rows = True
     candidates = candidates or known_candidates
     table = read_action_features(action_features, None)
-    offered = declared_actions(actions) if actions is not None else known_actions if table is None else table[:, 0]
+    offered = declared_actions(actions)
+    if offered is None and not candidates:
+        offered = (
+            known_actions
+            if table is None
+            else extended(table[:0, 0] if known_actions is None else known_actions, table[:, 0])
+        )
     if isinstance(offered, int):
         raise ReplayError("To predict, --actions must list the ids on offer, as in --actions shoes,hats,bags.")
     look_for([candidates], sources)
@@ -184,7 +190,7 @@ def scan_contexts(
     return Log(
         sources,
         roles,
-        None if candidates else offered,
+        offered,
         table,
         tuple(paths_in(data) + paths_in(action_features)),
         known_lists=known_lists,

@@ -15,9 +15,10 @@ from replay.logs.cells.ids import index_in
 from replay.logs.needs import Needs
 from replay.models.base import Model
 from replay.models.encoding import ContextEncoder, Encoder
-from replay.models.estimators import Fitted, class_probabilities, columns_of, picks_columns
+from replay.models.estimators import Fitted, class_probabilities, picks_columns
 from replay.models.fitting import fitted
 from replay.models.layouts import context_inputs
+from replay.models.users.records import names_of
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -43,13 +44,14 @@ class ActionModel(Model):
             )
         rows, codes = np.flatnonzero(weight > 0), index_in(sample.action, encoder.ids)
         inputs = context_inputs(estimator, encoder, sample, picks_columns(estimator))
-        return cls(encoder, encoder.ids, fitted(estimator, inputs[rows], codes[rows], weight[rows], seed))
+        met, classes = np.unique(codes[rows], return_inverse=True)  # XGBoost takes no gaps in its classes.
+        return cls(encoder, encoder.ids.gather(met), fitted(estimator, inputs[rows], classes, weight[rows], seed))
 
     @property
     def needs(self) -> Needs:
         return self.encoder.needs
 
     def scores(self, contexts: Contexts) -> Floats:
-        inputs = context_inputs(self.model, self.encoder, contexts, raw=bool(columns_of(self.model)))
+        inputs = context_inputs(self.model, self.encoder, contexts, raw=bool(names_of(self.model)))
         ids = self.ids.gather(np.asarray(self.model.classes_))
         return contexts.choices.gather(class_probabilities(self.model, inputs), ids, absent=0.0)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 ESTIMATORS: dict[str, tuple[str, str, Json]] = {
     "effects": ("replay.models.effects.search", "CrossedEffects", {}),
     "kernel": ("replay.models.kernel", "KernelRidge", {}),
+    "forests": ("replay.models.forest", "ForestForEachAction", {}),
     "network": ("replay.models.network", "SmallNetwork", {}),
     "logistic": ("sklearn.linear_model", "LogisticRegression", {"C": 0.1, "max_iter": 200}),
     "boosting": (

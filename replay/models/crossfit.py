@@ -13,7 +13,7 @@ from replay.logs.batch import Batch
 from replay.logs.keys import Key
 from replay.logs.needs import NOTHING, Needs
 
-Scorer = Callable[[Batch], Floats]  # Gives rows × choices.
+Scoring = Callable[[Batch], Floats]  # Gives rows × choices.
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Halves:
             raise ReplayError(f"{purpose} is fitted on each half of the log, and this one has too few {what} to halve.")
         return [sample.take(first), sample.take(~first)]
 
-    def score(self, batch: Batch, scorers: Sequence[Scorer]) -> Floats:
+    def score(self, batch: Batch, scorers: Sequence[Scoring]) -> Floats:
         """Each half's rows, by the scorer that was fitted on the other half."""
         first = self._in_first(batch)
         scores = np.zeros(batch.choices.codes.shape)

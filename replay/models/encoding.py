@@ -10,13 +10,14 @@ import polars as pl
 from replay.arrays import Floats, Ints, Matrix
 from replay.errors import ReplayError
 from replay.logs.batch import Batch, Contexts
-from replay.logs.cells.ids import as_ids, index_in
+from replay.logs.cells.ids import as_ids
 from replay.logs.cells.settle import settle
 from replay.logs.cells.spelling import Spelling
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs, Reading, without_advice
 from replay.logs.validation import convert
 from replay.models.columns import Category, Columns, Features, commonest
+from replay.models.features import extended_table, rows_for
 
 ID = "__action"
 
@@ -27,12 +28,13 @@ class Inputs:
 
     kinds: dict[str, Reading]
     candidate_features: str | None = None
+    action: str | None = None  # The column's name, by which a user's pipeline may ask for it.
 
     @classmethod
     def of(cls, log: Log, purpose: str = "Fitting a model") -> Inputs:
         described = log.roles.candidate_features or log.action_features is not None
         names = log.roles.context if described else log.context(purpose)
-        return cls(dict(log.spellings(names)), log.roles.candidate_features)
+        return cls(dict(log.spellings(names)), log.roles.candidate_features, log.roles.action)
 
     @property
     def needs(self) -> Needs:
@@ -127,7 +129,9 @@ class Encoder(ContextEncoder):
         choices = contexts.choices
         if self.inputs.candidate_features:
             frame = self._described(choices.ids.gather(choices.codes[choices.offered]), contexts)
-            actions = self.actions.features(frame.hstack(_fields(self._listed(contexts).explode())))
+            actions = self.actions.features(
+                frame.hstack(_fields(contexts.beside_candidates(self.inputs.candidate_features)))
+            )
             index = np.where(choices.offered, choices.offered.cumsum().reshape(choices.codes.shape) - 1, -1)
         else:
             actions, index = self._features_of(choices.ids, contexts), choices.codes
@@ -145,15 +149,9 @@ class Encoder(ContextEncoder):
         frame = self._described(batch.action.cast(pl.String), batch)
         if not self.inputs.candidate_features:
             return frame
-        chosen = np.concatenate([piece.chosen for piece in batch.pieces()])
-        return frame.hstack(_fields(self._listed(batch).list.get(pl.Series(chosen))))
-
-    def _listed(self, contexts: Contexts) -> pl.Series:
-        listed = contexts.column(str(self.inputs.candidate_features))
-        lengths = listed.list.len() if isinstance(listed.dtype, pl.List) else None
-        if lengths is None or "candidates" not in contexts.frame or lengths.ne_missing(contexts.choices.counts).any():
-            raise ReplayError(f"Column {self.inputs.candidate_features!r} must list one entry for each candidate.")
-        return listed
+        name, pieces = self.inputs.candidate_features, batch.pieces()
+        chosen = [each.beside_candidates(name).gather(each.choices.cells_of(each.chosen)) for each in pieces]
+        return frame.hstack(_fields(pl.concat(chosen)))
 
     def _described(self, ids: pl.Series, contexts: Contexts) -> pl.DataFrame:
         """The ids, each with its row of the side table; an id without one has missing features."""
@@ -165,11 +163,10 @@ class Encoder(ContextEncoder):
             table = (
                 self.action_features
                 if later is None
-                else _extended(self.action_features, _spelled(later, self.spellings))
+                else extended_table(self.action_features, _spelled(later, self.spellings))
             )
             vars(self)["_joined"] = later, table
-        rows = pl.Series(index_in(ids, table[:, 0])).replace(-1, None)
-        return frame.hstack(_cleaned(table.drop(table.columns[0]).select(pl.all().gather(rows))))
+        return frame.hstack(_cleaned(rows_for(ids, table)))
 
 
 def _spelled(table: pl.DataFrame, spellings: dict[str, Spelling]) -> pl.DataFrame:
@@ -181,14 +178,6 @@ def _spelled(table: pl.DataFrame, spellings: dict[str, Spelling]) -> pl.DataFram
             raise ReplayError(f"In the action features, {name} is {wrong!r:.60}, but must be {must_be}.")
         table = table.with_columns(values)
     return table
-
-
-def _extended(table: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:
-    key, *names = table.columns
-    if lacking := [name for name in names if name not in later.columns]:
-        raise ReplayError(f"The action features lack {lacking[0]!r}, which the model was fitted on. Add that column.")
-    renamed = later.select(pl.nth(0).alias(key), *names)
-    return pl.concat([renamed, table], how="vertical_relaxed").unique(key, keep="first", maintain_order=True)
 
 
 def _fields(entries: pl.Series) -> pl.DataFrame:

@@ -20,6 +20,7 @@ from replay.models.encoding import ContextEncoder, Encoder, Pairs
 from replay.models.estimators import Fitted, is_additive, is_linear, is_logistic, log_odds, picks_columns, takes_codes
 from replay.models.examples import Layout
 from replay.models.fitting import fitted_to_shares
+from replay.models.users.records import width_of
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -182,7 +183,8 @@ def _binned(values: Floats, bins: int) -> Floats:
 
 def _joined(estimator: Fitted, sides: tuple[Matrix, Matrix], rows: Ints | slice, actions: Ints) -> Matrix:
     parts = [sides[0][rows], sides[1][actions]]
-    if is_linear(estimator):
+    # A wrapped linear model in a file of format 1 was fitted without the crosses.
+    if is_linear(estimator) and width_of(estimator) != parts[0].shape[1] + parts[1].shape[1]:
         parts.append(_crossed(*map(sparse.csr_array, parts)))
     if not any(map(sparse.issparse, parts)):
         return np.hstack(parts)

@@ -13,7 +13,8 @@ from replay.logs.needs import Needs
 from replay.models.base import OutcomeModel
 from replay.models.encoding import Encoder, Pairs
 from replay.models.examples import Examples, Layout, PairEstimator, Stream, Whole
-from replay.models.fitting import regresses
+from replay.models.fitting import regresses, unfitted_copy
+from replay.models.framed import Framed
 from replay.models.layouts import PerAction, Shared
 
 if TYPE_CHECKING:
@@ -57,6 +58,9 @@ class PairModel(OutcomeModel):
         model = cls(encoder, None, low, high, shift, base, len(sample))
         pairs = model._logged_pairs(sample, encoder)
         if not isinstance(estimator, PairEstimator):
+            estimator = unfitted_copy(estimator)
+            if feed := Framed.feed_for(estimator, encoder, sample):
+                return replace(model, layout=Framed.fit(estimator, feed, sample, share, weight, seed))
             fit = PerAction.fit if PerAction.suits(estimator, encoder) else Shared.fit
             return replace(model, layout=fit(estimator, encoder, sample, pairs, share, weight, seed))
         stream = Stream(whole, encoder.needs, model._examples) if whole else None

@@ -17,7 +17,7 @@ from replay.logs.log import Log
 from replay.logs.reader import PropensityModel
 from replay.logs.sample import draw_sample
 from replay.models.actions import ActionModel
-from replay.models.crossfit import Halves, Scorer
+from replay.models.crossfit import Halves, Scoring
 from replay.models.encoding import Encoder, Inputs
 
 SAMPLE_ROWS = 100_000
@@ -29,11 +29,11 @@ def logger_of(log: Log, seed: int) -> PropensityModel:
     needs = inputs.needs | halves.needs
     first, second = halves.split(draw_sample(log, needs, SAMPLE_ROWS, seed), PURPOSE)
     one, other = (_Logger.fit(half, inputs, seed) for half in (first, second))
-    scorers: list[Scorer] = [one.calibrated(second).propensities, other.calibrated(first).propensities]
+    scorers: list[Scoring] = [one.calibrated(second).propensities, other.calibrated(first).propensities]
     return PropensityModel(needs, partial(_logged, halves, scorers), len(first) + len(second))
 
 
-def _logged(halves: Halves, scorers: list[Scorer], batch: Batch) -> Floats:
+def _logged(halves: Halves, scorers: list[Scoring], batch: Batch) -> Floats:
     return batch.at_logged(halves.score(batch, scorers))
 
 

@@ -9,23 +9,17 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Floats
-from replay.errors import ReplayError, listed, users_code
+from replay.errors import ReplayError, users_code
 from replay.logs.batch import Contexts
 from replay.logs.cells.ids import as_ids
-from replay.logs.log import Log
 from replay.logs.needs import Needs
-from replay.models.estimators import Fittable, Fitted, class_probabilities, columns_of
+from replay.models.estimators import Fitted, class_probabilities
+from replay.models.users.asking import FrameFunction, called, name_of, table_for
+from replay.models.users.feed import Feed
 from replay.policies.base import Policy
 from replay.policies.fixed import picking
 
 SUM_TOLERANCE = 1e-3
-
-
-FrameFunction = Callable[[pl.DataFrame], object]
-
-
-def name_of(given: object) -> str:
-    return getattr(given, "__name__", type(given).__name__)
 
 
 def labels_of(table: object, actions: pl.Series) -> pl.Series:
@@ -47,11 +41,14 @@ class Function(Policy):
     def needs(self) -> Needs:
         return Needs.of(self.columns, choices=True)
 
+    @property
+    def reading(self) -> str:
+        return f"a function of the context, which gives the action or its probabilities: {name_of(self.function)}"
+
     def probabilities(self, contexts: Contexts) -> Floats:
         what, frame = f"The policy {name_of(self.function)}", contexts.table(self.columns)
         with users_code(what):
-            given = self.function(frame)
-            given = frame.with_columns(__answer=given)["__answer"] if isinstance(given, pl.Expr) else given
+            given = called(self.function, frame)
             answer = given if isinstance(given, pl.Series) else np.asarray(given)
         if answer.shape == (len(contexts),):
             actions = pl.Series(
@@ -93,40 +90,30 @@ class Classifier(Policy):
     """A fitted classifier whose classes are actions. It plays its predicted probabilities, or its best class."""
 
     model: Fitted
-    columns: tuple[str, ...]
+    feed: Feed
     greedy: bool = False
 
     @property
     def needs(self) -> Needs:
-        return Needs.of(self.columns, choices=True)
+        return self.feed.needs
+
+    @property
+    def reading(self) -> str:
+        plays = "its likeliest class" if self.greedy else "its predicted probabilities"
+        return f"a classifier of the action, which plays {plays}: {name_of(self.model)}, from {self.feed.description}"
 
     @property
     def _ids(self) -> pl.Series:
         return as_ids(pl.Series(np.asarray(self.model.classes_).tolist()))
 
     def probabilities(self, contexts: Contexts) -> Floats:
-        frame = contexts.table(self.columns)
-        probabilities = class_probabilities(self.model, frame if columns_of(self.model) else frame.to_numpy())
+        probabilities = class_probabilities(self.model, table_for(self.model, self.feed, self.feed.rows(contexts)))
         choices = contexts.choices
         offered = choices.gather(probabilities, self._ids, absent=0.0)
         if not self.greedy:
             return choices.confine(offered)
         top = (probabilities if choices.fixed else offered).max(axis=1, keepdims=True)
         return choices.best(offered) * (offered.max(axis=1, keepdims=True) == top)
-
-    def check(self, log: Log) -> None:
-        if not self._ids.is_in(log.actions().implode()).any():
-            raise ReplayError(
-                f"The classifier's classes ({listed(self._ids)}) are not the log's actions ({listed(log.actions())})."
-                " A fitted policy predicts the action; to use a click model, pass it unfitted to `train`."
-            )
-
-
-@dataclass(frozen=True)
-class Greedy:
-    """Marks a fitted classifier as always playing its likeliest class."""
-
-    model: Fittable
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +141,10 @@ def _picked(contexts: Contexts, actions: pl.Series, what: str) -> Floats:
         and (actions != actions.round()).any()
         and not ids.is_in(contexts.choices.ids.implode()).any()
     ):
-        raise ReplayError(f"{what} gave numbers such as {ids[0]}, not actions. For probabilities, use prob:COLUMN.")
+        raise ReplayError(
+            f"{what} gave numbers such as {ids[0]}, not actions. For probabilities, use prob:COLUMN;"
+            " for a score of each (context, action) pair, replay.Scorer."
+        )
     return picking(contexts.choices, ids)
 
 

@@ -9,6 +9,7 @@ from replay.errors import ReplayError
 from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
+from replay.models.base import Model
 
 
 class TargetPolicy(ABC):
@@ -26,6 +27,16 @@ class TargetPolicy(ABC):
     @property
     def shortcoming(self) -> str:
         return "The policy gives only the logged action's probability, but this job needs every action's."
+
+    @property
+    def scorer(self) -> Model | None:
+        """The scores by which it chooses, if it has any."""
+        return None
+
+    @property
+    def reading(self) -> str | None:
+        """How the user's model in it was read, in a line."""
+        return None
 
     def shares_between(self, contexts: Contexts, edges: Floats) -> Floats:
         """For a continuous action, rows × ranges: the share of it below the first edge, between each two, and above."""

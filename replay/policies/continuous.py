@@ -18,7 +18,8 @@ from replay.errors import ReplayError, number_or_word, suggestion, users_code
 from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
-from replay.models.estimators import Fittable, columns_of
+from replay.models.estimators import Fittable
+from replay.models.users.records import names_of
 from replay.policies.adapters import FrameFunction
 from replay.policies.base import TargetPolicy
 
@@ -103,7 +104,7 @@ class Smoothed(TargetPolicy):
     def _inputs(self) -> list[str]:
         if isinstance(self.action, pl.Expr):
             return list(dict.fromkeys(self.action.meta.root_names()))
-        return list(map(str, self.columns or columns_of(self.action)))
+        return list(map(str, self.columns or names_of(self.action)))
 
     def _density(self, z: Floats) -> Floats:
         return (0.5 if self.kernel == "uniform" else 0.75 * (1 - z**2)) * (np.abs(z) <= 1) / self.bandwidth

@@ -15,6 +15,7 @@ from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.choices import Choices
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
+from replay.models.scores import ColumnScores
 from replay.policies.base import Policy, TargetPolicy
 
 
@@ -50,8 +51,39 @@ class Always(Policy):
         return choices.confine(choices.spread((choices.ids == self._id).to_numpy().astype(float)))
 
     def check(self, log: Log) -> None:
-        if self._id not in log.actions():
-            raise ReplayError(f"The log has no action {self._id!r}. {suggestion(str(self._id), log.actions())}")
+        _check_known(self._id, log)
+
+
+def _check_known(action: str, log: Log) -> None:
+    if action not in log.actions():
+        raise ReplayError(f"The log has no action {action!r}. {suggestion(str(action), log.actions())}")
+
+
+@dataclass(frozen=True, eq=False)
+class FixedSplit(Policy):
+    """Each of some actions gets its share of the traffic, whatever the context."""
+
+    ids: pl.Series
+    shares: Floats
+
+    @classmethod
+    def of(cls, text: str) -> FixedSplit:
+        """From a=0.7,b=0.3. Percentages do as well."""
+        names, _, numbers = zip(*(part.rpartition("=") for part in text.split(",")), strict=True)
+        ids, shares = as_ids(pl.Series(names)), pl.Series(numbers).str.strip_chars(" %").cast(float, strict=False)
+        if ids.has_nulls() or ids.is_duplicated().any() or not (shares.to_numpy() >= 0).all():
+            raise ReplayError(f"shares:{text} must name each action once, with its share, as in shares:a=0.7,b=0.3.")
+        if not np.isclose(total := float(shares.sum()), [1, 100], rtol=0.011).any():
+            raise ReplayError(f"The shares in shares:{text} add up to {total:g}. Make them add up to 1.")
+        return cls(ids, shares.to_numpy() / total)
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        choices = contexts.choices
+        return choices.confine(choices.spread(np.append(self.shares, 0.0)[index_in(choices.ids, self.ids)]))
+
+    def check(self, log: Log) -> None:
+        for action in self.ids:
+            _check_known(action, log)
 
 
 @dataclass(frozen=True)
@@ -96,20 +128,18 @@ class Scores(Policy):
     columns: dict[str, str]  # By action id.
     may_be_empty: bool = False  # As they are for actions that a row does not offer.
 
-    @property
-    def _kind(self) -> Kind:
-        return Kind.MEASURE if self.may_be_empty else Kind.NUMBER
+    @cached_property
+    def scorer(self) -> ColumnScores:
+        return ColumnScores(self.columns, self.may_be_empty)
 
     @property
     def needs(self) -> Needs:
-        return Needs.of(self.columns.values(), self._kind, choices=True)
+        return self.scorer.needs
 
     def probabilities(self, contexts: Contexts) -> Floats:
-        scores = contexts.table(list(self.columns.values()), self._kind).to_numpy(order="c")
-        scores = np.where(np.isnan(scores), -np.inf, scores)
-        choices = contexts.choices
-        offered = choices.gather(scores, pl.Series(list(self.columns)), absent=-np.inf)
+        choices, offered = contexts.choices, self.scorer.scores(contexts)
         if choices.fixed and len(self.columns) > len(choices.ids):  # The best may be an action outside the log.
+            scores = self.scorer.table(contexts)
             top = scores.max(axis=1, keepdims=True)
             return (offered == top) / (scores == top).sum(axis=1, keepdims=True)
         return choices.best(offered)

@@ -11,8 +11,8 @@ from pathlib import Path
 from replay.errors import ReplayError, listed, users_code
 
 SPECS = (
-    "uniform, always:ACTION, choice:COLUMN, prob:COLUMN, scores:PATTERN, around:AMOUNT:BANDWIDTH, a .replay file"
-    " or file.py:object"
+    "uniform, always:ACTION, shares:A=0.7,B=0.3, choice:COLUMN, prob:COLUMN, scores:COLUMN, scores:PATTERN,"
+    " softmax:T:SPEC, epsilon:EPS:SPEC, around:AMOUNT:BANDWIDTH, a .replay file or file.py:object"
 )
 
 

@@ -8,6 +8,7 @@ from replay.arrays import Floats
 from replay.logs.batch import Contexts
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
+from replay.models.base import Model
 from replay.policies.base import Policy, TargetPolicy, in_full
 
 NEGLIGIBLE = 1e-12
@@ -24,6 +25,12 @@ class Mixture(Policy):
     def needs(self) -> Needs:
         return Needs.union([CHOICES, *(expert.needs for expert in self.experts)])
 
+    @property
+    def scorer(self) -> Model | None:
+        """Experts that tie for the lead may be one and the same."""
+        first, *others = (expert.scorer for _, expert in self._followed)
+        return first if all(other is first for other in others) else None
+
     def probabilities(self, contexts: Contexts) -> Floats:
         return reduce(iadd, (share * expert.probabilities(contexts) for share, expert in self._followed))
 
@@ -39,7 +46,7 @@ class Mixture(Policy):
 
 
 @dataclass(frozen=True, eq=False)
-class Explore(Policy):
+class Exploring(Policy):
     """Spreads a share of the traffic evenly, and leaves the rest to the policy."""
 
     policy: Policy
@@ -48,6 +55,17 @@ class Explore(Policy):
     @property
     def needs(self) -> Needs:
         return self.policy.needs | CHOICES
+
+    @property
+    def scorer(self) -> Model | None:
+        return self.policy.scorer
+
+    @property
+    def reading(self) -> str | None:
+        return self.policy.reading and f"{self.policy.reading}; a share of {self.epsilon:g} is spread evenly"
+
+    def check(self, log: Log) -> None:
+        self.policy.check(log)
 
     def probabilities(self, contexts: Contexts) -> Floats:
         mixed = (1 - self.epsilon) * self.policy.probabilities(contexts)

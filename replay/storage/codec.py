@@ -14,6 +14,8 @@ from replay.errors import ReplayError, listed
 from replay.learners.fkm import FkmState
 from replay.logs.needs import Kind, Reading
 from replay.models.plain import plain_of
+from replay.models.users.asking import FunctionScorer
+from replay.models.users.records import booster_in
 from replay.policies.adapters import Computed, Expression, Function
 from replay.policies.importing import imported
 from replay.storage.archive import Part
@@ -22,10 +24,12 @@ from replay.training.trained import Trained
 
 STORED_WHOLE = (type(None), str, int, float, np.ndarray, csr_array, pl.Series, pl.DataFrame)
 KINDS = {made: kind for kind, (made, _) in SCHEMA.items()}
-# What scikit-learn's own trees and boosters hold, beyond the types that skops trusts by itself.
+# What scikit-learn's own trees, boosters and calibrators hold, beyond the types that skops trusts by itself.
 KNOWN_PARTS = (
     "functools.partial",  # The function that it wraps needs trust of its own.
     "numpy.dtype",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.tree._tree.Tree",
     "sklearn.utils.validation.check_array",
@@ -68,14 +72,15 @@ def as_part(root: object) -> Part:
 
 
 def _check_no_code(value: object) -> None:
-    if isinstance(value, Expression) or (isinstance(value, Function) and not value.spec):
-        what = "a function" if isinstance(value, Function) else "a Polars expression"
+    if isinstance(value, Expression) or (isinstance(value, Function | FunctionScorer) and not value.spec):
+        what = "a Polars expression" if isinstance(value, Expression) else "a function"
         raise ReplayError(
             f"The policy holds {what}, which is code, and a policy file holds none. Give such an expert as"
             " choice:COLUMN, or as file.py:function, which is stored by name."
         )
     value = (value.first_order or value) if isinstance(value, FkmState) else value
-    if type(value) not in KINDS and not isinstance(value, Trained) and not hasattr(value, "get_params"):
+    is_model = hasattr(value, "get_params") or booster_in(value) is not None
+    if type(value) not in KINDS and not isinstance(value, Trained) and not is_model:
         name = value.source if isinstance(value, Computed) else type(value).__name__
         raise ReplayError(
             f"The policy holds a {name}, which is your own code, and a policy file holds none."
@@ -112,9 +117,9 @@ class Builder:
 
     def _new(self, part: Part) -> object:
         fields = {own: self.value(part.fields[name], wanted) for name, own, wanted in fields_of(part.kind)}
-        if part.kind == "function":
+        if "spec" in fields:
             self._require_trust([part.fields["spec"]])
-            fields["function"] = imported(part.fields["spec"])
+            fields["function" if part.kind == "function" else "model"] = imported(part.fields["spec"])
         return SCHEMA[part.kind][0](**fields)
 
     def _estimator(self, content: bytes) -> object:

@@ -32,18 +32,22 @@ from replay.models.effects.shapes import Shape
 from replay.models.encoding import ContextEncoder, Encoder, Inputs
 from replay.models.examples import Layout
 from replay.models.forest import Apportioned, Forests
+from replay.models.framed import Framed
 from replay.models.kernel import Landmarks
 from replay.models.layouts import PerAction, Shared
 from replay.models.logistic import Logistic
 from replay.models.network import Network
 from replay.models.pairs import PairModel
+from replay.models.scores import ColumnScores, FeatureScores, Scaled
 from replay.models.trees import Trees
+from replay.models.users.asking import FunctionScorer, PairScorer
+from replay.models.users.feed import Feed, Input
 from replay.policies.adapters import Classifier, Function
 from replay.policies.base import Policy, TargetPolicy
 from replay.policies.continuous import Smoothed
-from replay.policies.fixed import Always, Choice, LoggedProbability, Scores, Uniform
-from replay.policies.greedy import Argmax
-from replay.policies.mixtures import Explore, Mixture
+from replay.policies.fixed import Always, Choice, FixedSplit, LoggedProbability, Scores, Uniform
+from replay.policies.greedy import Argmax, Boltzmann, PolicyScores
+from replay.policies.mixtures import Exploring, Mixture
 from replay.policies.tables import Shares, SoftmaxTable
 from replay.training.counts import ActionCounts
 from replay.training.fingerprint import Fingerprint
@@ -74,10 +78,12 @@ POLICIES: Kinds = {
     "logged probability": (LoggedProbability, {"column": str}),
     "scores": (Scores, {"columns": dict[str, str], "may_be_empty": bool}),
     "function": (Function, {"spec": str, "columns": Names, "actions": Series}),
-    "classifier": (Classifier, {"model": Estimator, "columns": Names, "greedy": bool}),
+    "classifier": (Classifier, {"model": Estimator, "feed": Feed, "greedy": bool}),
     "argmax": (Argmax, {"model": Model}),
+    "softmax": (Boltzmann, {"model": Model, "temperature": float}),
+    "fixed split": (FixedSplit, {"ids": Series, "shares": Array}),
     "mixture": (Mixture, {"experts": list[TargetPolicy], "weights": Array}),
-    "explore": (Explore, {"policy": Policy, "epsilon": float}),
+    "explore": (Exploring, {"policy": Policy, "epsilon": float}),
     "softmax table": (SoftmaxTable, {"cells": Cells | None, "ids": Series, **_arrays("scores rates"), "growth": str}),
     "shares": (Shares, {"ids": Series, "shares": Array}),
     "smoothed": (Smoothed, {"action": float, "bandwidth": float, "kernel": str}),
@@ -92,6 +98,19 @@ MODELS: Kinds = {
     "boosted": (Boosted, {"base": PairModel, "trees": Shared}),
     "blend": (Blend, {"members": dict[str, OutcomeModel], "weights": dict[str, float]}),
     "apportioned": (Apportioned, {"columns": Array, "classifier": Trees, "total": PairModel}),
+    "pair scorer": (PairScorer, {"model": Estimator, "feed": Feed}),
+    "function scorer": (FunctionScorer, {"spec": str, "feed": Feed}),
+    "column scores": (ColumnScores, {"columns": dict[str, str], "may_be_empty": bool}),
+    "feature scores": (FeatureScores, {"feed": Feed}),
+    "policy scores": (PolicyScores, {"policy": TargetPolicy}),
+    "scaled": (Scaled, {"model": Model, "times": FeatureScores | None, "lowest": bool}),
+    "feed": (Feed, {"inputs": list[Input], "library": str, "table": DataFrame | None}),
+    "input": (
+        Input,
+        {"name": str, "place": str, "column": str, "kind": Reading, "field": str, "known": Series | None}
+        | {"is_category": bool, "spells_blanks": bool},
+    ),
+    "framed": (Framed, {"model": Estimator, "feed": Feed}),
     "action model": (ActionModel, {"encoder": ContextEncoder, "ids": Series, "model": Estimator}),
     "per action": (PerAction, {"models": list[Estimator], "fallback": float, "raw": bool}),
     "shared": (Shared, {"model": Estimator}),
@@ -114,7 +133,7 @@ MODELS: Kinds = {
         {"inputs": Inputs, "contexts": Columns, "actions": Columns, "action_features": DataFrame | None}
         | {"spellings": dict[str, Spelling]},
     ),
-    "inputs": (Inputs, {"kinds": Readings, "candidate_features": str | None}),
+    "inputs": (Inputs, {"kinds": Readings, "candidate_features": str | None, "action": str | None}),
     "spelling": (
         Spelling,
         {"holds": str, "as_label": bool, "decimal": str, "sign": str, "order": str}

@@ -13,12 +13,13 @@ import numpy as np
 from replay.arrays import Floats, Json, grown
 from replay.logs.cells.lists import spelling_of_lists
 from replay.models.plain import converted, peek
+from replay.models.users.feed import Input
 from replay.storage.archive import Part
 from replay.storage.codec import as_part
 
 # Those whose fields are unchanged.
 SAME = (
-    "Uniform Always Choice Scores Classifier Shared Term Shape Components Inputs Number Category Clock"
+    "Uniform Always Choice Scores Shared Term Shape Components Number Category Clock"
     " Bag Problem History Box Ball Fingerprint function"
 )
 KINDS = {
@@ -62,6 +63,13 @@ def _changed(kind: str, old: Json) -> Part:
             )
         case "Cells":
             return Part("cells", old | {"columns": dict.fromkeys(old["columns"], "CONTEXT")})
+        case "Classifier":
+            inputs = [as_part(Input(name, "row", name)) for name in old["columns"]]
+            return Part(
+                "classifier", old | {"feed": Part("feed", {"inputs": inputs, "library": "polars", "table": None})}
+            )
+        case "Inputs":
+            return Part("inputs", old | {"action": None})
         case "Columns":
             return Part("columns", old | {"tails": np.zeros((0, 2))})
         case "Encoder":

@@ -6,8 +6,8 @@ that adds nothing to the blend is fitted no more.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +25,9 @@ from replay.models.network import SmallNetwork
 from replay.models.pairs import PairModel
 from replay.policies.base import TargetPolicy
 from replay.policies.greedy import Argmax
+from replay.policies.specs import named
 from replay.training.anchor import LEAST_NEWS, click_model, imitation
-from replay.training.pool import Pool
+from replay.training.pool import DEFAULT_ONLY, Pool
 
 BLEND, EFFECTS, NETWORK = "blend", "effects", "network"
 FIRST_SHARE = 0.6  # Of the blend, for `effects`. With few clicks it is the best guess.
@@ -76,6 +77,7 @@ class DefaultPool(Pool):
     before: PairModel | None = None  # The `effects` of the policy that is resumed.
     set_aside: dict[str, str] = field(default_factory=dict)  # Each with the reason.
     unseen_from: int = 0
+    wanted: Collection[str] = ()  # These are never set aside for adding little.
 
     @classmethod
     def new(cls, log: Log, rows: int) -> DefaultPool:
@@ -128,6 +130,8 @@ class DefaultPool(Pool):
 
     def _first_shares(self, actions: int, whole: Whole) -> dict[str, float]:
         for name, contender in CONTENDERS.items():
+            if name in self.wanted:
+                continue
             if actions > contender.most_actions:
                 self.set_aside[name] = f"the log has more than {contender.most_actions} actions"
             elif whole.census.unusual_rows < contender.fewest_clicks:
@@ -140,8 +144,32 @@ class DefaultPool(Pool):
         unseen = thinned(sample.take(sample.position >= self.unseen_from), STACKING_ROWS, seed)
         news = self.rows / (self.rows + self.before.rows) if self.before else 1.0
         blend = self.blend.reweighted(unseen, max(news, LEAST_NEWS)) if len(unseen) else self.blend
-        while weak := [name for name, share in blend.weights.items() if share < LEAST_SHARE and name != EFFECTS]:
+        kept = (EFFECTS, *self.wanted)
+        while weak := [name for name, share in blend.weights.items() if share < LEAST_SHARE and name not in kept]:
             blend = blend.without(min(weak, key=blend.weights.__getitem__))
         for name in (each for each in CONTENDERS if each not in blend.members):
             self.set_aside.setdefault(name, "too little was added to the blend, on rows that no model had seen")
         self.blend = blend
+
+
+@dataclass(kw_only=True)
+class MixedPool(Pool):
+    """The user's experts, beside some that only the default pool can make."""
+
+    defaults: DefaultPool
+    borrowed: dict[str, str]  # Each one's name in the default pool.
+
+    @classmethod
+    def new(cls, experts: object, log: Log, rows: int) -> Pool:
+        given = named(experts, "experts")
+        borrowed = {name: each for name, each in given.items() if isinstance(each, str) and each in DEFAULT_ONLY}
+        if not borrowed:
+            return Pool.of(given, log)
+        own = Pool.of({name: "uniform" if name in borrowed else each for name, each in given.items()}, log)
+        defaults = replace(DefaultPool.new(log, rows), wanted=list(borrowed.values()))
+        ready = {name: expert for name, expert in own.ready.items() if name not in borrowed}
+        return cls(own.names, ready, own.unfitted, own.learners, defaults.inputs, defaults=defaults, borrowed=borrowed)
+
+    def fit(self, sample: Batch, seed: int, whole: Whole | None = None) -> dict[str, TargetPolicy]:
+        defaults = self.defaults.fit(sample, seed, whole)
+        return super().fit(sample, seed, whole) | {name: defaults[own] for name, own in self.borrowed.items()}

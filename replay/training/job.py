@@ -17,7 +17,7 @@ from replay.logs.log import Log
 from replay.logs.order import check_time_order
 from replay.models.logger import with_propensities
 from replay.policies.base import Policy, TargetPolicy
-from replay.policies.mixtures import Explore
+from replay.policies.mixtures import Exploring
 from replay.training.counts import ActionCounts
 from replay.training.defaults import DefaultPool
 from replay.training.fingerprint import Fingerprint
@@ -72,7 +72,7 @@ def _policy(kind: type[Made], run: Run, split: Split, earlier: Trained | None, e
     actions = log.actions() if log.roles.has_fixed_actions else None
     if actions is not None and earlier and earlier.actions is not None and log.declared_actions is None:
         actions = sorted_ids(pl.concat([earlier.actions, actions]))  # A short log may not show them all.
-    probe = made_up_rows(run.samples.stretches.frame, trainer.needs, log.roles.candidate_features)
+    probe = made_up_rows(run.samples.stretches.frame, trainer.needs)
     history, frozen = history.after(earlier.history) if earlier else history, _exploring(trainer.freeze(), explore)
     return kind(frozen, actions, log.roles.candidates, log.candidates_spelling, trainer, history, probe)
 
@@ -96,7 +96,7 @@ def _exploring(policy: TargetPolicy, share: float) -> TargetPolicy:
         return policy
     if not isinstance(policy, Policy):
         raise ReplayError("A continuous policy explores within its bandwidth already. Leave out --explore.")
-    return Explore(policy, share)
+    return Exploring(policy, share)
 
 
 def _provenance(run: Run, split: Split) -> Provenance:

@@ -23,6 +23,7 @@ from replay.policies.greedy import Argmax
 from replay.policies.specs import as_policy, code_in, named
 
 BY_ACTION = "classify:"
+DEFAULT_ONLY = ("blend", "classifier", "logger")  # They are made from the default pool's other models.
 
 
 @dataclass
@@ -73,6 +74,10 @@ def _unfolded(given: object) -> object:
     if isinstance(given, ActionClassifier):
         return ActionClassifier(_unfolded(given.estimator))
     if isinstance(given, str) and given.isalpha() and given != "uniform":
+        if given in DEFAULT_ONLY:
+            raise ReplayError(
+                f"The expert {given!r} is made only by `train`, as it stands. Here, give a model such as effects."
+            )
         if given not in ESTIMATORS:
             raise ReplayError(
                 f"There is no expert called {given!r}. Give a model to fit ({', '.join(ESTIMATORS)}, or"

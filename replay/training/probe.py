@@ -12,15 +12,16 @@ ROWS = 32
 COMMON = 5  # A value on fewer rows than this could point to somebody.
 
 
-def made_up_rows(logged: pl.DataFrame, needs: Needs, candidate_features: str | None) -> pl.DataFrame:
+def made_up_rows(logged: pl.DataFrame, needs: Needs) -> pl.DataFrame:
     rng, columns, offers = np.random.default_rng(0), {"position": pl.Series(np.arange(ROWS))}, None
     if "candidates" in logged:
         ids = commonest(logged["candidates"].explode()).head(ROWS)
         offers = min(_usual_length(logged["candidates"]), len(ids))
         columns["candidates"] = pl.Series([ids.gather(rng.permutation(len(ids))[:offers]) for _ in range(ROWS)])
     for name in needs.keys:
-        length = offers if name.partition(":")[2] == candidate_features else None
-        columns[name] = _made_up(logged[name], ROWS, rng, length)
+        lengths = logged[name].list.len() if offers and isinstance(logged[name].dtype, pl.List) else None
+        is_beside = lengths is not None and lengths.equals(logged["candidates"].list.len())
+        columns[name] = _made_up(logged[name], ROWS, rng, offers if is_beside else None)
     return pl.DataFrame(columns)
 
 

@@ -29,6 +29,7 @@ class Training(TrainingSummary[Made], Result):
             "weights": self.weights,
             "blend": self.blend,
             "set_aside": self.set_aside,
+            "readings": self.readings,
             "replay": asdict(self.replay),
             "learners": [asdict(each) for each in self.learners],
             "unused": self.unused,

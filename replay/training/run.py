@@ -18,7 +18,7 @@ from replay.logs.needs import Needs
 from replay.models.examples import Whole
 from replay.policies.base import TargetPolicy
 from replay.policies.specs import as_policy
-from replay.training.defaults import BLEND, DefaultPool
+from replay.training.defaults import BLEND, DefaultPool, MixedPool
 from replay.training.pool import Pool
 from replay.training.provenance import check_same_outcome
 from replay.training.replaying import Entrant, replay
@@ -88,7 +88,7 @@ class Run:
             trainer.experts, stops = pool.experts, _doublings(rows) if rows >= FEWEST_ROWS else stops
             trainer.state.restart(np.array(pool.prior))
         elif isinstance(trainer, ExpertTrainer):
-            pool = _resumed_pool(trainer, experts, log)
+            pool = _resumed_pool(trainer, experts, log, rows)
             trainer.consult(pool.experts)
         trainer.meet_log(log)
         entrants = [Entrant(history.learner, history.learner, trainer)]
@@ -149,15 +149,16 @@ def _needs(entrants: list[Entrant], pool: Pool | None) -> Needs:
 
 
 def _new_pool(experts: object, log: Log, rows: int) -> Pool:
-    return DefaultPool.new(log, round(rows * log.density)) if experts is None else Pool.of(experts, log)
+    rows = round(rows * log.density)
+    return DefaultPool.new(log, rows) if experts is None else MixedPool.new(experts, log, rows)
 
 
-def _resumed_pool(trainer: ExpertTrainer, experts: object, log: Log) -> Pool:
+def _resumed_pool(trainer: ExpertTrainer, experts: object, log: Log, rows: int) -> Pool:
     """The experts as they were, unless others are given under the same names."""
     names = list(trainer.experts)
     if experts is None:
         return Pool(names, trainer.experts)
-    pool = Pool.of(experts, log)
+    pool = _new_pool(experts, log, rows)
     if set(pool.names) != set(names):
         raise ReplayError(f"The policy's weights belong to the experts {listed(names)}. Give those, or none.")
     return replace(pool, names=names, ready=trainer.experts | pool.ready)

@@ -17,6 +17,7 @@ from replay.training.run import Run
 from replay.training.single import Personalisation
 from replay.training.split import Split
 from replay.training.trained import Trained
+from replay.training.trainers.experts import ExpertTrainer
 from replay.training.unused import unused_columns
 
 Made = TypeVar("Made", bound=Trained)
@@ -120,6 +121,12 @@ class TrainingSummary(Generic[Made]):
     def weights(self) -> dict[str, float]:
         """Each expert's final weight."""
         return self.policy.history.weights
+
+    @property
+    def readings(self) -> dict[str, str]:
+        """How each of the user's fitted models was read."""
+        experts = self.policy.trainer.experts if isinstance(self.policy.trainer, ExpertTrainer) else {}
+        return {name: reading for name, expert in experts.items() if (reading := expert.reading)}
 
     @property
     def any_better(self) -> bool:

@@ -12,8 +12,10 @@ from replay.logs.batch import Batch, Contexts
 from replay.logs.cells.spelling import Spelling
 from replay.logs.log import Log
 from replay.logs.needs import Needs
+from replay.logs.roles import spelled_in
+from replay.models.base import Model
 from replay.policies.base import Policy, TargetPolicy, in_full
-from replay.policies.mixtures import Explore
+from replay.policies.mixtures import Exploring
 from replay.training.provenance import Provenance
 from replay.training.trainers.base import Trainer
 
@@ -33,11 +35,15 @@ class Trained(Policy):
 
     @property
     def explore(self) -> float:
-        return self.frozen.epsilon if isinstance(self.frozen, Explore) else 0.0
+        return self.frozen.epsilon if isinstance(self.frozen, Exploring) else 0.0
 
     @property
     def needs(self) -> Needs:
         return self.frozen.needs
+
+    @property
+    def scorer(self) -> Model | None:
+        return self.frozen.scorer
 
     def probabilities(self, contexts: Contexts) -> Floats:
         return in_full(self.frozen).probabilities(contexts)
@@ -51,6 +57,8 @@ class Trained(Policy):
     def check(self, log: Log) -> None:
         """A log of other actions altogether would make every score a guess."""
         self.frozen.check(log)
+        if self.candidates and not log.roles.candidates and (listed_in := spelled_in(self.candidates, log.columns)):
+            raise ReplayError(f"The policy chooses among each row's candidates. Add --candidates {listed_in}.")
         is_fixed = not log.roles.candidates and log.action_features is None
         if is_fixed and self.actions is not None and not self.actions.is_in(log.actions().implode()).any():
             raise ReplayError(

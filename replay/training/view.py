@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from replay.evaluation.view import readings_of
 from replay.render.document import Document, Notes, Plot, Table
 from replay.render.figures import Figures
 from replay.render.text import printable
@@ -47,6 +48,7 @@ def describe_training(result: TrainingSummary[Made]) -> Document:
         Notes("Warnings", warnings),
         Notes("Columns that taught nothing", _by_reason(result.unused)),
         _experts(result, figures),
+        readings_of(result.readings),
         Notes("Experts that were set aside", _by_reason(result.set_aside)),
     ]
     source = [*result.source, ("rows", f"{result.rows:,}"), ("learner", result.replay.name)]

@@ -46,6 +46,7 @@ def assert_same(one, other):
         ["evaluate", "--policy", "uniform", "--policy", "always:ad1", "--by", "device", "--estimator", "dr"],
         ["evaluate", "--policy", "uniform", "--cluster", "interest"],
         ["evaluate", "--policy", "always:ad1", "--id", "interest", "--dedupe"],
+        ["evaluate", "--policy", "epsilon:0.1:shares:ad0=0.5,ad1=0.5"],
         ["audit"],
         ["audit", "--id", "interest"],
         ["train", "--learner", "exp3", "--cluster", "age"],
@@ -81,6 +82,14 @@ def test_a_bad_row_gives_the_same_message(cli, client, folder, clicks):
     message = cli(*arguments, "--scheduler", client.scheduler.address, status=2)
     assert message == cli(*arguments, status=2)
     assert "logs/part5.parquet, row 9" in message
+
+
+def test_a_module_that_the_workers_lack_is_named(cli, client, folder, tmp_path):
+    (tmp_path / "rules").mkdir()
+    (tmp_path / "rules/house_rules.py").write_text("def pick(frame): return ['ad1'] * len(frame)")
+    (tmp_path / "rules/mine.py").write_text("from house_rules import pick")
+    arguments = ["evaluate", folder, "--context", "device", "--policy", "rules/mine.py:pick"]
+    assert "cannot import 'house_rules'" in cli(*arguments, "--scheduler", client.scheduler.address, status=2)
 
 
 def test_a_killed_worker_loses_no_row_and_repeats_none(client, folder, clicks, tmp_path):

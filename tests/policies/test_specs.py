@@ -84,7 +84,7 @@ def test_the_best_ad_is_not_among_the_candidates():
         ("prob:s_2", r"row 4, column 's_2'"),
         ("missing.replay", "no policy file"),
         ("chioce:new", "no module 'chioce'"),
-        (LogisticRegression(), "not a fitted classifier"),
+        (LogisticRegression(), "is not fitted"),
         (DummyClassifier().fit([[0], [1]], [0, 1]), "are not the log's actions"),
         (pl.col("p_new"), "prob:COLUMN"),
         (lambda frame: np.ones((len(frame), 2)), "adding up to 1"),
