@@ -1,7 +1,5 @@
 """A copy of the user's estimator, with the defaults changed that would spoil it as a model of rare clicks."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,9 +37,17 @@ def prepared(estimator: BaseEstimator, inputs: Matrix | pl.DataFrame, seed: int)
 
 
 def calibrated(classifier: BaseEstimator) -> BaseEstimator:
-    """Itself, if it gives probabilities that can be taken at their word."""
+    """A copy whose probabilities can be taken at their word."""
+    from sklearn.base import clone
     from sklearn.calibration import CalibratedClassifierCV
 
+    # A count of votes is no margin, so there each member is calibrated.
+    classifier = clone(classifier)
+    for part in _parts(classifier):
+        if type(part).__name__ == "BaggingClassifier" and part.estimator is not None:
+            part.estimator = calibrated(part.estimator)
+        elif type(part).__name__ == "VotingClassifier":
+            part.estimators = [(name, each if each == "drop" else calibrated(each)) for name, each in part.estimators]
     settings = classifier.get_params().items()
     is_reweighted = any(name.endswith(REWEIGHTING) and value not in (None, False, 1) for name, value in settings)
     is_calibrated = any(isinstance(part, CalibratedClassifierCV) for part in _parts(classifier))

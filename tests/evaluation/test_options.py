@@ -170,7 +170,7 @@ def test_no_verdict_where_the_segment_fixes_the_ad(share):
         ({"estimators": "dr_at_3"}, "no threshold"),
         ({"estimators": "ips_clipped_at_0"}, "positive number"),
         ({"estimators": "dr"}, "--context row,device"),
-        ({"reward_model": 3}, "no reward model"),
+        ({"reward_model": 3}, "The reward model is 3"),
     ],
 )
 def test_bad_options_say_what_would_do(two_arms, options, message):

@@ -36,7 +36,7 @@ def picking(text, numbers=("x",), *later):
 
 
 WRAPPED = {
-    "search": GridSearchCV(LogisticRegression(), {"C": [1e-6, 1]}, cv=2),
+    "search": GridSearchCV(LogisticRegression(), {"alpha": [1e6, 1]}, cv=2),
     "calibrated": CalibratedClassifierCV(LogisticRegression(), cv=2),
     "bagging": BaggingClassifier(LogisticRegression(), 3),
     "one against the rest": OneVsRestClassifier(LogisticRegression()),
@@ -45,12 +45,13 @@ WRAPPED = {
     "balanced": LogisticRegression(class_weight="balanced"),
     "support vectors": LinearSVC(),
     "bagged margins": BaggingClassifier(LinearSVC(), 2),
+    "vote of margins": VotingClassifier([("a", LogisticRegression()), ("b", RidgeClassifier())]),
     "ridge": make_pipeline(StandardScaler(), RidgeClassifier()),
     "selector of objects": picking(
         make_column_selector(dtype_include=object), make_column_selector(dtype_include="number")
     ),
     "selector of categories": picking(make_column_selector(dtype_include="category"), ["x"]),
-    "search of columns": GridSearchCV(picking(["device"], ["x"]), {"logisticregression__C": [1e-6, 1]}, cv=2),
+    "search of columns": GridSearchCV(picking(["device"], ["x"]), {"logisticregression__alpha": [1e6, 1]}, cv=2),
     "naming the action": picking(["device", "ad"], ["x"], PolynomialFeatures(interaction_only=True)),
 }
 
