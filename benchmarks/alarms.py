@@ -3,8 +3,6 @@
 python -m benchmarks.alarms [--logs 100] [--rows 300 3000 30000] [--only WORD]
 """
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

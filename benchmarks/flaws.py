@@ -3,8 +3,6 @@
 Each maker takes a generator and its settings, and gives a `Case`. Unless it says otherwise, the true lift is 0.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 

@@ -68,14 +68,20 @@ ads, seconds = first.select(pl.col("ad").unique()), 0
 %s
 print(seconds)
 """
-OWN_PAIRS = _SCORER % """
+OWN_PAIRS = (
+    _SCORER
+    % """
 for frame in table.select(columns[1:]).collect_batches(chunk_size=6000):
     pairs, start = prepared(frame.join(ads, how="cross")), time.perf_counter()
     model.predict_proba(pairs)
     seconds += time.perf_counter() - start
 """
-OUR_PAIRS = _SCORER % """
+)
+OUR_PAIRS = (
+    _SCORER
+    % """
 start = time.perf_counter()
 replay.evaluate(replay.scan(sys.argv[1]), model)
 seconds = time.perf_counter() - start
 """
+)

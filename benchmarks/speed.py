@@ -168,7 +168,12 @@ def scorers() -> Iterator[list[str]]:
     for model in "one-hot logistic", "histogram boosting", "LightGBM", "XGBoost":
         ours, own = (python("-c", code, Shape(M // 2).path, model) for code in (peers.OUR_PAIRS, peers.OWN_PAIRS))
         seconds = [float(each.output) for each in (ours, own)]
-        yield [model, *(f"{each:.2f} s" for each in seconds), f"{seconds[0] / seconds[1]:.2f}x", f"{ours.peak_mb:.0f} MB"]
+        yield [
+            model,
+            *(f"{each:.2f} s" for each in seconds),
+            f"{seconds[0] / seconds[1]:.2f}x",
+            f"{ours.peak_mb:.0f} MB",
+        ]
 
 
 def checks() -> Iterator[list[str]]:

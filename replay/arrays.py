@@ -1,6 +1,6 @@
 """Names for the NumPy arrays that pass between the parts, and the few operations that all of them share."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ Floats = NDArray[np.floating]
 Ints = NDArray[np.integer]
 Flags = NDArray[np.bool_]
 Json = dict[str, Any]  # Plain values by name. Its reader knows what each is, and a type checker cannot.
-Matrix: TypeAlias = "Floats | csr_array"
+type Matrix = Floats | csr_array
 
 # Streams keep one seed's draws for different purposes independent of each other.
 STREAMS = ("sample", "fold", "rejection", "predict", "shuffle", "learner", "holdout", "thinning")
@@ -41,7 +41,7 @@ def as_floats(given: object) -> Floats:
     """A user's numbers. What is none comes back empty, to be refused for its shape."""
     try:
         return np.array(given, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return np.empty(0)
 
 

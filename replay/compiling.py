@@ -1,16 +1,11 @@
 """Loops compiled by Numba on first use, and kept on disk where that is possible. Until then it is not imported."""
 
-from __future__ import annotations
-
 import inspect
 import zlib
 from collections.abc import Callable, Iterable
 from functools import cache, partial, wraps
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 Options = dict[str, bool | str]
 Step = Callable[..., object]
 
@@ -18,13 +13,15 @@ KERNEL: Options = {"error_model": "numpy"}  # With fastmath, the order of a sum 
 _callable_from_loops: dict[Step, Callable[[], None]] = {}  # Each with what tells Numba of it, once.
 
 
-def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def kernel[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Let compiled loops call this function. It stays plain Python for every other caller."""
     _callable_from_loops[function] = cache(partial(_overload, function, function, KERNEL | {"forceinline": True}))
     return function
 
 
-def compiled(**options: bool | str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+def compiled[**Arguments, Result](
+    **options: bool | str,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """A decorator for a loop that is called from Python, from other such loops, or both."""
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -35,7 +32,7 @@ def compiled(**options: bool | str) -> Callable[[Callable[Arguments, Result]], C
     return decorate
 
 
-def built(loop: Callable[Arguments, Result], *steps: Step) -> Callable[Arguments, Result]:
+def built[**Arguments, Result](loop: Callable[Arguments, Result], *steps: Step) -> Callable[Arguments, Result]:
     """A loop that calls those steps: compiled if they all are kernels, else as it is."""
     return _cached(loop, KERNEL, *steps) if all(step in _callable_from_loops for step in steps) else loop
 
@@ -46,7 +43,9 @@ def _overload(name: Step, body: Step, options: Options) -> None:
     overload(name, jit_options=options, strict=False)(lambda *_, **__: body)
 
 
-def _cached(function: Callable[Arguments, Result], options: Options, *steps: Step) -> Callable[Arguments, Result]:
+def _cached[**Arguments, Result](
+    function: Callable[Arguments, Result], options: Options, *steps: Step
+) -> Callable[Arguments, Result]:
     @cache
     def dispatcher() -> Callable[Arguments, Result]:
         from numba import njit

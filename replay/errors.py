@@ -16,7 +16,7 @@ def users_code(what: str) -> Iterator[None]:
     """Say whose code failed. The original error stays attached for a debugger."""
     try:
         yield
-    except (ReplayError, MemoryError):
+    except ReplayError, MemoryError:
         raise
     except Exception as error:
         raise ReplayError(f"{what} failed with {type(error).__name__}: {error}") from error

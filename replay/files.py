@@ -1,7 +1,5 @@
 """Files are written whole or not at all, and never over or among the inputs."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys
@@ -48,10 +46,12 @@ def _takes_in(given: Path, target: Path) -> bool:
     for parts in target.resolve().parts, (target.parent.resolve() / target.name).parts:
         if "**" in wanted:
             head, name = wanted[: wanted.index("**")], wanted[-1]
-            is_match = fnmatch(parts[-1], name) and all(map(fnmatch, parts, head)) and len(parts) > len(head)
+            is_match = (
+                fnmatch(parts[-1], name) and all(map(fnmatch, parts, head, strict=False)) and len(parts) > len(head)
+            )
         else:
             is_match = len(parts) >= len(wanted) and (
-                parts[: len(wanted)] == wanted or all(map(fnmatch, parts, wanted))
+                parts[: len(wanted)] == wanted or all(map(fnmatch, parts, wanted, strict=False))
             )
         if is_match and not os.path.isfile(given):  # noqa: PTH113, as Path raises on a name that is too long
             return True

@@ -1,7 +1,5 @@
 """The options that several commands share. The library loads on first use, which keeps --help quick."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import wraps
 from typing import Any

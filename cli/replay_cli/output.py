@@ -1,7 +1,5 @@
 """Showing a command's result: as tables or JSON, and as a page."""
 
-from __future__ import annotations
-
 import json
 import os
 import shlex

@@ -1,7 +1,5 @@
 """`replay.convert`: any log rewritten as Parquet that reads back to the same results with no options."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace

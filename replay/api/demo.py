@@ -1,7 +1,5 @@
 """`replay.demo`: the whole job on a generated log, where the truth is known."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import polars as pl

@@ -1,7 +1,5 @@
 """`replay.evaluate`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from replay.api.specs import PolicyLike, Several, all_opened, files_in, opened

@@ -4,8 +4,6 @@ A fork leaves Polars' threads behind, and Polars would wait for them for ever. S
 interpreter, sends it each policy once, and from then on only the calls.
 """
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys
@@ -15,16 +13,11 @@ from itertools import count
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from threading import Lock
-from typing import TypeVar, TypeVarTuple
 from weakref import WeakKeyDictionary
 
 import cloudpickle
 
 from replay.errors import ReplayError
-
-Subject = TypeVar("Subject")
-Arguments = TypeVarTuple("Arguments")
-Answer = TypeVar("Answer")
 
 
 class Interpreter:
@@ -40,7 +33,7 @@ class Interpreter:
         with theirs:
             self._process = subprocess.Popen([sys.executable, "-c", code], pass_fds=[theirs.fileno()])
 
-    def call(self, function: Callable[..., Answer], subject: object, *arguments: object) -> Answer | Exception:
+    def call[Answer](self, function: Callable[..., Answer], subject: object, *arguments: object) -> Answer | Exception:
         new = {} if subject in self._sent else {self._sent.setdefault(subject, next(self._numbers)): subject}
         message = new, [*self._sent.values()], Path.cwd(), function, self._sent[subject], arguments
         try:
@@ -77,7 +70,9 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_forked)
 
 
-def fork_safe(function: Callable[[Subject, *Arguments], Answer], subject: Subject, *arguments: *Arguments) -> Answer:
+def fork_safe[Subject, *Arguments, Answer](
+    function: Callable[[Subject, *Arguments], Answer], subject: Subject, *arguments: *Arguments
+) -> Answer:
     """`function(subject, *arguments)`, where Polars works."""
     if _idle is None:
         return function(subject, *arguments)

@@ -1,7 +1,5 @@
 """A trained policy as users hold it, and `replay.load` and `replay.predict`."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """`replay.Live`: a learner played one round at a time, on the code that replays logs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace

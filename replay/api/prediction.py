@@ -1,11 +1,9 @@
 """A trained policy put to work on new contexts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TypedDict, TypeVar
+from typing import TypedDict
 
 import numpy as np
 import polars as pl
@@ -24,7 +22,6 @@ from replay.logs.writing import write_frames
 from replay.policies.continuous import Smoothed
 from replay.training.trained import Trained
 
-T = TypeVar("T")
 MAX_PROBABILITY_COLUMNS = 10_000
 
 
@@ -89,7 +86,7 @@ def decision(
     return action, propensity
 
 
-def _mapped(policy: Trained, table: Log, function: Callable[[Contexts], T]) -> Iterator[T]:
+def _mapped[T](policy: Trained, table: Log, function: Callable[[Contexts], T]) -> Iterator[T]:
     """Where rows list their candidates, declared actions are those of them that may still be served."""
     allowed = (
         table.declared_actions if table.roles.candidates and isinstance(table.declared_actions, pl.Series) else None

@@ -1,7 +1,5 @@
 """`replay.simulate`, and the ad world with its truth for any SPEC."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import TypedDict, Unpack
 

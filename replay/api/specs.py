@@ -1,11 +1,9 @@
 """What users may give for a policy, an expert or a learner, and the saved policies among those opened."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias, TypeVar, cast
+from typing import cast
 
 import polars as pl
 
@@ -17,10 +15,9 @@ from replay.policies.base import TargetPolicy
 from replay.policies.given import Wrapper
 from replay.policies.specs import is_rule, named, unwrapped
 
-T = TypeVar("T")
-Several: TypeAlias = T | Sequence[T] | Mapping[str, T]
-PolicyLike: TypeAlias = PathName | TargetPolicy | pl.Expr | FrameFunction | Fittable | Booster | Wrapper
-ExpertLike: TypeAlias = PolicyLike | ActionClassifier
+type Several[T] = T | Sequence[T] | Mapping[str, T]
+type PolicyLike = PathName | TargetPolicy | pl.Expr | FrameFunction | Fittable | Booster | Wrapper
+type ExpertLike = PolicyLike | ActionClassifier
 
 
 def is_saved(given: object) -> bool:

@@ -1,7 +1,5 @@
 """A column of any type as small whole numbers, so that rows can be counted by value."""
 
-from __future__ import annotations
-
 import numpy as np
 import polars as pl
 

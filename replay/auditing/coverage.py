@@ -1,7 +1,5 @@
 """The actions and traffic that the log cannot speak for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from replay.arrays import Flags
@@ -42,7 +40,7 @@ def _rare_actions(subject: Subject) -> Iterator[Finding]:
     ids, shown, due = subject.ids, subject.shown, subject.due
 
     def named(marked: Flags, how: str) -> str:
-        count, share = int(marked.sum()), due[marked].sum() / max(due.sum(), 1e-300)
+        count, share = int(marked.sum()), due[marked].sum() / max(float(due.sum()), 1e-300)
         return (
             f"{count:,} of {len(ids):,} actions {'was' if count == 1 else 'were'} {how}:"
             f" {listed(ids.filter(marked), 5)}. A uniform policy would send {share:.1%} of its traffic there."

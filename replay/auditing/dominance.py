@@ -1,7 +1,5 @@
 """The single rows that estimates hinge on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from replay.auditing.subject import Subject

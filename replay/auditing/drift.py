@@ -1,7 +1,5 @@
 """What changes along the log. Estimates stay right for the log as a whole, but may not hold for what comes next."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import reduce
 from operator import add

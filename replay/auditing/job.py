@@ -1,7 +1,5 @@
 """`replay.audit`: survey the log, then run each check on what was gathered."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from math import isnan
 

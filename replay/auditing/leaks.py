@@ -4,8 +4,6 @@ Predicting either well is no fault: a sharp logger follows the context, and clic
 test asks for something that an honest column cannot do, and judges a guess on rows that it was not made from.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import log
 
@@ -114,7 +112,7 @@ class _ActionTest:
 
         other = cells[~seen]
         if self.offers is None:
-            total = np.bincount(pairs // self.span, scores, cells.max() + 1)[other]
+            total: Floats = np.bincount(pairs // self.span, scores, cells.max() + 1)[other]
         else:
             total = score(other[:, None] * self.span + self.offers[~seen]).sum(axis=1)
         return score(other * self.span + self.action[~seen]) / np.maximum(total, 1e-300)
@@ -149,7 +147,7 @@ class _OutcomeTest:
         # A strong honest predictor reaches certainty by degrees.
         if self.events[(rate > 0.5) & ~sure].sum() > 0.1 * self.events[sure].sum():
             return None
-        if _evidence(self.rare[tested], self.events[tested], 0.75, self.events.max()) < self.enough:
+        if _evidence(self.rare[tested], self.events[tested], 0.75, float(self.events.max())) < self.enough:
             return None
         reach = self.events[sure & self.rare].sum() / self.events[self.rare].sum()
         message = (

@@ -1,7 +1,5 @@
 """What `audit` returns."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 
 import polars as pl

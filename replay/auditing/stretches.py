@@ -1,7 +1,5 @@
 """The log cut, in its own order, into equal stretches."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

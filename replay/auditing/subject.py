@@ -1,7 +1,5 @@
 """A log under audit, with all that was gathered from it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """What an audit found."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import polars as pl

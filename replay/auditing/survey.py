@@ -1,7 +1,5 @@
 """The one pass: what each batch adds to the checks that every job makes, and to those that only an audit does."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

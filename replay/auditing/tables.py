@@ -1,7 +1,5 @@
 """The figures behind the findings, by action, stretch and segment."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """An audit in words, tables and pictures."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """What a log's faults, and a policy's own weights, leave unaccounted for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -36,7 +34,9 @@ class Accountant:
         judged, diagnosis = self.judged, self.diagnosis
         rounded, sent = self._rounded(name), None if traffic is None else self._by_action(*traffic)
         unsupported = evidence.unsupported / judged.outcomes.events
-        unsupported += 0.0 if traffic is None or sent is None else self._never_shown(name, traffic[1].sum(), sent)
+        unsupported += (
+            0.0 if traffic is None or sent is None else self._never_shown(name, float(traffic[1].sum()), sent)
+        )
         test = WeightTest(judged, name, rounded.weight, unsupported)
         flaws = [
             *(self._of_fault(name, fault) for fault in diagnosis.faults),

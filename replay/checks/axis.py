@@ -4,8 +4,6 @@ Every value has a 64-bit key: a hash for a label, and for a number one that keep
 keys, their low bits are dropped. So the parts come out the same however the log is cut up.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -96,7 +94,7 @@ class Axis:
 
     def levels(self, events: Floats) -> list[Ints]:
         """Ways to group the parts: each by itself, and where they are in order, into halves, quarters and so on."""
-        middles = (events.cumsum() - events / 2) / max(events.sum(), 1e-300)
+        middles = (events.cumsum() - events / 2) / max(float(events.sum()), 1e-300)
         counts = [] if self.scale == "label" else [count for count in (16, 8, 4, 2) if count < len(self)]
         groups = (np.unique((middles * count).astype(int), return_inverse=True)[1] for count in counts)
         return [np.arange(len(self)), *groups]

@@ -1,7 +1,5 @@
 """Outcomes that had not arrived when the log was cut. Where one side's come later, its end sags and the other's not."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

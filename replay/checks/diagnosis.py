@@ -1,7 +1,5 @@
 """All that is wrong with a log, whatever the policy."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """What each row showed, with what chance, and what it might have shown."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 

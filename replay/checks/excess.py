@@ -1,7 +1,5 @@
 """The search for actions that were shown too often, over every way to group a table's parts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -4,8 +4,6 @@ A row that shows an action with chance p stands for 1 / p rows that could have s
 of an action's rows add up, on average, to the traffic that offered it, whatever the logger knew or how it changed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -78,7 +76,7 @@ class Impressions:
 
     @property
     def mean(self) -> float:
-        return float(self.weight.sum() / max(self.due.sum(), 1e-300))
+        return float(self.weight.sum() / max(float(self.due.sum()), 1e-300))
 
     @property
     def effective_rows(self) -> Floats:

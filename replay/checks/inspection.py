@@ -1,7 +1,5 @@
 """What each batch adds to the checks of a log."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """What the order of the rows shows: a file that was sorted, and runs of rows that come twice."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import gcd
 

@@ -4,8 +4,6 @@ Too often is always a fault. Too seldom is also how it looks when an action had 
 that is an alarm only where all actions fall short alike, and nothing in the context tells where.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property

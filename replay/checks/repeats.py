@@ -1,7 +1,5 @@
 """Events that the log holds more than once: by their id, by the order of the rows, or by whole rows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Probabilities that were written with few decimals, and how far off that may leave the weights."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

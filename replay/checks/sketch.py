@@ -1,7 +1,5 @@
 """Counting the rows of each key in bounded memory."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

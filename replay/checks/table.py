@@ -1,7 +1,5 @@
 """Weights summed by part of the log and by action."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """An inspection laid out for testing: the ways to part the log, and what blurs every test alike."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -96,7 +94,7 @@ class Inspected:
         policy, logged = table.by_part(name), table.by_part(Weighting.LOGGED)
         mean = policy.total.sum() / logged.total.sum()
         independent = policy.square.sum() - mean**2 * logged.square.sum()
-        return model * _design_effect(policy.total - mean * logged.total, independent, logged.total)
+        return model * _design_effect(policy.total - mean * logged.total, float(independent), logged.total)
 
     @cached_property
     def outcome_effect(self) -> float:
@@ -120,12 +118,14 @@ class Inspected:
         rounding = 0.0
         if written.table and written.error:
             squares = written.table.by_part(Weighting.INVERSE).square
-            rounding = float(squares @ written.errors / max(squares.sum(), 1e-300)) * max(largest.candidates, 1)
+            rounding = float(squares @ written.errors / max(float(squares.sum()), 1e-300)) * max(largest.candidates, 1)
         effect = MODEL_NOISE if self.is_estimated else 1.0
         if table := self.inspection.tables.get(CLUSTERS):
             buckets = Impressions.of(table, self.actions.actions, Noise())
             effect *= max(
-                _design_effect(each.weight - whole.ratio * each.due, whole.scatter(whole.weight).sum(), each.events)
+                _design_effect(
+                    each.weight - whole.ratio * each.due, float(whole.scatter(whole.weight).sum()), each.events
+                )
                 for each in (buckets, buckets.pooled())
                 for whole in [each.whole()]
             )

@@ -1,7 +1,5 @@
 """Do one policy's weights average 1 in every part of the log, and add up to its traffic on every action?"""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -98,7 +96,7 @@ class WeightTest:
         # Many parts may each be off by too little to tell, and all together by far more than chance allows.
         ample = own.total**2 > ENOUGH_ROWS * own.square
         if (count := int(ample.sum())) > 4:
-            centred = due * own.total[ample].sum() / max(due[ample].sum(), 1e-300)
+            centred = due * own.total[ample].sum() / max(float(due[ample].sum()), 1e-300)
             unit = logged.square / logged.total
             ratio = 2 * evidence_against(own.total, centred, dispersion, unit)[ample].sum() / effect / (count - 1)
             if ratio > 1:

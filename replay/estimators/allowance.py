@@ -1,7 +1,5 @@
 """How far a log's flaws widen a comparison, and whether they are what leaves it undecided."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from math import inf

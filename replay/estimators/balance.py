@@ -1,7 +1,5 @@
 """Do weights add up to what is due? Importance weights average 1 on any rows picked by what was known beforehand."""
 
-from __future__ import annotations
-
 from math import log
 
 import numpy as np

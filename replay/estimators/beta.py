@@ -4,8 +4,6 @@ Normal and bootstrap intervals fail on rare clicks because the heavy rows seldom
 no sign of their variance. The phantom row supplies it. docs/intervals.md has the formulas and measured coverage.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import hypot, log
 

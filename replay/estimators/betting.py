@@ -5,8 +5,6 @@ so is its average over a grid of stakes; Ville's inequality bounds the chance th
 are those of logarithmic smoothing (Sakhi, Aouali, Alquier and Chopin, 2024).
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How several weighted means vary together, over independent rows or over clusters of rows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 

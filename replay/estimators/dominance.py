@@ -1,7 +1,5 @@
 """How unevenly the weight is spread, and the single rows that an estimate could hinge on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

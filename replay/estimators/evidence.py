@@ -1,7 +1,5 @@
 """From one batch of weights and rewards to the mergeable evidence about a policy."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from math import sqrt
 

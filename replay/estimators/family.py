@@ -8,8 +8,6 @@ estimation (Dudík, Langford and Li, 2011). Clipping, Switch-DR (Wang, Agarwal a
 Dimakopoulou, Krishnamurthy and Dudík, 2020) differ only in how they damp heavy weights.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf

@@ -1,7 +1,5 @@
 """When to say "not enough data": the cases in which an interval's verdict would mislead, or its silence would."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf

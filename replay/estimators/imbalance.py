@@ -1,7 +1,5 @@
 """The one flaw that a policy's own sums show: weights that do not average 1."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A policy's value and lift with their confidence limits, by whichever method the evidence was gathered for."""
 
-from __future__ import annotations
-
 from dataclasses import astuple, dataclass, replace
 
 from replay.estimators.beta import Beta, Interval

@@ -4,8 +4,6 @@ Rewards are summed as distances x from a pivot, the batch's commonest value. Tha
 from costing precision, and lets every term in x skip the rows at the pivot, which in a click log are nearly all.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt

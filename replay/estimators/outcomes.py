@@ -1,7 +1,5 @@
 """The shape of the logged rewards. Nothing here changes when they are shifted, scaled or mirrored."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from math import comb, sqrt

@@ -1,7 +1,5 @@
 """How much more data would settle an undecided comparison?"""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import ceil, floor, inf, log10, sqrt
 

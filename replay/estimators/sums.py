@@ -1,7 +1,5 @@
 """The sums behind the default intervals, and how records of sums add up."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from operator import add
 from typing import Self

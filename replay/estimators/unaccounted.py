@@ -1,7 +1,5 @@
 """One rule for all weight that a log cannot account for: its outcome may stray so far, and intervals widen to match."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """From a policy's evidence, and what the checks of the log found, to its value, lift and verdict."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from math import sqrt
 from typing import Literal

@@ -1,7 +1,5 @@
 """From the gathered sums to the result, in the outcome's own unit and sign."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import polars as pl

@@ -1,7 +1,5 @@
 """What an evaluation found. Every figure is in the outcome's own unit and sign."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass, field
 
 from replay.arrays import Json

@@ -1,7 +1,5 @@
 """The one pass: what each batch adds to the evidence about every policy."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce

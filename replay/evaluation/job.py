@@ -1,7 +1,5 @@
 """The evaluation job: check the options, gather the evidence in one pass, and judge it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

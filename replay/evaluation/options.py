@@ -1,7 +1,5 @@
 """The user's options, checked and made into what the pass needs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from math import isfinite
 from numbers import Real

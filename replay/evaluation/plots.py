@@ -1,7 +1,5 @@
 """An evaluation in pictures. Verdicts differ by marker and by words, not by colour alone."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """What `evaluate` returns."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 
 import polars as pl

@@ -1,7 +1,5 @@
 """Reward models for doubly robust evaluation: fitted here, or the user's own predictions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """Where production and each policy send their traffic."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """An evaluation in words and tables: the answer first, then the grounds for it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property

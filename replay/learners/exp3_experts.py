@@ -1,7 +1,5 @@
 """EXP3 over experts: each expert is an arm, and only the one that was followed learns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

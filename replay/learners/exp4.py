@@ -3,8 +3,6 @@
 `advice[i, j]` is π_j(i), expert j's probability of action i. On a log the logger's probability stands for p(a).
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar

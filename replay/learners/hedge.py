@@ -4,8 +4,6 @@ It keeps each choice's cumulative regret: the learner's estimated loss minus the
 weights as cumulative losses do, and leaves a choice where it stands while it is not on offer.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A weighted sample of past rounds, of bounded size, for a learner that refits on its past."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

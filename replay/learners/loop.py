@@ -8,19 +8,15 @@ An algorithm is two steps over its `memory`, given what it has `seen` of a row:
 The modes differ only in where the action comes from, and in the probability that divides its loss.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from replay.arrays import Floats, Ints
 from replay.compiling import built, kernel
 from replay.learners.rates import Round
-
-Memory = TypeVar("Memory")
 
 IPS, REJECTION, LIVE, PREDICT = range(4)
 
@@ -105,7 +101,7 @@ def tracked(events: float, mean: float, loss: float, weight: float) -> tuple[flo
 
 
 @cache
-def learning_loop(
+def learning_loop[Memory](
     weigh: Callable[..., tuple[Floats, Floats]], update: Callable[..., Memory]
 ) -> Callable[..., tuple[int, Memory, Ledger]]:
     def loop(

@@ -4,8 +4,6 @@ After each doubling of the rounds it finds weights Q over a few policies which h
 explore enough that every policy in the oracle's class is estimated the more exactly the better it looks.
 """
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable

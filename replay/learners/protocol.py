@@ -8,8 +8,6 @@
 Learners speak of losses, so lower is better: pass minus the reward.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 

@@ -17,7 +17,7 @@ class Schedule(NamedTuple):
     value: float  # the rate itself if it is fixed, else the horizon
 
     @classmethod
-    def of(cls, rate: float | str, horizon: int | None) -> "Schedule":
+    def of(cls, rate: float | str, horizon: int | None) -> Schedule:
         if not isinstance(rate, str):
             return cls(FIXED, float(rate))
         if rate == "theory" and horizon is None:

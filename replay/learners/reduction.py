@@ -4,20 +4,16 @@ One observed loss, times a score, is an unbiased gradient of the loss smoothed o
 first-order learner can follow those gradients on K_δ = (1 - δ) K, from which every point within δ lies in K.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from replay.arrays import Floats
 from replay.compiling import built, kernel
 from replay.learners.domains import project
 from replay.learners.loop import Ledger, opening_baseline, tracked
 from replay.learners.rates import Round, Schedule, horizon, restarts
-
-Inner = TypeVar("Inner")
 
 
 class Walk(NamedTuple):
@@ -81,7 +77,7 @@ def recorded(losses: Floats, row: int, action: Floats) -> float:
 
 
 @cache
-def reduction_loop(
+def reduction_loop[Inner](
     probe: Callable[..., None], loss_of: Callable[..., float], step: Callable[..., Inner]
 ) -> Callable[..., tuple[Inner, Ledger]]:
     """`loss_of(world, row, action)` is the loss. `step(learner, x, gradient, t, δ)` moves x and returns itself."""

@@ -1,7 +1,5 @@
 """A learner is its settings; starting one gives a state, which learns."""
 
-from __future__ import annotations
-
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable

@@ -1,11 +1,9 @@
 """The one batch type: validated rows, with their parts as arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -17,7 +15,6 @@ from replay.logs.choices import Choices
 from replay.logs.distinct import Distinct
 from replay.logs.needs import Kind, Reading, key
 
-T = TypeVar("T")
 MAX_CELLS = 1 << 21  # Rows × choices in one batch.
 
 
@@ -64,7 +61,7 @@ class Contexts:
             return lists.explode()
         return lists.explode().filter(choices.offered[np.arange(choices.codes.shape[1]) < counts.to_numpy()[:, None]])
 
-    def remembered(self, label: Hashable, compute: Callable[[], T]) -> T:
+    def remembered[T](self, label: Hashable, compute: Callable[[], T]) -> T:
         """Work that several policies share, such as encoding, done once for these rows."""
         memory = vars(self).setdefault("_memory", {})
         if label not in memory:

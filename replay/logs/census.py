@@ -1,7 +1,5 @@
 """What one light pass over a log finds: its size, its actions and the shape of its outcome."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The actions open to each row. Everything per action is a rows × choices array aligned with `codes`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

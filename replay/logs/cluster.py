@@ -3,8 +3,6 @@
 A task only reads, so Dask may run it again when a worker dies, and each part's result is still used once.
 """
 
-from __future__ import annotations
-
 import pickle
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -15,7 +13,7 @@ from itertools import accumulate, islice
 from replay.errors import ReplayError
 from replay.logs.formats.source import Source
 from replay.logs.needs import NOTHING
-from replay.logs.passes import Scheduler, Step, T, Task
+from replay.logs.passes import Scheduler, Step, Task
 
 try:
     import cloudpickle
@@ -27,7 +25,9 @@ CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
 
 
-def run_on_cluster(scheduler: Scheduler, task: Task[T], parts: Sequence[Source], sizes: list[int]) -> Iterator[Step[T]]:
+def run_on_cluster[T](
+    scheduler: Scheduler, task: Task[T], parts: Sequence[Source], sizes: list[int]
+) -> Iterator[Step[T]]:
     """As `run_here`. A part cannot know its rows' positions until those before it are counted, so that comes first."""
     with _connected(scheduler) as client:
         if len(sizes) < len(parts):
@@ -50,7 +50,7 @@ def _connected(scheduler: Scheduler) -> Iterator[Client]:
         yield client
 
 
-def _in_order(client: Client, task: Task[T], spans: list[tuple[Source, int]]) -> Iterator[Step[T]]:
+def _in_order[T](client: Client, task: Task[T], spans: list[tuple[Source, int]]) -> Iterator[Step[T]]:
     """Only a few parts run ahead of the one that is awaited, so that results do not pile up."""
     try:
         client.wait_for_workers(1, timeout=WORKER_SECONDS)

@@ -1,7 +1,5 @@
 """`--dedupe`: the later copies of each event are found on disk, and marked in front of the reader."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import accumulate

@@ -1,7 +1,5 @@
 """A column as its few distinct values and a code for each row, so that work on text is done once for each value."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """What makes rows belong together: one user, one event's id, or the same value in every column."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,12 +1,9 @@
 """A log: its sources, the role of each column, and the two ways in which jobs read it."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
-from typing import TypeVar
 
 import polars as pl
 
@@ -31,7 +28,6 @@ from replay.logs.tally import Tally
 from replay.render.document import Document, Table
 from replay.render.result import Printable
 
-T = TypeVar("T")
 SHOWN_COLUMNS = 40
 
 
@@ -76,11 +72,11 @@ class Log(Printable):
     share: Fold | None = None  # Only these keys' rows, which keep their positions.
     _found: _Found = field(default_factory=_Found)
 
-    def fold(self, function: Callable[[Batch], T], needs: Needs = NOTHING) -> tuple[T, Tally]:
+    def fold[T](self, function: Callable[[Batch], T], needs: Needs = NOTHING) -> tuple[T, Tally]:
         """`function(batch)` added up over the log, and what was read."""
         return self._total(self.current()._steps(function, needs, fold=True))
 
-    def map(self, function: Callable[[Batch], T], needs: Needs = NOTHING, tally: Tally | None = None) -> Iterator[T]:
+    def map[T](self, function: Callable[[Batch], T], needs: Needs = NOTHING, tally: Tally | None = None) -> Iterator[T]:
         """`function(batch)` for each batch, in log order. `tally` is brought up to date at the end."""
         total = Tally()
         for results, read in self.current()._steps(function, needs, fold=False):
@@ -152,7 +148,7 @@ class Log(Printable):
         """What became of the log's records, by the same pass."""
         return self.current()._counted()[1]
 
-    def counting_fold(self, function: Callable[[Batch], T], needs: Needs) -> tuple[T, Tally]:
+    def counting_fold[T](self, function: Callable[[Batch], T], needs: Needs) -> tuple[T, Tally]:
         """`fold`, which takes the census on its way. No value of a column in `needs` may be one that is refused."""
         if not self.roles.propensity_column or self._extent in self._found.censuses:
             return self.fold(function, needs)
@@ -172,7 +168,7 @@ class Log(Printable):
             self._found.censuses[self._extent] = self._total(self._run(task))
         return self._found.censuses[self._extent]
 
-    def _total(self, steps: Iterator[Step[T]]) -> tuple[T, Tally]:
+    def _total[T](self, steps: Iterator[Step[T]]) -> tuple[T, Tally]:
         results, tally = merged(steps, fold=True)
         if not results:
             raise self.empty(tally)
@@ -322,13 +318,13 @@ class Log(Printable):
         known = self.candidates_spelling if lists and self._spellings.has_text(lists) else None
         return replace(reader, cell_types=cells, spellings=self._spellings.for_reading(reader.columns, cells, known))
 
-    def _steps(self, function: Callable[[Batch], T], needs: Needs, fold: bool) -> Iterator[Step[T]]:
+    def _steps[T](self, function: Callable[[Batch], T], needs: Needs, fold: bool) -> Iterator[Step[T]]:
         model = self.propensity_model
         needs |= model.needs if model else CHOICES if self.roles.propensity == "uniform" else NOTHING
         reader = replace(self._reader(needs), propensity_model=model)
         return self._run(self._task(reader, function, fold))
 
-    def _task(self, reader: Reader, function: Callable[[Batch], T], fold: bool) -> Task[T]:
+    def _task[T](self, reader: Reader, function: Callable[[Batch], T], fold: bool) -> Task[T]:
         window = self.window[0] + self.skipped, None if self.window[1] is None else self.window[1] + self.skipped
         return Task(reader, function, window, fold, self.share, self.skipped)
 
@@ -336,7 +332,7 @@ class Log(Printable):
     def _extent(self) -> tuple[Window, int, Fold | None]:
         return self.window, self.skipped, self.share
 
-    def _run(self, task: Task[T]) -> Iterator[Step[T]]:
+    def _run[T](self, task: Task[T]) -> Iterator[Step[T]]:
         sizes = self._found.sizes
         if self.scheduler is None:
             steps = run_here(task, self._parts, sizes)

@@ -1,7 +1,5 @@
 """What a job asks to be read. Nothing else leaves the file."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum

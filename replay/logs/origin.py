@@ -1,24 +1,20 @@
 """What a log was opened from, so that it can tell when its files have changed, and be opened again."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from replay.arrays import Json
 from replay.logs.formats import stamps_of
 from replay.logs.formats.paths import STDIN
 from replay.logs.formats.remote import is_remote
 
-Opened = TypeVar("Opened")
 TABLES = ("data", "action_features")
 
 
 @dataclass(frozen=True)
-class Origin(Generic[Opened]):
+class Origin[Opened]:
     arguments: Json
     folder: Path
     stamps: list[object]

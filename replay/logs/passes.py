@@ -1,12 +1,10 @@
 """One pass over a log's parts: here, in order, or on a cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,13 +17,11 @@ from replay.logs.tally import Tally
 Window = tuple[int, int | None]  # Positions from, and up to.
 HEAP_BYTES = 30 << 20
 FEW_BYTES = 1 << 20
-T = TypeVar("T")
-U = TypeVar("U")
-Step = tuple[list[T], Tally]  # Some of a job's results, and what was read to get them.
+type Step[T] = tuple[list[T], Tally]  # Some of a job's results, and what was read to get them.
 
 
 class Tracker(Protocol):
-    def __call__(self, items: Iterator[T], size: Callable[[T], int], label: str, total: int | None) -> Iterator[T]:
+    def __call__[T](self, items: Iterator[T], size: Callable[[T], int], label: str, total: int | None) -> Iterator[T]:
         """The same items, shown as they go by."""
 
 
@@ -36,18 +32,18 @@ class DaskClient(Protocol):
 Scheduler = str | DaskClient
 
 
-class Both(NamedTuple, Generic[T, U]):
+class Both[T, U](NamedTuple):
     """Two sums, taken in one pass."""
 
     first: T
     second: U
 
     def __add__(self, other: Both[T, U]) -> Both[T, U]:  # type: ignore[override]
-        return Both(*map(add, self, other))
+        return Both(*map(add, self, other, strict=True))
 
 
 @dataclass(frozen=True)
-class Task(Generic[T]):
+class Task[T]:
     """What to do with each part. It is the same code on a worker and here."""
 
     reader: Reader
@@ -106,7 +102,7 @@ def _gathered(batches: Iterator[Batch]) -> Iterator[Batch]:
         yield Batch.concat(waiting)
 
 
-def merged(steps: Iterable[Step[T]], fold: bool) -> Step[T]:
+def merged[T](steps: Iterable[Step[T]], fold: bool) -> Step[T]:
     results: list[T] = []
     total = Tally()
     for new, tally in steps:
@@ -116,7 +112,7 @@ def merged(steps: Iterable[Step[T]], fold: bool) -> Step[T]:
     return results, total
 
 
-def run_here(task: Task[T], parts: Sequence[Source], sizes: list[int]) -> Iterator[Step[T]]:
+def run_here[T](task: Task[T], parts: Sequence[Source], sizes: list[int]) -> Iterator[Step[T]]:
     """`sizes` holds the rows in each part. A pass fills it in, so that later ones can leap to their window."""
     tally = Tally()
 

@@ -1,7 +1,5 @@
 """One source's raw frames made into batches. Every row passes through here once."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """A bounded, weighted sample of a log, on which models are fitted. It favours the rare outcome."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`replay.scan`: the user's options and the format's own, made into a log."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """`--where`, `--since` and `--until`: the rows of a log that count."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

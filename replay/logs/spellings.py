@@ -1,7 +1,5 @@
 """The spelling of a log's columns, each settled once, on values that do not depend on how the log is cut up."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 

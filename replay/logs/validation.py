@@ -1,7 +1,5 @@
 """Columns converted and checked, by kind."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A classifier of the action itself."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

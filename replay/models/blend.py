@@ -1,7 +1,5 @@
 """A weighted mean of several models' expected outcomes, with weights from rows that none of them has seen."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import iadd

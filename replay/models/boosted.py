@@ -1,7 +1,5 @@
 """A click model, corrected by boosted trees for what its terms cannot express. Files of format 1 hold it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

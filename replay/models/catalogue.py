@@ -1,10 +1,7 @@
 """The estimators that have a name, and the two ways in which an unfitted one becomes an expert."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from importlib import import_module
-from inspect import signature
 from typing import TYPE_CHECKING
 
 from replay.arrays import Json
@@ -19,7 +16,7 @@ ESTIMATORS: dict[str, tuple[str, str, Json]] = {
     "kernel": ("replay.models.kernel", "KernelRidge", {}),
     "forests": ("replay.models.forest", "ForestForEachAction", {}),
     "network": ("replay.models.network", "SmallNetwork", {}),
-    "logistic": ("sklearn.linear_model", "LogisticRegression", {"C": 0.1, "max_iter": 200}),
+    "logistic": ("sklearn.linear_model", "LogisticRegression", {"alpha": 10.0, "max_iter": 200}),
     "boosting": (
         "sklearn.ensemble",
         "HistGradientBoostingClassifier",
@@ -38,10 +35,7 @@ def estimator_named(name: str) -> BaseEstimator:
     if name not in ESTIMATORS:
         raise ReplayError(f"There is no model called {name!r}. {suggestion(name, ESTIMATORS)}")
     module, attribute, settings = ESTIMATORS[name]
-    make = getattr(import_module(module), attribute)
-    if "C" in settings and "alpha" in signature(make).parameters:  # Its name from scikit-learn 1.10 on.
-        settings = {name: value for name, value in settings.items() if name != "C"} | {"alpha": 1 / settings["C"]}
-    return make(**settings)
+    return getattr(import_module(module), attribute)(**settings)
 
 
 @dataclass(frozen=True)

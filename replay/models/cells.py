@@ -1,7 +1,5 @@
 """The contexts that S-EXP3 tells apart: one cell for each combination of labels and binned numbers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce

@@ -1,7 +1,5 @@
 """A frame of any columns made into numbers. Missing values and unseen categories need nothing from the user."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Cross-fitting: a model for each half of the log, so that no row is scored by a model that was fitted on it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Contexts and their actions as features."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,9 +1,7 @@
 """What can be told of a scikit-learn estimator by looking at it, and how a fitted one is asked."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import polars as pl
@@ -20,7 +18,7 @@ from replay.models.users.records import booster_in, names_of, width_of
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
-Fitted: TypeAlias = "BaseEstimator | Trees | Logistic"
+type Fitted = BaseEstimator | Trees | Logistic
 MAX_DENSE_CELLS = 1 << 28
 ADDITIVE_MODULES = ("sklearn.naive_bayes", "sklearn.discriminant_analysis")
 

@@ -1,11 +1,9 @@
 """Logged rows as our own estimators take them: a sample in memory, and behind it the whole log."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +14,6 @@ from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.logs.sample import Thinning
 from replay.models.encoding import Encoder, Pairs
-
-T = TypeVar("T")
 
 
 class Examples(NamedTuple):
@@ -63,11 +59,13 @@ class Stream:
         nothing: Floats = np.zeros(1)
         return self.whole.log.fold(self._on_batches(function, ratio, seed, nothing), self.needs)[0]
 
-    def map(self, function: Callable[[Examples], T], ratio: float, seed: int) -> Iterator[T]:
+    def map[T](self, function: Callable[[Examples], T], ratio: float, seed: int) -> Iterator[T]:
         results = self.whole.log.map(self._on_batches(function, ratio, seed, None), self.needs)
         return (each for each in results if each is not None)
 
-    def _on_batches(self, function: Callable[[Examples], T], ratio: float, seed: int, empty: T) -> Callable[[Batch], T]:
+    def _on_batches[T](
+        self, function: Callable[[Examples], T], ratio: float, seed: int, empty: T
+    ) -> Callable[[Batch], T]:
         thin, examples = Thinning.of(self.whole.census, ratio, seed), self.examples
         return lambda batch: function(examples(kept)) if len(kept := thin(batch)) else empty
 

@@ -1,7 +1,5 @@
 """Fitting a copy of the user's estimator, whatever it does and does not accept."""
 
-from __future__ import annotations
-
 import warnings
 from typing import TYPE_CHECKING
 

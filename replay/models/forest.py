@@ -1,7 +1,5 @@
 """Extremely randomised trees (Geurts, Ernst and Wehenkel, 2006): of the outcome for each action, or of the action."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """The layout for a pipeline that picks the action, or a feature of it, by name: one model of the frame of pairs."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

@@ -4,8 +4,6 @@ Columns are stretched by how much they tell the actions apart, and likeness is m
 (Nyström's method). One penalty serves all the actions: that with the greatest marginal likelihood.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -81,11 +79,11 @@ def _placed(
     """A model that has yet to get its weights, and what turns likenesses into features with one common prior."""
     columns = busiest(matrix, MAX_COLUMNS)
     stretch, news = np.sqrt(_relevance(matrix[:, columns], codes, excess, weight)), weight * excess**2
-    telling_rows = news.sum() ** 2 / (news @ news)
+    telling_rows = float(news.sum() ** 2 / (news @ news))
     most = min(MOST_LANDMARKS, (WORK / (codes.max() + 1)) ** (1 / 3), (WORK / len(codes)) ** (1 / 2))
-    count = int(min(max(1.5 * telling_rows, FEWEST_LANDMARKS), most, np.count_nonzero(news)))
+    count = int(min(max(1.5 * telling_rows, FEWEST_LANDMARKS), most, int(np.count_nonzero(news))))
     points = dense(matrix[rng.choice(len(news), count, replace=False, p=news / news.sum())][:, columns]) * stretch
-    unit = np.float32(np.sqrt(SHARPNESS / max(_distances(points, points).mean(), 1e-6)))
+    unit = np.float32(np.sqrt(SHARPNESS / max(float(_distances(points, points).mean()), 1e-6)))
     points = np.unique(points * unit, axis=0)
     values, directions = np.linalg.eigh(1 / _distances(points.astype(float), points.astype(float), plus=1))
     whitening = (directions[:, values > 1e-3] / np.sqrt(values[values > 1e-3])).astype(np.float32)

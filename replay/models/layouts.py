@@ -1,7 +1,5 @@
 """How an estimator comes to score every action: as one model of pairs, or as a model for each action."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A fitted logistic regression as plain arrays, which predict the same under any version of scikit-learn."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ The tastes are linear in the action's id and features, so scoring every action c
 It learns by streaming updates, so a long log teaches it more in the same memory.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """A model of a bounded number, such as the outcome, for each context beside each action on offer."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 

@@ -3,8 +3,6 @@
 Its classes change between versions, so that neither skops nor pickle can carry one across.
 """
 
-from __future__ import annotations
-
 import json
 from io import BytesIO
 from types import SimpleNamespace

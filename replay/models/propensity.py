@@ -1,7 +1,5 @@
 """Propensities for a log that has none: a calibrated, cross-fitted model of the logger."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 

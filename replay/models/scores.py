@@ -1,7 +1,5 @@
 """Scorers that are columns of the log, or another scorer times a column."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

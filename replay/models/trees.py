@@ -1,7 +1,5 @@
 """A fitted tree, forest or booster as plain arrays, which predict the same under any version of scikit-learn."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal

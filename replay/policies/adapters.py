@@ -1,7 +1,5 @@
 """The user's own functions, expressions and fitted classifiers, as policies."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

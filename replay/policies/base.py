@@ -1,7 +1,5 @@
 """The policy protocol."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 from replay.arrays import Floats

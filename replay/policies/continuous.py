@@ -4,8 +4,6 @@ No logged amount equals a policy's exactly, so a policy is judged as spread by a
 density then takes the place of a probability, and the ordinary estimators and intervals apply.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real

@@ -1,7 +1,5 @@
 """Policies that are a rule, or columns of the log."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,10 +1,8 @@
 """How users describe a policy before there is a log to read it against."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from replay.errors import ReplayError, number_or_word
 
@@ -65,4 +63,4 @@ class Explore:
             raise ReplayError(f"epsilon is {self.epsilon:g}, but must be a share of the traffic, from 0 to 1.")
 
 
-Wrapper: TypeAlias = Scorer | Greedy | Softmax | Explore  # The first field of each is what it wraps.
+Wrapper = Scorer | Greedy | Softmax | Explore  # The first field of each is what it wraps.

@@ -1,7 +1,5 @@
 """What a user's model is: a scorer of (context, action) pairs, or a policy that answers with the action."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """From whatever the user passed to a policy."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Container, Iterable, Mapping

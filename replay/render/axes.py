@@ -1,7 +1,5 @@
 """Axes that several plots share."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:

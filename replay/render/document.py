@@ -1,7 +1,5 @@
 """What a result says, apart from where it is shown. Every string in it is plain text."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal

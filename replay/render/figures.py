@@ -1,7 +1,5 @@
 """Values and lifts as text, all to one precision."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import floor, log10
 

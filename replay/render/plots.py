@@ -1,7 +1,5 @@
 """Drawing a document's plots with Matplotlib."""
 
-from __future__ import annotations
-
 import warnings
 from io import BytesIO
 from textwrap import fill

@@ -5,16 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from html import escape
 from time import monotonic
-from typing import TypeVar
 
 from replay.render.text import printable
 
-T = TypeVar("T")
 PATIENCE_SECONDS = 1.0
 Update = Callable[[int], None]
 
 
-def tracked(items: Iterator[T], size: Callable[[T], int], label: str, total: int | None) -> Iterator[T]:
+def tracked[T](items: Iterator[T], size: Callable[[T], int], label: str, total: int | None) -> Iterator[T]:
     """The same items. `size` gives the rows in each."""
     bar = _notebook_bar if "ipykernel" in sys.modules else _terminal_bar if sys.stderr.isatty() else None
     started, done, update = monotonic(), 0, None

@@ -1,7 +1,5 @@
 """What shows itself, and what every job returns."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from os import PathLike

@@ -1,7 +1,5 @@
 """An ad-click world whose true click rates are known, and the logs that it gives."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

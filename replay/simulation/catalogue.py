@@ -1,7 +1,5 @@
 """The environments by name."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The ad-click world as an environment. The loss is 1 - click."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import ClassVar
 

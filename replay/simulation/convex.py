@@ -1,7 +1,5 @@
 """Convex losses over a box or a ball."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple

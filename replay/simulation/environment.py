@@ -1,7 +1,5 @@
 """What a world with a known truth gives the simulator. Losses are lower for better actions."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from numbers import Integral

@@ -1,7 +1,5 @@
 """One learner played live against one environment, with one seed."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """A second-price auction in which the seller sets a floor. The loss is minus the revenue."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

@@ -37,7 +37,7 @@ def _is_generated(path: Path) -> bool:
         if list(source.schema) != [*CONTEXT, "ad", "propensity", "click"] or source.options:
             return False
         head = next(source.frames(["device", "country", "ad"])).cast(pl.String)
-    except (ReplayError, StopIteration):
+    except ReplayError, StopIteration:
         return False
     is_ours = (
         pl.col("device").is_in(DEVICES) & pl.col("country").is_in(COUNTRIES) & pl.col("ad").str.contains(r"^ad\d+$")

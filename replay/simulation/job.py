@@ -1,7 +1,5 @@
 """Learners played live against a known truth."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

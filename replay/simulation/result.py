@@ -1,7 +1,5 @@
 """What `simulate` returns."""
 
-from __future__ import annotations
-
 import polars as pl
 
 from replay.arrays import Json

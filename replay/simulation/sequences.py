@@ -1,7 +1,5 @@
 """Loss sequences that are hard for a learner: in each, uniform play breaks the regret bounds."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property

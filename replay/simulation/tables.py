@@ -1,7 +1,5 @@
 """A classification table as a bandit: the action is a guess at the label, and a wrong guess loses 1."""
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Regret beside its bound."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import TYPE_CHECKING
 

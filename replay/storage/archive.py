@@ -1,7 +1,5 @@
 """Parts as JSON and files, and back. It knows nothing of what they mean, so it serves every format."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from io import BytesIO

@@ -1,7 +1,5 @@
 """A policy's objects as parts, and back. Only what the schema names can be built from a file."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from types import GenericAlias, UnionType

@@ -1,7 +1,5 @@
 """The policy file: a zip archive of a JSON manifest, arrays, tables and estimators. It is no pickle."""
 
-from __future__ import annotations
-
 import json
 import warnings
 from collections.abc import Iterable
@@ -56,7 +54,7 @@ def read(path: PathName, trust: str | Iterable[str] = ()) -> Trained:
             policy = cast(Trained, Builder(split_names(trust)).value(stored, Trained))
             describe_policy(policy)  # It reads the verdict, which the schema leaves to `evaluate`.
             unchanged = np.allclose(_answers(policy), as_floats(answers), atol=1e-6)
-    except (ReplayError, PermissionError):
+    except ReplayError, PermissionError:
         raise
     except Exception as error:
         raise ReplayError(

@@ -4,8 +4,6 @@ Format 1 held no frozen policy, only the learner's state. Its way of playing tha
 those files must answer as they did however the learners change.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The two models that the default pool always has: `effects`, and the model of production that it starts from."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

@@ -3,8 +3,6 @@
 How often each action came up in each context is the logger's dice, and no other log shares that noise.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

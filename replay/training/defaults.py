@@ -4,8 +4,6 @@ Before each refit, the last models meet the rows that have come since. Those row
 that adds nothing to the blend is fitted no more.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What is inside a trained policy."""
 
-from __future__ import annotations
-
 from replay.arrays import Json
 from replay.errors import listed
 from replay.render.document import Document, Notes, Table, Tone

@@ -1,7 +1,5 @@
 """Recognising a policy's own training rows, in whatever file they come back, without keeping any of them."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from zlib import crc32

@@ -1,7 +1,5 @@
 """The training job, from the rows' split to the verdict."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import polars as pl
@@ -27,13 +25,12 @@ from replay.training.result import Training
 from replay.training.run import Run
 from replay.training.single import Personalisation, Ranking
 from replay.training.split import Split
-from replay.training.summary import Made
 from replay.training.trained import Trained
 
 TRAINED, SINGLE = "the trained policy", "the best single action"
 
 
-def learn(
+def learn[Made: Trained](
     kind: type[Made],
     log: Log,
     learners: dict[str, Learner],
@@ -67,7 +64,7 @@ def learn(
     return Training.of(split, run, replace(policy, history=history), held_out, personalisation)
 
 
-def _policy(kind: type[Made], run: Run, split: Split, earlier: Trained | None, explore: float) -> Made:
+def _policy[Made: Trained](kind: type[Made], run: Run, split: Split, earlier: Trained | None, explore: float) -> Made:
     log, trainer, history = split.whole, run.winner.trainer, _provenance(run, split)
     actions = log.actions() if log.roles.has_fixed_actions else None
     if actions is not None and earlier and earlier.actions is not None and log.declared_actions is None:

@@ -1,7 +1,5 @@
 """What live play needs in place of a log."""
 
-from __future__ import annotations
-
 import numpy as np
 import polars as pl
 

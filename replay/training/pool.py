@@ -1,7 +1,5 @@
 """The experts of a training run: those given as they are, and those fitted again as the log goes by."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from replay.errors import ReplayError

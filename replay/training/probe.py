@@ -1,7 +1,5 @@
 """Made-up rows that look like a log's. A policy file keeps its answers on them, and so holds no logged row."""
 
-from __future__ import annotations
-
 import numpy as np
 import polars as pl
 

@@ -1,7 +1,5 @@
 """How a policy came to be, and by what it knows its own training rows again."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Several learners replayed over the same rows in one pass."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """What `train` returns."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 
 import polars as pl
@@ -9,11 +7,12 @@ import polars as pl
 from replay.arrays import Json
 from replay.render.document import Document
 from replay.render.result import Result
-from replay.training.summary import Made, TrainingSummary
+from replay.training.summary import TrainingSummary
+from replay.training.trained import Trained
 from replay.training.view import describe_training
 
 
-class Training(TrainingSummary[Made], Result):
+class Training[Made: Trained](TrainingSummary[Made], Result):
     """The policy, its verdict on held-out rows, and how the learner got there."""
 
     def to_dict(self) -> Json:

@@ -1,7 +1,5 @@
 """A training run: experts are refitted as the log doubles, and learners replay what follows."""
 
-from __future__ import annotations
-
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import zip_longest

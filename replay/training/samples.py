@@ -1,7 +1,5 @@
 """The one pass that comes before learning: samples to fit experts on, and what a policy keeps of its rows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From the user's settings to learners that are ready to start."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import product
 

@@ -1,7 +1,5 @@
 """The best that can be done without a context, against which personalising is judged."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Which rows a policy learns from, and which are held out to judge it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,9 +1,7 @@
 """What a training run found. Every figure is in the outcome's own unit and sign."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import polars as pl
 
@@ -19,8 +17,6 @@ from replay.training.split import Split
 from replay.training.trained import Trained
 from replay.training.trainers.experts import ExpertTrainer
 from replay.training.unused import unused_columns
-
-Made = TypeVar("Made", bound=Trained)
 
 
 @dataclass(frozen=True)
@@ -66,7 +62,7 @@ class Replay:
 
 
 @dataclass(frozen=True, repr=False)
-class TrainingSummary(Generic[Made]):
+class TrainingSummary[Made: Trained]:
     policy: Made
     rows: int
     training_rows: int

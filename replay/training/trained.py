@@ -1,7 +1,5 @@
 """What training makes: a frozen policy, the trainer that can carry on, and their provenance."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import polars as pl

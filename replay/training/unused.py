@@ -1,7 +1,5 @@
 """The context columns that training could make no use of, and why."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import polars as pl

@@ -1,7 +1,5 @@
 """A training run: the verdict on the frozen policy, then how the learner got there."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,7 +9,8 @@ from replay.render.document import Document, Notes, Plot, Table
 from replay.render.figures import Figures
 from replay.render.text import printable
 from replay.training.description import REFITTED
-from replay.training.summary import Made, TrainingSummary
+from replay.training.summary import TrainingSummary
+from replay.training.trained import Trained
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,7 +30,7 @@ SHOWN_EXPERTS, DRAWN_EXPERTS = 20, 6
 HELD_OUT_NOTES = ("Why there is no verdict", "How much more data", "Keep in mind")
 
 
-def describe_training(result: TrainingSummary[Made]) -> Document:
+def describe_training[Made: Trained](result: TrainingSummary[Made]) -> Document:
     figures = Figures.resolving(abs(result.replay.logged) / 10, result.is_rate)
     if result.holdout:
         judged = result.holdout.document()
@@ -67,7 +66,7 @@ def _by_reason(reasons: dict[str, str]) -> list[str]:
     return [f"{', '.join(names)}: {why}." for why, names in named.items()]
 
 
-def _personalising(result: TrainingSummary[Made], figures: Figures) -> Notes:
+def _personalising[Made: Trained](result: TrainingSummary[Made], figures: Figures) -> Notes:
     if not (found := result.personalisation):
         return Notes("", [])
     single = f"Always choosing {found.action}"
@@ -81,7 +80,7 @@ def _shown(value: float | None, figures: Figures) -> str:
     return "none" if value is None else figures.value(value)
 
 
-def _values(result: TrainingSummary[Made], figures: Figures) -> Table:
+def _values[Made: Trained](result: TrainingSummary[Made], figures: Figures) -> Table:
     replay, rows, caption = result.replay, [], QUESTIONS[result.replay.mode]
     if held := result.holdout:
         frozen, count = held.policies[0], f"{held.rows:,}"
@@ -95,7 +94,7 @@ def _values(result: TrainingSummary[Made], figures: Figures) -> Table:
     return Table("", ["", "rows", result.policy.history.outcome, level], rows, caption=caption)
 
 
-def _experts(result: TrainingSummary[Made], figures: Figures) -> Table:
+def _experts[Made: Trained](result: TrainingSummary[Made], figures: Figures) -> Table:
     ranked = sorted(result.weights.items(), key=lambda item: -item[1])
     values = result.replay.experts
     rows = [
@@ -112,7 +111,7 @@ def _experts(result: TrainingSummary[Made], figures: Figures) -> Table:
     return Table("Experts", ["expert", "final weight", "value in the replay"], rows[:SHOWN_EXPERTS], caption=caption)
 
 
-def _learners(result: TrainingSummary[Made], figures: Figures) -> Table:
+def _learners[Made: Trained](result: TrainingSummary[Made], figures: Figures) -> Table:
     rows = [
         [each.name, f"{each.rows:,}", _shown(each.value, figures), "chosen" * (each is result.replay)]
         for each in result.learners
@@ -121,7 +120,7 @@ def _learners(result: TrainingSummary[Made], figures: Figures) -> Table:
     return Table("Learners", ["learner", "rows", "value", ""], rows if len(rows) > 1 else [], "lrrl", caption)
 
 
-def _plots(result: TrainingSummary[Made], figures: Figures) -> list[Plot]:
+def _plots[Made: Trained](result: TrainingSummary[Made], figures: Figures) -> list[Plot]:
     learning = Plot(
         "learning",
         "The learner against production",
@@ -133,14 +132,14 @@ def _plots(result: TrainingSummary[Made], figures: Figures) -> list[Plot]:
     return [] if result.curve.is_empty() else [learning, weights] if result.weights else [learning]
 
 
-def _draw_learning(result: TrainingSummary[Made], figures: Figures, ax: Axes) -> None:
+def _draw_learning[Made: Trained](result: TrainingSummary[Made], figures: Figures, ax: Axes) -> None:
     curve = result.curve
     ax.plot(curve["row"], curve["learner"].cast(float) * figures.scale, label=printable(result.replay.name))
     ax.plot(curve["row"], curve["production"] * figures.scale, "--", color="0.35", label="production")
     _finish(ax, f"{result.policy.history.outcome}{', %' * result.is_rate}")
 
 
-def _draw_weights(result: TrainingSummary[Made], ax: Axes) -> None:
+def _draw_weights[Made: Trained](result: TrainingSummary[Made], ax: Axes) -> None:
     curve = result.curve
     totals = {name: total for name in result.weights if (total := curve[f"weight:{name}"].sum())}
     heaviest = sorted(totals, key=lambda name: -totals[name])[:DRAWN_EXPERTS]

@@ -81,6 +81,7 @@ def test_sparse_inputs_and_numbers_on_a_threshold():
     np.testing.assert_array_equal(plain_of(model).predict(sparse.csr_array(fresh)), model.predict(fresh))
 
 
+@pytest.mark.filterwarnings("ignore:The solver 'liblinear'")
 def test_what_they_cannot_stand_for_is_left_to_skops():
     table, target = rows(0, 40)
     others = [

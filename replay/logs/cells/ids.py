@@ -1,7 +1,5 @@
 """Ids and labels, which are text."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

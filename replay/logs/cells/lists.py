@@ -1,7 +1,5 @@
 """Lists, from lists or from text such as `a|b|c`, `a b c`, `[0.1, 0.5]` or `['red hat', 'bag']`."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 from functools import partial

@@ -1,7 +1,5 @@
 """Numbers, sums of money and durations. Each is null where a cell holds none."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import polars as pl

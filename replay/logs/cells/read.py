@@ -1,7 +1,5 @@
 """A column's values, by its spelling."""
 
-from __future__ import annotations
-
 import polars as pl
 
 from replay.logs.cells.ids import MISSING, as_ids, is_missing

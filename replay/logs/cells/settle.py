@@ -1,7 +1,5 @@
 """A column's spelling, decided from some of its values. The same values give the same answer in any format."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import polars as pl

@@ -1,7 +1,5 @@
 """What a column holds, and how its text writes that."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Literal

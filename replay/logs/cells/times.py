@@ -1,7 +1,5 @@
 """Times as logs spell them, made into UTC. A time without a zone is taken to be in UTC already."""
 
-from __future__ import annotations
-
 from functools import partial
 from itertools import islice
 

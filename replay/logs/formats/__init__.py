@@ -1,7 +1,5 @@
 """Readers: whatever a user gives as a log becomes a list of sources."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """Parquet and Arrow IPC files, read a window of rows at a time so that nothing reads far ahead."""
 
-from __future__ import annotations
-
 import copy
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Typed tables as the log sees them: tidy names, nested records spread out, frames of a bounded size."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 

@@ -3,8 +3,6 @@
 Both kept one unclicked impression in ten, and both list the shown product first.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

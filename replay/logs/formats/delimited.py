@@ -1,7 +1,5 @@
 """CSV and its kin. Polars parses each block; one that is not plainly regular is read again, row by row."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

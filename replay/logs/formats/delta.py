@@ -1,7 +1,5 @@
 """A Delta table, as it stood when the log was opened."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """How a delimited file was saved: its separator, where its header is, and its decimal mark."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

@@ -1,7 +1,5 @@
 """DSJSON, the log of the Decision Service and Azure Personalizer, and Vowpal Wabbit's plain `--json` sibling."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the formats that define their own columns share. A column is worked out only if it is asked for."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property

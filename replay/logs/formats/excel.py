@@ -1,7 +1,5 @@
 """A sheet of an Excel workbook. A sheet has about a million rows at most, so it is read whole."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path

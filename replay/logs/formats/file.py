@@ -1,7 +1,5 @@
 """What all sources on disk share: a path, and the columns that its folders name."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial

@@ -1,7 +1,5 @@
 """JSON Lines: an object for each event. Plain values come as text, since a key's type may change along the file."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Frames that the user already holds: Polars (eager or lazy), pandas and Arrow."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

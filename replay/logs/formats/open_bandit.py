@@ -1,7 +1,5 @@
 """The Open Bandit Dataset: a CSV file whose header tells us every role, beside a table of item features."""
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 from pathlib import Path

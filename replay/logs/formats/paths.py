@@ -1,7 +1,5 @@
 """From paths, folders and patterns to files, in the order in which they were written."""
 
-from __future__ import annotations
-
 import atexit
 import glob
 import os

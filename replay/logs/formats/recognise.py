@@ -1,7 +1,5 @@
 """The formats by name, and how each is told from its first lines. A reader is imported only when it is needed."""
 
-from __future__ import annotations
-
 import re
 from importlib import import_module
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Paths such as s3://bucket/logs/, which Polars reaches with the settings in the environment."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

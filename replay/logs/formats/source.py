@@ -1,7 +1,5 @@
 """What every format provides: frames of named columns, in file order."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 

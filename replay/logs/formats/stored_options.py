@@ -1,7 +1,5 @@
 """The options of `scan`, kept in a Parquet file's metadata so that a converted log needs no flags."""
 
-from __future__ import annotations
-
 import base64
 import json
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """A file's bytes, unpacked, in blocks of whole lines."""
 
-from __future__ import annotations
-
 import bz2
 import codecs
 import gzip
@@ -14,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -27,9 +25,6 @@ HEAD_BYTES = 64 << 10
 MAX_RECORD_BYTES = 16 << 20
 MAX_DEPTH = 64
 MAX_THREADS = 4
-
-Item = TypeVar("Item")
-Made = TypeVar("Made")
 
 
 class Block(NamedTuple):
@@ -154,7 +149,9 @@ def count(data: bytes, byte: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
 
 
-def ahead(function: Callable[[Item], Made], items: Iterable[Item], most: int = MAX_THREADS) -> Iterator[Made]:
+def ahead[Item, Made](
+    function: Callable[[Item], Made], items: Iterable[Item], most: int = MAX_THREADS
+) -> Iterator[Made]:
     """`map`, with the next few items worked on in threads while the caller is busy."""
     threads = min(pl.thread_pool_size(), most)
     items = iter(items)

@@ -1,7 +1,5 @@
 """Vowpal Wabbit's candidates, which have no ids: only features, and perhaps a tag that it merely echoes."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Vowpal Wabbit's `--cb_adf` text: a shared line, a line for each action, and an empty line to end the event."""
 
-from __future__ import annotations
-
 import numpy as np
 import polars as pl
 

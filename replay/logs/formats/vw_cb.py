@@ -1,7 +1,5 @@
 """Vowpal Wabbit's `--cb` text: an event on each line, such as `2:-1:0.25 |user age:0.4`. Actions count from 1."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """Vowpal Wabbit's `--cb --json`: an event on each line, with a numbered action and no `_multi`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import ClassVar
 

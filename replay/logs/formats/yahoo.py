@@ -1,7 +1,5 @@
 """Yahoo's front-page logs R6A and R6B: `TIME SHOWN CLICK |user features |ARTICLE features |ARTICLE features ...`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 

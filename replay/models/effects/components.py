@@ -1,7 +1,5 @@
 """What correlated numbers have in common. Terms are fitted one at a time, which is slow to find that by itself."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

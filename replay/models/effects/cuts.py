@@ -1,7 +1,5 @@
 """The threshold at which a number most changes how the actions fare, as in a rule such as `age > 55`."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from replay.arrays import Floats, Ints

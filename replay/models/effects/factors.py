@@ -3,8 +3,6 @@
 One factor at a time, by variational empirical Bayes, as in Wang and Stephens (2021).
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from replay.arrays import Floats, Ints
@@ -33,7 +31,7 @@ def next_factor(fit: Fit, users: Basis, ads: Ints, traits: Floats) -> tuple[Floa
         pull, precision = _sums(ad, len(traits), slope * tastes[user], curvature * taste_squares[user])
         traits, squares, more = _posterior(pull, precision, 1.0)
         if number < WARM_UP:
-            traits /= max(traits.std(), 1e-30)
+            traits /= max(float(traits.std()), 1e-30)
             squares = traits**2
         elif np.abs(traits).max() < 0.05:
             return None

@@ -4,8 +4,6 @@ The effects in a term are drawn from N(0, τ²). Each term has its own τ, uncer
 a prior over that grid, learned from all of them. So useless columns fade out, and useful ones are barely shrunk.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 

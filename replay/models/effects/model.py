@@ -1,7 +1,5 @@
 """The fitted model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import lru_cache
 

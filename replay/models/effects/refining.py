@@ -4,8 +4,6 @@ The log gives each cell's slope and curvature, as sums that merge. The sample gi
 the cells overlap. The step is then found by backfitting on the sample, with shrinkage as before.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The estimator, and its search for the terms that the data support."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -181,4 +179,4 @@ class _Search:
             if block.evidence > (evidence or (-np.inf if len(block.effects) <= SMALL_TERM else 0.0)):
                 yield block.evidence, (context, action), block
             elif (likelihood := block.likelihood[1:].max()) > 0:
-                self.passed_over[context, action] = likelihood
+                self.passed_over[context, action] = float(likelihood)

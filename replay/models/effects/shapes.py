@@ -1,7 +1,5 @@
 """The ways in which one column may bear on the outcome."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 

@@ -1,10 +1,8 @@
 """A user's model as a scorer: one number for each (context, action) pair."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias, cast
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -20,7 +18,7 @@ from replay.models.users.parts import library_of
 from replay.models.users.records import names_of
 
 FrameFunction = Callable[[pl.DataFrame], object]
-Asked: TypeAlias = "Fitted | FrameFunction | pl.Expr"
+type Asked = Fitted | FrameFunction | pl.Expr
 YES_AND_NO = ({"no": 0, "yes": 1}, {"false": 0, "true": 1}, {"-1": 0, "1": 1})
 
 

@@ -1,10 +1,8 @@
 """The table that a user's model is given: its columns, in the types that it was fitted on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import polars as pl
@@ -21,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Library = Literal["polars", "pandas"]
-Handed: TypeAlias = "pl.DataFrame | pd.DataFrame | np.ndarray"
+type Handed = pl.DataFrame | pd.DataFrame | np.ndarray
 # A column of the log has a value for each row, or a list with an entry or a record for each candidate.
 Place = Literal["row", "list", "record", "action", "table", "unused"]
 MOST_PAIRS, MOST_CELLS = 1 << 17, 1 << 22  # In one call to the model.

@@ -1,7 +1,5 @@
 """A model's columns, found in a log. Where they cannot be given as they were fitted on, it is refused."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

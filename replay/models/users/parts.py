@@ -1,16 +1,14 @@
 """Looking inside scikit-learn's pipelines and wrappers, without importing it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
-Picked: TypeAlias = "str | int | slice | Sequence[str] | Sequence[int] | np.ndarray"  # As a ColumnTransformer has it.
+type Picked = str | int | slice | Sequence[str] | Sequence[int] | np.ndarray  # As a ColumnTransformer has it.
 ALL = slice(None)
 # Where wrappers keep their fitted estimators. The first that a wrapper has counts.
 FITTED_INSIDE = ("best_estimator_", "calibrated_classifiers_", "estimators_", "regressor_", "estimator_", "estimator")

@@ -1,7 +1,5 @@
 """What a fitted model records of the table that it was fitted on."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A feed for a fitted model, tried on the log's first rows before anything is judged by it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 

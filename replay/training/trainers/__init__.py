@@ -1,7 +1,5 @@
 """A trainer for each kind of learner. Replay, `Live` and `simulate` all start theirs here."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from replay.errors import ReplayError

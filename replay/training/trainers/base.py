@@ -1,7 +1,5 @@
 """A trainer is a learner's state, and what turns rows into the arrays that it sees."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple

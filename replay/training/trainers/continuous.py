@@ -1,7 +1,5 @@
 """The trainer of FKM, on a log of continuous actions."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

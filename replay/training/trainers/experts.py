@@ -1,7 +1,5 @@
 """The trainers of EXP4 and of EXP3 over experts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The trainer of Monster, whose oracle sees the encoded contexts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from replay.arrays import Floats

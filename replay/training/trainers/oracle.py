@@ -1,7 +1,5 @@
 """A scikit-learn classifier as Monster's oracle: it finds the policy with the best weighted reward."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """The trainers of EXP3, S-EXP3 and ε-greedy, which keep a number for each action."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from replay.learners.epsilon_greedy import EpsilonGreedyState

@@ -1,7 +1,5 @@
 """Flat buffers, as the loops fill them, made into Polars columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

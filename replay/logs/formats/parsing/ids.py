@@ -3,8 +3,6 @@
 # Numba compiles == to quicker code than `in`.
 # ruff: noqa: SIM109
 
-from __future__ import annotations
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray

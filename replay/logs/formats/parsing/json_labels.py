@@ -1,7 +1,5 @@
 """A label in Vowpal Wabbit's JSON: `"_label": "2:1:0.5"`, a `_label` object, or the keys `_label_cost` and so on."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -3,8 +3,6 @@
 # Numba compiles == to quicker code than `in`.
 # ruff: noqa: SIM109
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The smallest steps, which all the other loops share."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Many stretches of one block of text, cut up and converted all at once."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

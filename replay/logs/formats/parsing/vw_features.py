@@ -1,7 +1,5 @@
 """Features in Vowpal Wabbit's text syntax, which the Criteo and Yahoo files borrow: `|space:2 name:0.5 colour:red`."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

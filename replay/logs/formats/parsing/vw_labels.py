@@ -1,7 +1,5 @@
 """What stands before the first bar of a Vowpal Wabbit line: `action[:cost[:probability]] ... ['tag]`."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np
