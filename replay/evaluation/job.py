@@ -20,7 +20,8 @@ from replay.logs.needs import Needs
 from replay.models.logger import with_propensities
 from replay.models.scores import ColumnScores
 from replay.policies.base import TargetPolicy
-from replay.policies.specs import as_policy, named
+from replay.policies.resolving import as_policy
+from replay.policies.specs import named
 
 
 def judge(

@@ -23,7 +23,8 @@ from replay.models.users.matching import Catalogue
 from replay.policies.adapters import FrameFunction, labels_of
 from replay.policies.given import Scorer
 from replay.policies.recognising import reads_pairs, scores_pairs, trend
-from replay.policies.specs import as_policy, code_in, is_function, is_rule, named
+from replay.policies.resolving import as_policy, is_function
+from replay.policies.specs import code_in, is_rule, named
 
 DEFAULT = "effects"
 RANGES = 32

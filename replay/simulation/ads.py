@@ -14,7 +14,7 @@ from replay.logs.batch import MAX_CELLS
 from replay.logs.log import Log
 from replay.logs.scan import scan
 from replay.policies.base import in_full
-from replay.policies.specs import as_policy
+from replay.policies.resolving import as_policy
 
 DEVICES = {"mobile": 0.55, "desktop": 0.35, "tablet": 0.10}
 COUNTRIES = {"US": 0.35, "DE": 0.2, "JP": 0.15, "BR": 0.15, "IN": 0.1, "FR": 0.05}

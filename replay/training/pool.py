@@ -18,7 +18,8 @@ from replay.models.pairs import PairModel
 from replay.policies.base import TargetPolicy
 from replay.policies.fixed import Uniform
 from replay.policies.greedy import Argmax
-from replay.policies.specs import as_policy, code_in, named
+from replay.policies.resolving import as_policy
+from replay.policies.specs import code_in, named
 
 BY_ACTION = "classify:"
 DEFAULT_ONLY = ("blend", "classifier", "logger")  # They are made from the default pool's other models.

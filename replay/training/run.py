@@ -15,7 +15,7 @@ from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.models.examples import Whole
 from replay.policies.base import TargetPolicy
-from replay.policies.specs import as_policy
+from replay.policies.resolving import as_policy
 from replay.training.defaults import BLEND, DefaultPool, MixedPool
 from replay.training.pool import Pool
 from replay.training.provenance import check_same_outcome

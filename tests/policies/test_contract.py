@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import replay
 from replay.logs.batch import Batch
-from replay.policies.specs import as_policy
+from replay.policies.resolving import as_policy
 
 ADS = [f"ad{n}" for n in range(5)]
 
