@@ -18,6 +18,7 @@ from replay.models.crossfit import Halves, Scoring
 from replay.models.encoding import Encoder, Inputs
 from replay.models.estimators import is_estimator, is_fitted
 from replay.models.pairs import PairModel
+from replay.models.scores import Scaled
 from replay.models.users.asking import PairScorer
 from replay.models.users.matching import Catalogue
 from replay.policies.adapters import FrameFunction, labels_of
@@ -69,7 +70,10 @@ def _from_scorer(name: str, given: object, log: Log, sign: float) -> RewardModel
         )
     if policy.doubts(log):
         raise ReplayError(f"{WHO} cannot be used on this log. {' '.join(policy.doubts(log))}")
-    if isinstance(scorer, PairScorer) and (scorer.gives_margins or (sign < 0 and trend(scorer, log) > 0)):
+    is_reversed = isinstance(scorer, Scaled) and scorer.lowest and sign > 0
+    if is_reversed or (
+        isinstance(scorer, PairScorer) and (scorer.gives_margins or (sign < 0 and trend(scorer, log) > 0))
+    ):
         raise ReplayError(
             f"{WHO} must predict {log.roles.outcome} itself, in its own unit and sign, and {name} does not. Give a"
             " function of the pairs that does, or give the estimator unfitted."

@@ -1,6 +1,7 @@
-"""The layout for a pipeline that picks the action, or a feature of it, by name: one model of the frame of pairs."""
+"""The layout for a pipeline that picks the action, or a feature of it, by name, and so gets the frame of pairs."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,10 +9,12 @@ import polars as pl
 
 from replay.arrays import Floats
 from replay.logs.batch import Batch, Contexts
+from replay.logs.cells.ids import index_in
 from replay.models.encoding import Encoder, Pairs
-from replay.models.estimators import Fitted, log_odds
+from replay.models.estimators import Fitted, is_additive, log_odds
 from replay.models.examples import Layout
 from replay.models.fitting import fitted_to_shares
+from replay.models.layouts import MAX_SEPARATE_MODELS
 from replay.models.users.feed import Feed, Input, features_of
 from replay.models.users.parts import ends_of
 
@@ -21,7 +24,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Framed(Layout):
-    model: Fitted
+    """An additive model could not tell by the context which action is best, so each action gets its own."""
+
+    models: list[Fitted]  # The last is of all the actions.
     feed: Feed
 
     @staticmethod
@@ -39,13 +44,27 @@ class Framed(Layout):
 
     @classmethod
     def fit(
-        cls, estimator: BaseEstimator, feed: Feed, sample: Batch, share: Floats, weight: Floats, seed: int
+        cls,
+        estimator: BaseEstimator,
+        feed: Feed,
+        encoder: Encoder,
+        sample: Batch,
+        share: Floats,
+        weight: Floats,
+        seed: int,
     ) -> Framed:
-        pairs = [
-            frame for piece in sample.pieces() for frame in feed.pairs(piece, piece.choices.cells_of(piece.chosen))
-        ]
-        return cls(fitted_to_shares(estimator, pl.concat(pairs), share, weight, seed), feed)
+        logged = (feed.pairs(piece, piece.choices.cells_of(piece.chosen)) for piece in sample.pieces())
+        pairs, codes = pl.concat(chain.from_iterable(logged)), index_in(sample.action, encoder.ids)
+        is_apart = is_additive(estimator) and len(encoder.ids) <= MAX_SEPARATE_MODELS
+        groups = [np.flatnonzero(codes == code) for code in range(len(encoder.ids) * is_apart)]
+        groups.append(np.arange(len(codes)))
+        return cls([fitted_to_shares(estimator, pairs[rows], share[rows], weight[rows], seed) for rows in groups], feed)
 
     def log_odds(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> Floats:
-        scores = [log_odds(self.model, frame) for frame in self.feed.pairs(contexts)]
-        return contexts.choices.laid_out(np.concatenate(scores))
+        choices = contexts.choices
+        codes = choices.codes_in(encoder.ids)[choices.offered] if self.models[1:] else np.full(choices.counts.sum(), -1)
+        scores = np.empty(len(codes))
+        for code in np.unique(codes):
+            frames = self.feed.pairs(contexts, cells := np.flatnonzero(codes == code))
+            scores[cells] = np.concatenate([log_odds(self.models[code], frame) for frame in frames])
+        return choices.laid_out(scores)

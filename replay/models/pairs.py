@@ -58,7 +58,7 @@ class PairModel(OutcomeModel):
         if not isinstance(estimator, PairEstimator):
             estimator = unfitted_copy(estimator)
             if feed := Framed.feed_for(estimator, encoder, sample):
-                return replace(model, layout=Framed.fit(estimator, feed, sample, share, weight, seed))
+                return replace(model, layout=Framed.fit(estimator, feed, encoder, sample, share, weight, seed))
             fit = PerAction.fit if PerAction.suits(estimator, encoder) else Shared.fit
             return replace(model, layout=fit(estimator, encoder, sample, pairs, share, weight, seed))
         stream = Stream(whole, encoder.needs, model._examples) if whole else None

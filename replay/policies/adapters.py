@@ -131,6 +131,10 @@ class Computed(Policy):
 
 
 def _picked(contexts: Contexts, actions: pl.Series, what: str) -> Floats:
+    if actions.dtype.is_nested():
+        raise ReplayError(
+            f"{what} gave lists, not actions. If they are the candidates' scores, put it in replay.Scorer."
+        )
     ids = actions if actions.dtype.is_integer() else as_ids(actions)
     if ids.has_nulls():
         raise ReplayError(f"{what} gave no action for some rows. It must give one for each, missing values too.")

@@ -56,7 +56,9 @@ def pair_scorer(model: Asked, given: Scorer, catalogue: Catalogue, spec: str | N
         return PairScorer(model, feed_for(model, catalogue, columns, given.frame))
     if isinstance(model, pl.Expr):
         columns = columns or model.meta.root_names()
-    names = dict.fromkeys(columns or [*catalogue.log.roles.context, *catalogue.features])
+    log, features = catalogue.log, list(catalogue.features)
+    context = log.roles.context if columns or features[1:] else log.context("A policy that is a function")
+    names = dict.fromkeys(columns or [*context, *features])
     catalogue.look_at(list(names))
     return FunctionScorer(model, catalogue.feed(list(map(catalogue.find, names)), given.frame or "polars"), spec)
 
@@ -75,7 +77,9 @@ def listed_scores(name: str, catalogue: Catalogue) -> FeatureScores:
 
 
 def names_a_feature(expression: pl.Expr, catalogue: Catalogue) -> bool:
-    return any(name in catalogue.features and name != catalogue.action for name in expression.meta.root_names())
+    """A list beside the candidates is no sign, since an expression may pick the action from one."""
+    found = [catalogue.find(name) for name in expression.meta.root_names()]
+    return any(each.name in catalogue.features or each.place == "action" for each in found)
 
 
 def reads_pairs(function: FrameFunction, catalogue: Catalogue) -> bool:
@@ -85,6 +89,11 @@ def reads_pairs(function: FrameFunction, catalogue: Catalogue) -> bool:
     try:
         answer = called(function, head.table(context) if context else head.frame.select("position"))
     except Exception as error:
+        if isinstance(error, AttributeError) and "'DataFrame' object" in str(error):
+            raise ReplayError(
+                f"{catalogue.who} failed with AttributeError: {error}. It gets a Polars frame. If it scores pairs in"
+                ' pandas, give replay.Scorer(function, frame="pandas"); otherwise start it with frame.to_pandas().'
+            ) from error
         if any(re.search(rf"['\"`]{re.escape(name)}['\"`]", str(error)) for name in catalogue.features):
             return True
         scorer = pair_scorer(function, Scorer(function), catalogue, None)

@@ -110,7 +110,7 @@ MODELS: Kinds = {
         {"name": str, "place": str, "column": str, "kind": Reading, "field": str, "known": Series | None}
         | {"is_category": bool, "spells_blanks": bool},
     ),
-    "framed": (Framed, {"model": Estimator, "feed": Feed}),
+    "framed": (Framed, {"models": list[Estimator], "feed": Feed}),
     "action model": (ActionModel, {"encoder": ContextEncoder, "ids": Series, "model": Estimator}),
     "per action": (PerAction, {"models": list[Estimator], "fallback": float, "raw": bool}),
     "shared": (Shared, {"model": Estimator}),

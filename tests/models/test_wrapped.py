@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
@@ -52,7 +52,7 @@ WRAPPED = {
     ),
     "selector of categories": picking(make_column_selector(dtype_include="category"), ["x"]),
     "search of columns": GridSearchCV(picking(["device"], ["x"]), {"logisticregression__alpha": [1e6, 1]}, cv=2),
-    "naming the action": picking(["device", "ad"], ["x"], PolynomialFeatures(interaction_only=True)),
+    "naming the action": picking(["device", "ad"], ["x"]),
 }
 
 

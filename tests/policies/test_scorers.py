@@ -50,6 +50,7 @@ RULES = {
         lambda pctr, bid: 0.8 * softmax(pctr * bid / 0.1, axis=1) + 0.05,
     ),
     "function": (lambda pairs: PCTR.predict_proba(pairs)[:, 1], lambda pctr, bid: best(pctr)),
+    "bare expression": (pl.col("price") * pl.col("bid") * 0 + pl.col("bid"), lambda pctr, bid: best(bid)),
     "expression": (Scorer(pl.col("bid") ** 2), lambda pctr, bid: best(bid)),
     "list": ("scores:pctr", lambda pctr, bid: best(pctr)),
     "list times bid": (Scorer("scores:pctr", times="bid"), lambda pctr, bid: best(pctr * bid)),
@@ -113,7 +114,7 @@ def test_lists_in_a_text_file_and_a_model_in_a_python_file(cli, rows, tmp_path):
     assert cli("show", "p.replay", "--trust", "mine.py:rule.model", "--json")["rows"] == 1600
 
 
-@pytest.mark.parametrize("rule", [name for name in RULES if name not in ("function", "expression")])
+@pytest.mark.parametrize("rule", [name for name in RULES if not name.endswith(("function", "expression"))])
 def test_as_an_expert_it_is_saved_and_served(rule, rows, tmp_path):
     run = replay.train(replay.scan(rows[:500], **ROLES), experts={"mine": RULES[rule][0]})
     policy, later = replay.load(run.policy.save(tmp_path / "p.replay")), rows[500:600]
@@ -228,6 +229,9 @@ def test_a_scorer_plays_live():
         (lambda: Scorer(PCTR, times="budget"), "'budget', which the log lacks"),
         (lambda: Scorer(lambda pairs: PCTR.predict_proba(pairs)), "one number for each"),
         (lambda: lambda pairs: pairs["price"].log(), "no finite score"),
+        (lambda: lambda pairs: pairs.loc[:, "price"], 'frame="pandas"'),
+        (lambda: pl.col("bid") * 2, "put it in replay.Scorer"),
+        (lambda: pl.col("propensity").round(), "the propensity"),
         (lambda: Softmax(LogisticRegression(), 1), "not fitted"),
         (lambda: "softmax:0:scores:pctr", "positive"),
         (lambda: "softmax:0.1:uniform", "needs scores"),

@@ -12,6 +12,7 @@ from replay.errors import ReplayError, listed
 from replay.logs.batch import Contexts
 from replay.logs.cells.ids import as_ids, index_in, is_missing, per_distinct
 from replay.logs.cells.numbers import as_numbers
+from replay.logs.cells.times import to_time
 from replay.logs.needs import Kind, Needs, Reading
 from replay.models.features import extended_table, rows_for
 
@@ -41,6 +42,8 @@ class Input:
         known = self.known
         if known is not None and known.dtype == pl.String:
             return per_distinct(as_ids(values), self._as_known)
+        if known is not None and known.dtype.is_temporal():
+            return to_time(values).dt.replace_time_zone(None).cast(known.dtype)
         if known is not None:
             return self._numbers(values, known.dtype)
         return values.replace(PANDAS_BLANKS, None) if self.spells_blanks and values.dtype == pl.String else values

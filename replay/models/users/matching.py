@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from replay.arrays import Ints
 from replay.errors import ReplayError, suggestion
 from replay.logs.batch import Batch, Contexts
 from replay.logs.cells.ids import as_ids
@@ -18,7 +19,8 @@ from replay.logs.spellings import Spellings
 from replay.models.users.feed import Feed, Input, Library, features_of
 from replay.models.users.records import Use
 
-HEAD_ROWS = 2000
+HEAD_ROWS, TRIAL_PAIRS = 2000, 4000
+ZONED = r":\d\d(\.\d+)? ?[-+]\d\d"
 
 
 def head_of(log: Log, needs: Needs, rows: int = HEAD_ROWS) -> Batch:
@@ -28,6 +30,10 @@ def head_of(log: Log, needs: Needs, rows: int = HEAD_ROWS) -> Batch:
     if not batches:
         raise log.empty(first.tally())
     return next(Batch.concat(batches).pieces())
+
+
+def some_cells(head: Batch) -> Ints:
+    return np.sort(np.random.default_rng(0).permutation(head.choices.counts.sum())[:TRIAL_PAIRS])
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,7 @@ class Catalogue:
     def find(self, name: str) -> Input:
         """In the type that the log gives it. A feature hides a column of its name, which is the shown action's."""
         log, found = self.log, spelled_in(name, self.features)
-        if found:
+        if found == name or (found and name not in log.columns):
             return replace(self.features[found], name=name)
         column = self._column(name)
         if role := log.roles.after_action.get(column):
@@ -75,33 +81,43 @@ class Catalogue:
         lists = self._beside_candidates(column)
         return Input(name, "list", column, lists) if lists else Input(name, "row", column)
 
-    def holds_text(self, own: Input) -> bool:
-        if own.place == "row":
-            return self._spelling(own).holds == "label"
-        feed = self.feed([own])
-        return next(feed.pairs(head_of(self.log, feed.needs))).dtypes[0] == pl.String
+    def values(self, name: str) -> pl.Series:
+        """Those of the first pairs, as a frame that was read from the log would have them."""
+        feed = self.feed([self._as_read(self.find(name))])
+        head = head_of(self.log, feed.needs)
+        return next(feed.pairs(head, some_cells(head))).to_series()
 
     def fitted(self, name: str, uses: Sequence[Use], library: Library) -> Input:
         """In the type that the model's parts take it in."""
         if not uses:
             return Input(name, "unused", "")
         own, takes = self.find(name), {use.takes for use in uses}
-        is_text = own.column in self.log.columns and self.log.sources[0].is_text(own.column)
-        own = replace(own, spells_blanks=is_text and library == "pandas")
-        labelled = [use for use in uses if len(use.labels.drop_nulls()) and not use.labels.dtype.is_temporal()]
-        if labelled:
-            known = pl.concat([use.labels for use in labelled], how="vertical").unique(maintain_order=True)
+        own = replace(own, spells_blanks=self._is_text(own) and library == "pandas")
+        if labels := [use.labels for use in uses if use.labels.count()]:
+            known = pl.concat(each for each in labels if each.dtype == labels[0].dtype).unique(maintain_order=True)
             self._check_distinct(name, known)
             is_exact = known.dtype == pl.String or known.dtype.is_integer()
-            own = replace(own, known=known, is_category="categories" in takes)
-            return _read_as(own, Kind.CATEGORY if is_exact else Kind.MEASURE)
-        if "code" in takes and is_text and own.place == "row" and self._spelling(own).holds == "whole":
-            return _read_as(replace(own, known=pl.Series(dtype=pl.Int64)), Kind.CATEGORY)
-        if "code" in takes or ("numbers" not in takes and self.holds_text(own)):
-            return own
+            kind = Kind.CATEGORY if is_exact else Kind.MOMENT if known.dtype.is_temporal() else Kind.MEASURE
+            return _read_as(replace(own, known=known, is_category="categories" in takes), kind)
+        if takes & {"code", "passed"}:
+            return self._as_read(own)
         # Labels are read as they are, so that the refusal can name the model.
         is_label = own.place == "row" and self._spelling(own).holds in ("label", "time")
         return _read_as(replace(own, known=pl.Series(dtype=pl.Float64)), Kind.CATEGORY if is_label else Kind.MEASURE)
+
+    def reread(self, own: Input) -> Input:
+        """The other way in which a text file is often read: with its dates parsed, and its actions as text."""
+        is_time = self._is_text(own) and own.place == "row" and self._spelling(own).holds == "time"
+        if is_time and not self.values(own.name).str.contains(ZONED).any():  # Parsing would move those to UTC.
+            return replace(own, kind=Kind.MOMENT, known=pl.Series(dtype=pl.Datetime))
+        return replace(own, known=None) if self._is_text(own) and own.place == "action" else own
+
+    def _as_read(self, own: Input) -> Input:
+        is_whole = self._is_text(own) and own.place == "row" and self._spelling(own).holds == "whole"
+        return _read_as(replace(own, known=pl.Series(dtype=pl.Int64)), Kind.CATEGORY) if is_whole else own
+
+    def _is_text(self, own: Input) -> bool:
+        return own.column in self.log.columns and self.log.sources[0].is_text(own.column)
 
     def feed(self, inputs: Sequence[Input], library: Library = "polars") -> Feed:
         table, described = self.log.action_features, [each.column for each in inputs if each.place == "table"]

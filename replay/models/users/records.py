@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from replay.models.users.parts import branches_of, library_of, names_among, step
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
+type Values = Callable[[str], pl.Series]
 TAKE_TEXT = ("sklearn.feature_extraction", "sklearn.dummy")
 
 
@@ -24,20 +25,26 @@ class Use:
     name: str
     takes: Literal["numbers", "labels", "categories", "passed", "code"]
     known: Sequence[object] = ()  # The labels or categories, with the mark of a missing one if it met any.
-    fills_nan: bool = False  # An imputer came first, which takes NaN for missing, and not None.
+    fills_nan: bool = False  # An imputer gets it, which takes NaN for missing, and not None.
+    is_hint: bool = False  # The user's own code comes first, and may have changed the column.
 
     @property
     def labels(self) -> pl.Series:
         """None stays, since only a model that was fitted on None knows it."""
-        return pl.Series([_plain(each) for each in self.known if not _is_nan(each)], strict=False)
+        labels = pl.Series([_plain(each) for each in self.known if not _is_nan(each)], strict=False)
+        return labels.cast(pl.Float32) if any(isinstance(each, np.float32) for each in self.known[:1]) else labels
 
-    @property
-    def wants_pandas(self) -> bool:
-        marks_by_nan = any(map(_is_nan, self.known)) or (self.fills_nan and not self.labels.has_nulls())
-        return self.takes == "categories" or (marks_by_nan and self.labels.dtype in (pl.String, pl.Boolean))
+
+def wants_pandas(uses: Sequence[Use]) -> bool:
+    """Whether one column's uses show that it came from pandas."""
+    texts = [use for use in uses if use.labels.dtype in (pl.String, pl.Boolean)]
+    fills_nan = any(use.fills_nan for use in uses) and not any(use.labels.has_nulls() for use in uses)
+    knows_nan = any(_is_nan(label) for use in texts for label in use.known)
+    return fills_nan or knows_nan or any(use.takes == "categories" for use in uses)
 
 
 def _plain(value: object) -> object:
+    value = value.astype("datetime64[us]") if isinstance(value, np.datetime64) else value
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -66,27 +73,64 @@ def width_of(model: object) -> int | None:
     return booster.num_feature() if library_of(booster) == "lightgbm" else booster.num_features()
 
 
-def uses_of(model: BaseEstimator, names: Sequence[str], holds_text: Callable[[str], bool]) -> Iterator[Use]:
-    """Nothing is said of a column that it drops. `holds_text` tells of a column in the log."""
-    first, *later = steps_of(model)
-    if type(first).__name__ == "SimpleImputer" and later and len(first.get_feature_names_out()) == len(names):
-        fills_nan = _is_nan(first.missing_values)
-        for use in uses_of(later[0], names, holds_text):
-            yield Use(use.name, use.takes, use.known, fills_nan)
-    elif (branches := branches_of(first)) is not None:
+def uses_of(model: BaseEstimator, names: Sequence[str], values_of: Values) -> list[Use]:
+    """Nothing is said of a column that it drops. `values_of` gives some of a column in the log."""
+    return _through(steps_of(model), names, values_of)
+
+
+def _through(steps: list[BaseEstimator], names: Sequence[str], values_of: Values) -> list[Use]:
+    """A column that a step passes on is followed, by its name, to the steps after it."""
+    first, *later = steps
+    uses = list(_in_step(first, names, values_of))
+    passed = {use.name: use.takes for use in uses if use.takes in ("passed", "code")}
+    is_code = _takes(first) == "code" and branches_of(first) is None and booster_in(first) is None
+    inside = [[part] for part in vars(first).values() if names_of(part)] if is_code else []
+
+    def origin(name: str) -> str:
+        return name if name in passed else name.partition("__")[2]
+
+    def values_before(name: str) -> pl.Series:
+        return values_of(origin(name)) if origin(name) in passed else pl.Series()
+
+    for rest in filter(None, [later, *inside] if passed else []):
+        outputs = list(_in_vocabulary(rest[0])) or names_of(rest[0]) or _names_out(first, names)
+        for use in _through(rest, outputs, values_before) if outputs else ():
+            if (name := origin(use.name)) in passed:
+                uses.append(replace(use, name=name, is_hint=use.is_hint or passed[name] == "code"))
+    return uses
+
+
+def _names_out(step: BaseEstimator, names: Sequence[str]) -> list[str]:
+    try:
+        return list(step.get_feature_names_out(names))
+    except AttributeError, ValueError:  # Code of the user's own does not say.
+        return list(names) if isinstance(step, str) else []
+
+
+def _in_vocabulary(step: BaseEstimator) -> dict[str, list[object]]:
+    """The labels that a DictVectorizer met, by column."""
+    labels: dict[str, list[object]] = {}
+    for feature in step.feature_names_ if type(step).__name__ == "DictVectorizer" else ():
+        name, is_label, label = feature.partition(step.separator)
+        labels.setdefault(name, []).extend([label] * bool(is_label))
+    return labels
+
+
+def _in_step(step: BaseEstimator, names: Sequence[str], values_of: Values) -> Iterator[Use]:
+    if (branches := branches_of(step)) is not None:
         for part, picked in branches:
-            yield from uses_of(part, names_among(names, picked), holds_text)
-    elif library_of(first) == "sklearn" and hasattr(first, "categories_"):
-        yield from (Use(name, "labels", list(known)) for name, known in zip(names, first.categories_, strict=True))
-    elif (booster := booster_in(first)) is not None:
-        found = (
-            _of_lightgbm(booster, names, holds_text)
-            if library_of(booster) == "lightgbm"
-            else _of_xgboost(booster, names)
-        )
+            yield from uses_of(part, names_among(names, picked), values_of)
+    elif library_of(step) == "sklearn" and hasattr(step, "categories_"):
+        yield from (Use(name, "labels", list(known)) for name, known in zip(names, step.categories_, strict=True))
+    elif labels := _in_vocabulary(step):
+        yield from (Use(name, "labels" if known else "numbers", known) for name, known in labels.items())
+    elif (booster := booster_in(step)) is not None:
+        is_lightgbm = library_of(booster) == "lightgbm"
+        found = _of_lightgbm(booster, names, values_of) if is_lightgbm else _of_xgboost(booster, names)
         yield from (Use(name, "categories", found[name]) if name in found else Use(name, "numbers") for name in names)
     else:
-        yield from (Use(name, _takes(first)) for name in names)
+        fills_nan = type(step).__name__ == "SimpleImputer" and _is_nan(step.missing_values)
+        yield from (Use(name, _takes(step), fills_nan=fills_nan) for name in names)
 
 
 def _takes(step: BaseEstimator) -> Literal["numbers", "passed", "code"]:
@@ -96,16 +140,23 @@ def _takes(step: BaseEstimator) -> Literal["numbers", "passed", "code"]:
     return "numbers" if is_known and not type(step).__module__.startswith(TAKE_TEXT) else "code"
 
 
-def _of_lightgbm(
-    booster: BaseEstimator, names: Sequence[str], holds_text: Callable[[str], bool]
-) -> dict[str, list[object]]:
+def _of_lightgbm(booster: BaseEstimator, names: Sequence[str], values_of: Values) -> dict[str, list[object]]:
     """It lists its categories, but not whose they are: an ordered column is unmarked; a marked one may have none."""
     if not (lists := booster.pandas_categorical):
         return {}
     places = booster.params.get("categorical_column") or booster.params.get("categorical_feature") or ()
     marked = {names[place] for place in places if isinstance(place, int)}
-    text = {name for name in names if holds_text(name)}
-    for owners in marked | text, text:
+    ranges = booster.dump_model(num_iteration=1)["feature_infos"]
+
+    def was_coded(name: str, own: str) -> bool:
+        """It was fitted on the codes 0, 1, 2 of a list, where the log has that list's labels."""
+        if (values := values_of(name)).dtype == pl.String:
+            return True
+        found, top = set(values.drop_nulls().unique()), ranges.get(own, {}).get("max_value")
+        return any(top == len(each) - 1 and found <= set(each) and found - set(range(len(each))) for each in lists)
+
+    coded = {name for name, own in zip(names, booster.feature_name(), strict=True) if was_coded(name, own)}
+    for owners in marked | coded, coded:
         if len(columns := [name for name in names if name in owners]) == len(lists):
             return dict(zip(columns, lists, strict=True))
     raise ReplayError(

@@ -20,6 +20,7 @@ from sklearn.ensemble import (
     StackingClassifier,
     VotingClassifier,
 )
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
@@ -79,6 +80,15 @@ def crossed(last=None, **options):
 
 def with_a_column_made(frame):
     return frame.assign(late=frame["hour"] > 10)
+
+
+def as_records(frame):
+    return frame.drop(columns="device").to_dict("records")
+
+
+def passing():
+    options = {"remainder": "passthrough", "verbose_feature_names_out": False}
+    return make_column_transformer((StandardScaler(), ["age"]), **options).set_output(transform="pandas")
 
 
 def tree():
@@ -154,6 +164,11 @@ ON_PANDAS = {
         ),
         tree(),
     ),
+    "imputer with indicators": lambda: crossed(
+        encoder=filled(strategy="most_frequent", add_indicator=True), picks=["device"]
+    ).set_params(columntransformer__remainder="passthrough"),
+    "two stages": lambda: make_pipeline(passing(), crossed()),
+    "dictionaries": lambda: make_pipeline(FunctionTransformer(as_records), DictVectorizer(), tree()),
     "own step": lambda: make_pipeline(FunctionTransformer(with_a_column_made), crossed(picks=[*LABELS, "late"])),
 }
 CASES = {
@@ -162,6 +177,11 @@ CASES = {
     **{(name, on): (make, EVERY) for name, make in ON_LABELS.items() for on in FRAMES},
     **{(name, "pandas"): (make, EVERY) for name, make in ON_PANDAS.items()},
     ("dropping the outcome", "pandas"): (crossed, [*EVERY, "propensity", "click"]),
+    ("LightGBM behind code", "categories"): (
+        lambda: make_pipeline(FunctionTransformer(pd.DataFrame), BOOSTERS["LightGBM"]()),
+        EVERY,
+    ),
+    ("XGBoost behind a scaler", "categories"): (lambda: make_pipeline(passing(), BOOSTERS["XGBoost"]()), EVERY),
     ("one-hot", "array"): (lambda: make_pipeline(OneHotEncoder(), tree()), LABELS),
     ("LightGBM", "ordered categories"): (BOOSTERS["LightGBM"], EVERY),
 }
@@ -186,7 +206,10 @@ def answers(model, table):
 
 def chances_by_hand(model, on, columns):
     tables = (as_the_user_has_it(NOW.with_columns(ad=pl.lit(ad, pl.Int64)), on, columns) for ad in range(ADS))
-    scores = np.column_stack([answers(model, table) for table in tables])
+    return best(np.column_stack([answers(model, table) for table in tables]))
+
+
+def best(scores):
     top = scores == scores.max(axis=1, keepdims=True)
     return top / top.sum(axis=1, keepdims=True)
 
@@ -240,6 +263,16 @@ def test_a_frozen_model_and_a_classifier_of_the_action_are_fed_alike(logs):
         assert replay.evaluate(log, chooser).policies[0].estimates["ips"] == pytest.approx(
             ips(chooser.predict_proba(after))
         )
+
+
+def test_lightgbm_with_marked_integers_and_an_ordered_category(logs):
+    def table(rows):
+        return rows.select(NUMBERS).to_pandas().astype({"hour": pd.CategoricalDtype([0, 8, 16], ordered=True)})
+
+    model = BOOSTERS["LightGBM"]().fit(table(PAST), PAST["click"].to_numpy(), categorical_feature=["ad"])
+    scores = np.column_stack([answers(model, table(NOW.with_columns(ad=ad))) for ad in range(ADS)])
+    found = replay.evaluate(logs("pandas")["log.csv"], model).policies[0]
+    assert found.estimates["ips"] == pytest.approx(ips(best(scores)))
 
 
 def as_text(table):
