@@ -54,8 +54,10 @@ class Blend(OutcomeModel):
         return replace(self, weights=dict(zip(self.members, weights.tolist(), strict=True)))
 
     def without(self, name: str) -> Blend:
-        kept = {other: weight / (1 - self.weights[name]) for other, weight in self.weights.items() if other != name}
-        return Blend({other: self.members[other] for other in kept}, kept)
+        kept = {other: weight for other, weight in self.weights.items() if other != name}
+        total = sum(kept.values())
+        shares = {other: weight / total if total else 1 / len(kept) for other, weight in kept.items()}
+        return Blend({other: self.members[other] for other in kept}, shares)
 
     @property
     def _heard(self) -> list[tuple[float, OutcomeModel]]:

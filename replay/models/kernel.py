@@ -1,6 +1,6 @@
 """Kernel ridge regression for each action: contexts that are alike have outcomes that are alike.
 
-Columns are stretched by how much they tell the actions apart, and likeness is measured to a few landmark rows
+Columns are stretched by how much they tell the actions apart, and likeness is measured to a few landmarks
 (Nyström's method). One penalty serves all the actions: that with the greatest marginal likelihood.
 """
 
@@ -20,6 +20,7 @@ from replay.models.examples import Examples, Layout, PairEstimator, Stream
 MAX_ACTIONS = 200
 MAX_COLUMNS = 1_000
 FEWEST_LANDMARKS, MOST_LANDMARKS = 64, 1_000
+NEIGHBOURS, NEIGHBOUR_ROWS = 5, 8_000
 WORK = 1.5e10  # Actions × landmarks³, and rows × landmarks², stay under this.
 CELLS = 1 << 18  # Rows × landmarks at a time.
 SHARPNESS = 1.5  # Two typical rows have a likeness of 1 / (1 + this).
@@ -82,12 +83,19 @@ def _placed(
     telling_rows = float(news.sum() ** 2 / (news @ news))
     most = min(MOST_LANDMARKS, (WORK / (codes.max() + 1)) ** (1 / 3), (WORK / len(codes)) ** (1 / 2))
     count = int(min(max(1.5 * telling_rows, FEWEST_LANDMARKS), most, int(np.count_nonzero(news))))
-    points = dense(matrix[rng.choice(len(news), count, replace=False, p=news / news.sum())][:, columns]) * stretch
+    seeds = dense(matrix[rng.choice(len(news), count, replace=False, p=news / news.sum())][:, columns]) * stretch
+    points = _centres(seeds, dense(matrix[:: 1 + len(news) // NEIGHBOUR_ROWS][:, columns]) * stretch)
     unit = np.float32(np.sqrt(SHARPNESS / max(float(_distances(points, points).mean()), 1e-6)))
     points = np.unique(points * unit, axis=0)
     values, directions = np.linalg.eigh(1 / _distances(points.astype(float), points.astype(float), plus=1))
     whitening = (directions[:, values > 1e-3] / np.sqrt(values[values > 1e-3])).astype(np.float32)
     return Landmarks(columns, stretch * unit, points, np.zeros(0), np.zeros(0)), whitening
+
+
+def _centres(seeds: Floats, rows: Floats) -> Floats:
+    """The mean of the rows nearest to each, since a policy's file must hold nobody's own row."""
+    count = min(NEIGHBOURS, len(rows))
+    return rows[np.argpartition(_distances(seeds, rows), count - 1, axis=1)[:, :count]].mean(axis=1)
 
 
 def _relevance(matrix: Matrix, codes: Ints, excess: Floats, weight: Floats) -> Floats:

@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from replay.arrays import pick
 from replay.logs.batch import Batch
+from replay.logs.cells.ids import extended
 from replay.models.effects.search import CrossedEffects
-from replay.models.encoding import Encoder
+from replay.models.encoding import Encoder, Inputs
 from replay.models.examples import Whole
 from replay.models.pairs import PairModel
 
@@ -33,20 +35,26 @@ def click_model(
     if before and before.layout:
         if not np.ptp(sample.reward):
             return before
-        base = before if _generations(before) < MAX_GENERATIONS else _condensed(before, encoder, sample, seed)
+        base = before if len(_chain(before)) < MAX_GENERATIONS else _condensed(before, encoder.inputs, sample, seed)
         rows += before.rows
         estimator = CrossedEffects(offset_weight=1.0, scale=max(whole.rows / rows, LEAST_NEWS))
     model = PairModel.fit(estimator, encoder, sample, sample.reward, seed, base=base, whole=whole if in_full else None)
     return replace(model, rows=rows)
 
 
-def _generations(model: PairModel | None) -> int:
-    return 0 if model is None else 1 + _generations(model.base)
+def _chain(model: PairModel | None) -> list[PairModel]:
+    """From the first on, which is of production."""
+    return [] if model is None else [*_chain(model.base), model]
 
 
-def _condensed(model: PairModel, encoder: Encoder, sample: Batch, seed: int) -> PairModel:
-    """One model that predicts what a chain of them does, so that resuming every day does not slow the policy."""
-    pieces, rewards, rng = [], [], np.random.default_rng(seed)
+def _condensed(model: PairModel, inputs: Inputs, sample: Batch, seed: int) -> PairModel:
+    """One correction in place of many, so that resuming every day does not slow the policy.
+
+    The first click model stays, and every action is asked about, since this log may not show all that is known.
+    """
+    chain, pieces, rewards, rng = _chain(model), [], [], np.random.default_rng(seed)
+    if sample.actions is not None:
+        sample = replace(sample, actions=reduce(extended, (each.encoder.ids for each in chain), sample.actions))
     for piece in [*sample.pieces()] * math.ceil(CONDENSING_ROWS / len(sample)):
         columns = pick(piece.choices.uniform(), rng.random(len(piece)))
         shown = np.arange(len(piece)), columns
@@ -54,4 +62,5 @@ def _condensed(model: PairModel, encoder: Encoder, sample: Batch, seed: int) -> 
         rewards.append(model.expected(piece)[shown])
     target, span = np.concatenate(rewards), (model.low, model.high)
     rows = Batch.concat(pieces).with_columns(weight=np.ones(len(target)))
-    return PairModel.fit(CrossedEffects(), encoder, rows, target, span=span)
+    encoder = replace(Encoder.fit(sample, inputs), actions=Encoder.fit(rows, inputs).actions)
+    return PairModel.fit(CrossedEffects(offset_weight=1.0), encoder, rows, target, span=span, base=chain[1])

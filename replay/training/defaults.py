@@ -91,7 +91,12 @@ class DefaultPool(Pool):
         ready = {name: experts.get(name, Argmax(blend)) for name in PRIOR}
         prior = [(first + weights.get(name, 0.0)) / 2 for name, first in PRIOR.items()]
         inputs, kept = effects.encoder.inputs, blend if rows < effects.rows else None
-        return cls(list(PRIOR), ready, inputs=inputs, prior=prior, rows=rows, blend=kept, before=effects)
+        aside = {
+            name: "it was not in the blend that was resumed" for name in CONTENDERS if kept and name not in kept.members
+        }
+        return cls(
+            list(PRIOR), ready, inputs=inputs, prior=prior, rows=rows, blend=kept, before=effects, set_aside=aside
+        )
 
     def fit(self, sample: Batch, seed: int, whole: Whole | None = None) -> dict[str, TargetPolicy]:
         assert whole
@@ -112,7 +117,8 @@ class DefaultPool(Pool):
         """Returns the model of production."""
         assert self.inputs
         logger = imitation(Encoder.fit(sample, self.inputs), sample)
-        shares = self.blend.weights if self.blend else self._first_shares(len(logger.encoder.ids), whole)
+        self._set_aside_unsuited(len(logger.encoder.ids), whole)
+        shares = self.blend.weights if self.blend else self._first_shares()
         # Before the last fit, passes over the log are worth it only to see what the network makes of many clicks.
         is_in_full = whole.rows >= self.rows or (NETWORK in shares and whole.unusual_rows > STREAMED_CLICKS)
         effects = click_model(logger, sample, whole, self.before, seed, is_in_full)
@@ -126,14 +132,17 @@ class DefaultPool(Pool):
         self.blend, self.unseen_from = Blend(members, shares), int(sample.position[-1]) + 1
         return logger
 
-    def _first_shares(self, actions: int, whole: Whole) -> dict[str, float]:
+    def _set_aside_unsuited(self, actions: int, whole: Whole) -> None:
         for name, contender in CONTENDERS.items():
-            if name in self.wanted:
+            if name in self.wanted or name in self.set_aside:
                 continue
             if actions > contender.most_actions:
                 self.set_aside[name] = f"the log has more than {contender.most_actions} actions"
-            elif whole.census.unusual_rows < contender.fewest_clicks:
+                self.blend = self.blend.without(name) if self.blend and name in self.blend.members else self.blend
+            elif not self.blend and whole.census.unusual_rows < contender.fewest_clicks:
                 self.set_aside[name] = f"fewer than {contender.fewest_clicks:,} rows have an unusual outcome"
+
+    def _first_shares(self) -> dict[str, float]:
         others = [name for name in CONTENDERS if name not in self.set_aside]
         return {EFFECTS: FIRST_SHARE if others else 1.0} | {name: (1 - FIRST_SHARE) / len(others) for name in others}
 

@@ -9,7 +9,7 @@ from replay.evaluation.result import Evaluation
 from replay.learners.protocol import Totals
 from replay.logs.census import Census
 from replay.logs.tally import Tally
-from replay.training.defaults import DefaultPool
+from replay.training.defaults import BLEND, DefaultPool, MixedPool
 from replay.training.replaying import Entrant
 from replay.training.run import Run
 from replay.training.single import Personalisation
@@ -96,6 +96,7 @@ class TrainingSummary[Made: Trained]:
         unused = unused_columns(log.roles.context, winner.trainer.needs, run.samples.whole, winner.learner)
         source = log.source + [("held out", split.description)] * bool(holdout)
         pool = run.pool if winner.weights and isinstance(run.pool, DefaultPool) else None
+        blended = run.pool.defaults if isinstance(run.pool, MixedPool) and BLEND in run.pool.defaults.wanted else pool
         return cls(
             policy=policy,
             rows=census.rows,
@@ -109,7 +110,7 @@ class TrainingSummary[Made: Trained]:
             read=log.tally(),
             source=source,
             unused=unused,
-            blend=pool.blend.weights if pool and pool.blend else {},
+            blend=blended.blend.weights if blended and blended.blend else {},
             set_aside=pool.set_aside if pool else {},
         )
 

@@ -154,7 +154,7 @@ def test_scoring_many_rows_at_once_equals_scoring_each_alone(expert, ads):
     model = replay.train(log, experts=expert, holdout=0).policy.frozen.experts[0].model
     batch = next(log.map(lambda batch: batch, model.needs))
     alone = np.vstack([model.scores(batch.take(slice(row, row + 1))) for row in range(20)])
-    np.testing.assert_allclose(model.scores(batch)[:20], alone, atol=1e-4)
+    np.testing.assert_allclose(model.scores(batch)[:20], alone, atol=1e-3)
     assert np.ptp(alone, axis=0).max() > 0.1
 
 

@@ -65,6 +65,14 @@ def test_a_ring_is_learned_that_no_line_can_follow(expert):
     assert earned(expert, frame, contexts, rates) > 0.63 > 0.5 > earned("logistic", frame, contexts, rates)
 
 
+def test_no_landmark_is_a_logged_row():
+    x = np.random.default_rng(0).normal(size=(500, 2))
+    log = replay.scan(clicked(pl.DataFrame(x), expit(x), np.random.default_rng(1)), context="column_*")
+    model = fitted("kernel", log, 500, False)
+    logged = next(log.map(model.encoder.matrix, model.needs)) * model.layout.stretch
+    assert np.abs(logged[:, None] - model.layout.landmarks).sum(axis=2).min() > 1e-4
+
+
 def test_a_threshold_is_found_where_it_is():
     rng = np.random.default_rng(0)
     age = rng.uniform(18, 80, 20_000)

@@ -80,6 +80,24 @@ def test_resuming_follows_a_best_action_that_has_flipped(first):
     assert resumed > 0.98 * fresh > 3 * stale
 
 
+def test_a_few_rows_do_not_overturn_many_and_a_paused_action_is_not_forgotten(first):
+    def value(policy):
+        return (chances(policy) * rates(X)).sum(axis=1).mean()
+
+    for seed in range(12):
+        assert value(train(rows(12, seed), resume=first.policy, holdout=0).policy) > 0.98 * value(first.policy)
+    policy = first.policy
+    for seed in range(6):
+        policy = train(rows(300, seed).filter(pl.col("action") != 1), resume=policy, holdout=0).policy
+    assert value(policy) > 0.98 * value(first.policy)
+
+
+def test_a_model_is_set_aside_once_the_catalogue_outgrows_it(monkeypatch):
+    monkeypatch.setattr("replay.training.defaults.LEAST_SHARE", 0)
+    late = rows(600, 1).with_columns(action=pl.int_range(600) % 260, propensity=1 / 260)
+    assert train(pl.concat([rows(600, 0), late]), holdout=0).set_aside["kernel"] == "the log has more than 200 actions"
+
+
 def test_resuming_on_another_outcome_is_refused(first):
     later = rows(500, 1)
     with pytest.raises(ReplayError, match="trained on the outcome 'click'"):

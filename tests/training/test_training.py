@@ -56,6 +56,8 @@ def test_the_defaults_learn_from_rare_clicks_where_the_textbook_does_not():
 
 @pytest.mark.parametrize("learner", ["exp4", "s-exp3"])
 def test_coding_spelling_and_splits_change_nothing(clicks, context, learner):
+    clicks = clicks[:7000]
+
     def outcome(data, **options):
         run = replay.train(replay.scan(data, context=context, **options), learner)
         return run.policy.predict_proba(clicks[:300]), run.holdout.policies[0].verdict

@@ -18,6 +18,7 @@ FIRST_PRIOR = np.append(4, np.exp(-0.5 * (np.log(np.sqrt(VARIANCES[1:]) / 0.25) 
 FIRST_PRIOR /= FIRST_PRIOR.sum()
 PRIOR_STRENGTH = 1.0  # In terms.
 SURPRISE = 1e-3
+CLICKS_TO_SURPRISE = 50  # On fewer, the quadratic can take one unlikely click for strong evidence.
 MAX_CELLS = 2_097_143  # A prime, so that a larger term's cells wrap round it evenly.
 MAX_STEP = 1.5
 
@@ -43,6 +44,7 @@ def derivatives(scores: Floats, target: Floats, weight: Floats) -> tuple[Floats,
 class Fit:
     def __init__(self, target: Floats, weight: Floats, offset: Floats, scale: float) -> None:
         usual = scale**2 * VARIANCES[-1] < VARIANCES  # Small effects are presumed, but strong evidence overrules that.
+        usual &= usual.any() and np.count_nonzero(target != np.median(target)) >= CLICKS_TO_SURPRISE
         self._variances = np.append(scale**2 * VARIANCES, VARIANCES[usual])[:, None]
         self._first_prior = np.append(FIRST_PRIOR, SURPRISE * FIRST_PRIOR[usual])
         self.target, self.weight = target.astype(np.float32), (weight / weight.mean()).astype(np.float32)
