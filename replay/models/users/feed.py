@@ -38,9 +38,13 @@ class Input:
     is_category: bool = False  # They were the categories of a pandas column.
     spells_blanks: bool = False  # It comes from text, in which pandas would have taken NA and the like for missing.
 
+    @property
+    def has_text_labels(self) -> bool:
+        return self.known is not None and self.known.dtype == pl.String
+
     def typed(self, values: pl.Series) -> pl.Series:
         known = self.known
-        if known is not None and known.dtype == pl.String:
+        if self.has_text_labels:
             return per_distinct(as_ids(values), self._as_known)
         if known is not None and known.dtype.is_temporal():
             return to_time(values).dt.replace_time_zone(None).cast(known.dtype)
@@ -137,8 +141,8 @@ class Feed:
             if own.is_category and own.known is not None:
                 codes = index_in(values if values.dtype == pl.String else as_ids(values), _spelled(own.known))
                 columns[own.name] = pd.Categorical.from_codes(codes, own.known.to_list(), validate=False)
-            elif values.has_nulls() and values.dtype in (pl.String, pl.Boolean):
-                cells = values.to_numpy()
+            elif values.dtype in (pl.String, pl.Boolean) and (values.has_nulls() or own.has_text_labels):
+                cells = _objects(values)
                 cells[values.is_null().to_numpy()] = None if own.known is not None and own.known.has_nulls() else np.nan
                 columns[own.name] = pd.Series(cells, dtype=object)
             else:
@@ -156,6 +160,14 @@ def features_of(contexts: Contexts, listed: str | None) -> list[Input]:
     if not isinstance(entries.dtype, pl.Struct):
         return [*found, Input(listed, "list", listed)]
     return found + [Input(name, "record", listed, field=name) for name in entries.struct.fields]
+
+
+def _objects(values: pl.Series) -> np.ndarray:
+    """Equal labels share one Python string, which is quicker to make, and for an encoder to look up."""
+    if values.dtype != pl.String:
+        return values.to_numpy()
+    distinct = values.drop_nulls().unique()
+    return np.append(distinct.to_numpy(), [""])[index_in(values, distinct)]
 
 
 def _spelled(known: pl.Series) -> pl.Series:
