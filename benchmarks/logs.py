@@ -5,6 +5,7 @@ import json
 import multiprocessing
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,26 @@ class Shape:
         return frame.with_columns(pl.col("propensity").round(6), shopper=rng.integers(1_000_000, size=rows), **columns)
 
 
+def raw_tables(rows: int, as_text: bool) -> Path:
+    """A folder of impressions.parquet and clicks.parquet, over 30 days, with ids that are in no order."""
+    return _kept(f"raw-{rows}-{as_text}", partial(_write_raw, rows, as_text))
+
+
+def _write_raw(rows: int, as_text: bool, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    row, id = pl.col("row"), (pl.col("row").hash(0) // 2).cast(pl.Int64)
+    impressions = pl.select(row=pl.int_range(rows), eager=False).select(
+        request_id=id.cast(pl.String) if as_text else id,
+        at=pl.from_epoch(1_700_000_000_000_000 + row * (30 * 86_400_000_000 // rows), "us"),
+        ad=pl.format("ad{}", row.hash(1) % 20),
+        propensity=pl.lit(0.05),
+        p0=(row.hash(1) % 20 == 0).cast(float),
+    )
+    impressions.sink_parquet(folder / "impressions.parquet")
+    clicked = pl.scan_parquet(folder / "impressions.parquet").filter(pl.col("request_id").hash(2) % 50 == 0)
+    clicked.select("request_id", pl.col("at") + pl.duration(minutes=5)).sink_parquet(folder / "clicks.parquet")
+
+
 def trained_policy() -> Path:
     return _kept("policy.replay", _train)
 
@@ -70,12 +91,12 @@ def _train(path: Path) -> None:
 
 def _kept(name: str, write: Callable[[Path], None]) -> Path:
     """Written by another process, since a child's peak memory is reported as at least its parent's."""
-    path, partial = FOLDER / name, FOLDER / f"partial-{name}"
+    path, draft = FOLDER / name, FOLDER / f"partial-{name}"
     if not path.exists():
         FOLDER.mkdir(exist_ok=True)
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            pool.apply(write, [partial])
-        partial.rename(path)
+            pool.apply(write, [draft])
+        draft.rename(path)
     return path
 
 

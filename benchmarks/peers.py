@@ -85,3 +85,12 @@ replay.evaluate(replay.scan(sys.argv[1]), model)
 seconds = time.perf_counter() - start
 """
 )
+
+# The least that a user would write: each impression with its click, if one came in time, summed as it goes by.
+BARE_JOIN = """
+import sys, duckdb
+print(duckdb.sql(f'''
+    SELECT count(*), sum(p0 / propensity * coalesce(c."at" <= i."at" + INTERVAL 24 HOURS, false)::int)
+    FROM '{sys.argv[1]}/impressions.parquet' i LEFT JOIN '{sys.argv[1]}/clicks.parquet' c USING (request_id)
+''').fetchall())
+"""

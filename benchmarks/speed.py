@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import peers
-from benchmarks.logs import CONTEXT, FOLDER, Shape, trained_policy
+from benchmarks.logs import CONTEXT, FOLDER, Shape, raw_tables, trained_policy
 from benchmarks.timing import Timing, print_table, python
 
 K, M = 1_000, 1_000_000
@@ -176,6 +176,23 @@ def scorers() -> Iterator[list[str]]:
         ]
 
 
+def joins() -> Iterator[list[str]]:
+    for ids, as_text in ("Whole numbers", False), ("Text", True):
+        folder = raw_tables(100 * M, as_text)
+        tables = folder / "impressions.parquet", "--outcomes", folder / "clicks.parquet", "--window", "24h"
+        ours, bare = (
+            python("-m", "replay_cli", "evaluate", *tables, "--policy", "prob:p0"),
+            python("-c", peers.BARE_JOIN, folder),
+        )
+        yield [
+            ids,
+            f"{ours.seconds:.1f} s",
+            f"{bare.seconds:.1f} s",
+            f"{ours.seconds / bare.seconds:.1f}x",
+            f"{ours.peak_mb:,.0f} MB",
+        ]
+
+
 def checks() -> Iterator[list[str]]:
     for line in python("-c", ALWAYS_CHECKED, Shape(10 * M).path, repeats=5).output.splitlines():
         label, seconds = line.split("|")
@@ -256,6 +273,7 @@ def cluster() -> Iterator[list[str]]:
 PARTS = {
     targets: ["Job", "Ours", "Against", "Theirs", "Ratio", "Target", ""],
     scorers: ["Scorer of 10M pairs", "Evaluating it", "Its own scoring", "Ratio", "Peak memory"],
+    joins: ["Ids of 100M impressions", "Joining and evaluating", "DuckDB's bare join", "Ratio", "Peak memory"],
     checks: ["Check", "When", "Added to 10M rows", "Peak memory"],
     jobs: ["Job: command; library", "10,000 rows", "1M rows", "10M rows"],
     shapes: ["1M rows", "evaluate", "doubly robust", "train", "audit"],

@@ -5,6 +5,7 @@ from .api.learned import LearnedPolicy as LearnedPolicy
 from .api.learned import load as load
 from .api.learned import predict as predict
 from .api.live import Live as Live
+from .api.scanning import scan as scan
 from .api.simulate import AdClicks as AdClicks
 from .api.simulate import simulate as simulate
 from .api.train import train as train
@@ -22,7 +23,6 @@ from .learners.exp4 import Exp4 as Exp4
 from .learners.fkm import Fkm as Fkm
 from .learners.monster import Monster as Monster
 from .logs.log import Log as Log
-from .logs.scan import scan as scan
 from .models.catalogue import ActionClassifier as ActionClassifier
 from .policies.base import Policy as Policy
 from .policies.continuous import Smoothed as Smoothed

@@ -50,6 +50,13 @@ def trained(clicks, context):
 
 
 @pytest.fixture
+def few_trees(monkeypatch):
+    """For a test that trains many times on few rows, where setting up each tree takes most of the time."""
+    monkeypatch.setattr("replay.models.forest.TREES", 6)
+    monkeypatch.setattr("replay.models.forest.TRIAL_TREES", 2)
+
+
+@pytest.fixture
 def open_bandit():
     folder = ROOT.parent / "shared" / "data" / "obd"
     if not folder.is_dir():

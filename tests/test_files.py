@@ -12,6 +12,8 @@ import replay
 from replay import ReplayError
 from replay.files import written_whole
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 RULE = "from helper import AD\ndef pick(frame):\n    return [AD] * len(frame)\n"
 
 

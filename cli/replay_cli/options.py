@@ -29,6 +29,10 @@ def _joined(flag: str, metavar: str, help: str, join: Callable[[tuple[str, ...]]
     )
 
 
+def _listed(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+    return list(given) or None
+
+
 def _all_of(conditions: tuple[str, ...]) -> str:
     return " AND ".join(f"({each})" for each in conditions)
 
@@ -48,7 +52,22 @@ LOG_OPTIONS = [
     CANDIDATES,
     _column("--candidate-features", "A list with the features of each candidate."),
     ACTION_FEATURES,
-    _column("--weight", "The events that each row stands for; or 'none'."),
+    click.Option(
+        ["--outcomes"], metavar="FILE", multiple=True, callback=_listed, help="Clicks or purchases, joined on the id."
+    ),
+    click.Option(["--window"], metavar="TIME", help="How long an outcome may take, such as 24h."),
+    _column("--outcome-time", "When each of those outcomes came, if that table has several times."),
+    _column("--shown", "In a log with a row for each candidate, it marks what was shown."),
+    click.Option(
+        ["--logger"],
+        metavar="[NAME=]SPEC",
+        multiple=True,
+        callback=_listed,
+        help="Production's rule, in place of a propensity.",
+    ),
+    _column("--logged-by", "With several loggers, the name of each row's."),
+    _column("--count", "The identical events that each row stands for; or 'none'."),
+    _column("--weight", "One over each row's sampling rate; or 'none'."),
     _column("--id", "The event's id. Usual names are found unasked; or 'none'."),
     _column("--cluster", "Rows that share it, such as a user's, are not independent. Found unasked; or 'none'."),
     _column("--slot", "The place on the page. It joins the context."),
@@ -81,9 +100,11 @@ def log_options(function: Command) -> Command:
     @with_params(click.Argument(["logs"], nargs=-1, required=True, metavar="LOG..."), *LOG_OPTIONS)
     @wraps(function)
     def with_log(logs: tuple[str, ...], **options: Flag) -> object:
+        from replay.api.scanning import opening_loggers
+
         given = {str(option.name): options.pop(str(option.name)) for option in LOG_OPTIONS}
         if "fkm" in options.get("learners", ()):
             given["continuous"] = True
-        return function(log=replay.scan(list(logs), **given), **options)
+        return function(log=opening_loggers(replay.scan, options.get("trust", ""))(list(logs), **given), **options)
 
     return with_log

@@ -9,6 +9,7 @@ from typing import cast
 
 import polars as pl
 
+from replay.api.scanning import scan
 from replay.arrays import Json
 from replay.checks.repeats import wrongly_dropped
 from replay.errors import ReplayError
@@ -21,10 +22,11 @@ from replay.logs.cells.spelling import BARE, Spelling
 from replay.logs.formats import Data, look_for, stored_options
 from replay.logs.log import Log, checked_log
 from replay.logs.needs import Kind, Needs, Reading
-from replay.logs.roles import NO_COLUMN, OPTIONAL_CONVENTIONS, find_column
-from replay.logs.scan import scan
+from replay.logs.roles import NO_COLUMN, find_column
 from replay.logs.tally import LeftOut, Tally
 from replay.logs.writing import write_frames
+from replay.policies.production import with_propensities
+from replay.policies.specs import free_name, named
 
 _FRACTION = r"^-?(0|[1-9]\d*)(\.\d+([eE][-+]?\d+)?|e[-+]\d+)$"
 
@@ -43,7 +45,7 @@ def convert(log: Log | Data, path: PathName, **options: object) -> Tally:
         raise ReplayError(f"A converted log is Parquet, so its name must end in .parquet, unlike {path}.")
     check_output(path, log.paths)
     look_for(None, log.sources)
-    log = replace(log, propensity_model=None)
+    log = with_propensities(log, 0) if log.loggers is not None else replace(log, propensity_model=None)
     stored = _stored_types(log)
     text = log.spellings(name for name, dtype in stored.items() if dtype is None)
     found = log.fold(partial(_TextTypes.of, text), Needs.of(text, Kind.STORED))[0].types if text else {}
@@ -75,10 +77,17 @@ def convert(log: Log | Data, path: PathName, **options: object) -> Tally:
 def _role_columns(log: Log) -> dict[str, str]:
     """The columns that every batch holds, validated, and their names in the log."""
     roles = log.roles
-    named = {"action": roles.action, "propensity": roles.propensity_column, "reward": roles.outcome}
+    own = {"action": roles.action, "propensity": roles.propensity_column or _worked_out(log), "reward": roles.outcome}
     return {
-        role: name for role, name in (named | {"weight": roles.weight, "candidates": roles.candidates}).items() if name
+        role: name for role, name in (own | {"weight": roles.weight, "candidates": roles.candidates}).items() if name
     }
+
+
+def _worked_out(log: Log) -> str | None:
+    """The column for the propensities of loggers that the file cannot hold, such as models."""
+    if log.loggers is None or all(map(stored_options.is_storable, named(log.loggers).values())):
+        return None
+    return free_name("propensity", log.columns)
 
 
 def _stored_types(log: Log) -> dict[str, pl.DataType | None]:
@@ -89,7 +98,9 @@ def _stored_types(log: Log) -> dict[str, pl.DataType | None]:
     for name in log.columns:
         if name in used:
             types[name] = _common_type(log, name)
-        elif name not in taken and not (name == "candidates" and log.sources[0].format.startswith("cb")):
+        elif name not in (*taken, dict(log.assembly).get("count")) and not (
+            name == "candidates" and log.sources[0].format.startswith("cb")
+        ):
             with suppress(ReplayError):
                 types[name] = _common_type(log, name)
     return types
@@ -218,7 +229,9 @@ def _options(log: Log) -> Json:
     return {
         **roles,
         **outcome,
-        **{role: roles[role] or NO_COLUMN for role in OPTIONAL_CONVENTIONS},
+        **{role: roles[role] or NO_COLUMN for role in ("id", "cluster", "weight")},
+        **({"propensity": column, "logged_by": None} if (column := _worked_out(log)) else {}),
+        "logger": None if column or log.loggers is None else named(log.loggers),
         "categorical": log.categorical,
         "actions": declared.to_list() if isinstance(declared, pl.Series) else declared,
         "first_action": log.sources[0].options.get("first_action"),

@@ -26,7 +26,7 @@ from replay.logs.needs import NOTHING, Needs
 from replay.logs.sample import Sampler
 from replay.logs.tally import Tally
 from replay.models.encoding import Inputs
-from replay.models.logger import with_propensities
+from replay.policies.production import with_propensities
 
 SAMPLE_ROWS, SAMPLE_OFFERS = 150_000, 5_000_000
 

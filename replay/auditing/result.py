@@ -29,6 +29,7 @@ class Audit(AuditSummary, Result):
             "columns": {name: spelling for name, spelling in self.columns.rows},  # noqa: C416
             "skipped_by_cause": dict(self.tally.skipped),
             "not_events": dict(self.tally.ignored),
+            "outcomes": self.tally.outcome_counts,
             **{name: getattr(self, name) for name in figures},
             "action_count": self.actions.height,
             "actions": self.actions.head(MOST_ACTIONS).to_dicts(),

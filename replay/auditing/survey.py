@@ -45,7 +45,8 @@ class Surveyor:
         sheet, stretch = Sheet(self.inspector, batch, rewards), self.stretches.of(batch.position)
         chance, choices = sheet.draws.chance, self.actions if sheet.draws.choices is None else sheet.draws.choices
         weights = 1 / (choices * chance)
-        certain = (chance >= (NEARLY_CERTAIN if self.estimated else CERTAIN)) & ((choices > 1) | (self.actions == 1))
+        had_choice = (choices > 1) | (self.actions == 1 or self.inspector.support is not None)
+        certain = (chance >= (NEARLY_CERTAIN if self.estimated else CERTAIN)) & had_choice
         return Survey(
             inspection=sheet.inspection(),
             certain=0.0 if self.inspector.ranges else float(batch.events[certain].sum()),  # A density may exceed 1.

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from replay.arrays import Floats, Ints
+from replay.arrays import Flags, Floats, Ints
 from replay.checks.axis import Axis
 from replay.logs.batch import Batch
 from replay.logs.census import MAX_ACTIONS
@@ -46,13 +46,16 @@ class Draws:
     choices: Ints | None = None  # The number of each row's candidates.
 
     @classmethod
-    def of(cls, batch: Batch, ranges: AmountRanges | None) -> Draws:
+    def of(cls, batch: Batch, ranges: AmountRanges | None, support: Flags | None = None) -> Draws:
+        """An action that production could not take counts as no candidate."""
         if ranges:
             actions, places = Axis.of_labels(Distinct(ranges.ids), MAX_ACTIONS)
             shown, chance = ranges.drawn(batch)
             return cls(actions, places[shown], chance)
-        if "candidates" not in batch.frame:
+        if "candidates" not in batch.frame and support is None:
             return cls(*Axis.of_labels(batch.shown, MAX_ACTIONS), batch.propensity)
         actions, places = Axis.of_labels(Distinct(batch.choices.ids), MAX_ACTIONS)
         offered = batch.choices.spread(places, padding=-1)
-        return cls(actions, batch.at_logged(offered), batch.propensity, offered, batch.choices.counts)
+        offered = offered if support is None else np.where(support, offered, -1)
+        counts = batch.choices.counts if support is None else (offered >= 0).sum(axis=1)
+        return cls(actions, batch.at_logged(offered), batch.propensity, offered, counts)

@@ -1,12 +1,12 @@
 """What each batch adds to the checks of a log."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from replay.arrays import Floats, Ints
+from replay.arrays import Flags, Floats, Ints
 from replay.checks.axis import PARTS, Axis
 from replay.checks.draws import AmountRanges, Draws
 from replay.checks.order import Order
@@ -95,6 +95,7 @@ class Inspector:
     is_written: bool  # The propensities are a column of probabilities.
     has_candidates: bool
     start: int  # The log's first position.
+    support: Callable[[Batch], Flags] | None  # The choices that production could take, if those are not all.
 
     @classmethod
     def of(cls, log: Log, by: Iterable[str] = (), seed: int = 0, inputs: Iterable[str] = ()) -> Inspector:
@@ -114,6 +115,7 @@ class Inspector:
             roles.propensity_column is not None and not roles.continuous,
             bool(roles.candidates),
             log.window[0],
+            log.propensity_model.support if log.propensity_model else None,
         )
 
     @property
@@ -140,7 +142,7 @@ class Sheet:
 
     def __init__(self, inspector: Inspector, batch: Batch, rewards: Rewards) -> None:
         self.inspector, self.batch, self.rewards = inspector, batch, rewards
-        self.draws = draws = Draws.of(batch, inspector.ranges)
+        self.draws = draws = Draws.of(batch, inspector.ranges, inspector.support and inspector.support(batch))
         grouped = _in_groups(draws)
         self.tables = {ALONG: CellSums(*Axis.of_rows(batch.position, inspector.start), rewards, grouped)}
         if grouped.actions.shift:

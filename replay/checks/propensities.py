@@ -20,6 +20,7 @@ from replay.errors import listed
 from replay.estimators.balance import credit, needed
 from replay.estimators.outcomes import Outcomes
 from replay.estimators.unaccounted import CHANCE
+from replay.logs.roles import FROM_LOGGER
 
 CHECK = "propensities"
 TOLERANCE, MODEL_TOLERANCE = 1.01, 1.25  # A ratio up to this is allowed for in every interval, and raises no alarm.
@@ -206,6 +207,10 @@ class _Test:
             return f"{FILTER} If it does not, the propensities are wrong. {RECORD}"
         if log.roles.propensity == "uniform":
             return f"The logger did not choose evenly. Give its propensities. {ELIGIBLE}"
+        if log.roles.propensity == FROM_LOGGER:
+            return (
+                "Production did not act as --logger says. Check its shares, its epsilon and the columns that it reads."
+            )
         if self._is_click_rate:
             return f"The propensities average about the click rate, so they may be a predicted one. {RECORD}"
         if 0.008 < mean < 0.0125:

@@ -67,9 +67,10 @@ class Inspected:
 
     @cached_property
     def along(self) -> View | None:
-        """A file that was sorted by what came after the action has lost its order."""
+        """A file that was sorted by what came after the action, or by its loggers, has lost its order."""
         rows = self.actions[Weighting.ROWS].total[0]
-        if self.inspection.order.is_sorted(rows, self.outcomes.informative_share):
+        model = self.log.propensity_model
+        if self.inspection.order.is_sorted(rows, self.outcomes.informative_share) or (model and not model.holds_along):
             return None
         return self._view(self.inspection.tables[ALONG], None)
 

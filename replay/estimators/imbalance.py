@@ -26,7 +26,7 @@ class Imbalance:
         parts = Unaccounted(self.share, account.filtered if self.share > 0 else None), Unaccounted(-unsupported)
         if unsupported > abs(self.share):
             share = f"{unsupported:.0%}" if unsupported >= 0.1 else f"{100 * unsupported:.2g}%"
-            reason = f"It sends {share} of traffic to actions that the log never shows. Let production try them."
+            reason = f"It sends {share} of traffic to actions that the log never shows there. Let production try them."
             return [Flaw(BALANCE, reason, parts, of_log=False)]
         cause = "it takes actions that production rarely or never took there, or " * (self.share < 0)
         mean = f"{self.mean_weight:.{3 if abs(self.mean_weight - 1) > 0.02 else 5}g}"

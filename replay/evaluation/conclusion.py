@@ -42,7 +42,7 @@ def conclude(
         objections = (*own, *[NO_CHOICE] * (even.get(name) == 1), *account.objections)
         accounts[name] = replace(account, objections=objections)
     model = log.propensity_model
-    modelled = max(outcomes.rows / model.rows, 1.0) if model else 0.0
+    modelled = max(outcomes.rows / model.rows, 1.0) if model and model.rows else 0.0
     panel = _Panel(request, settings, accounts, span, declared, log.roles.higher_is_better, modelled)
     overall = panel.judge(None, whole, 1)
     labels = _in_order(list(gathered.segments)) if settings.by else []
@@ -69,7 +69,7 @@ def conclude(
         policies=[_with_details(policy, log, gathered, whole, assumed) for policy in overall.policies],
         segments=[in_segment(label).judge(label, gathered.segments[label], len(labels)) for label in labels],
         settings=settings,
-        notes=_notes(settings, even, range_is_known=is_rate or declared is not None),
+        notes=_notes(log, settings, even, range_is_known=is_rate or declared is not None),
         source=log.source,
     )
 
@@ -152,17 +152,14 @@ def _is_rate(outcomes: Outcomes, higher_is_better: bool) -> bool:
     return {outcomes.lowest, outcomes.highest} <= ends and outcomes.variance >= mean * (1 - mean) * (1 - 1e-6)
 
 
-def _notes(settings: Settings, even: dict[str, float], range_is_known: bool) -> list[str]:
+def _notes(log: Log, settings: Settings, even: dict[str, float], range_is_known: bool) -> list[str]:
     notes = [
         f"On {share:.0%} of the traffic, {name} favours none of the candidates, and is taken to pick among them evenly."
         for name, share in even.items()
         if 0.01 <= share < 1
     ]
-    if settings.propensities == "estimated":
-        notes.append(
-            "Propensities were estimated from the context, not logged. The figures hold only if the context has all"
-            " that production looked at, and the model could learn how."
-        )
+    if log.propensity_model and log.propensity_model.note:
+        notes.append(log.propensity_model.note)
     if settings.interval == "anytime" and settings.cluster:
         notes.append(f"The anytime intervals were widened for the clusters in {settings.cluster}, without a guarantee.")
     if settings.interval == "anytime" and not range_is_known:

@@ -46,7 +46,7 @@ class Settings:
     by: str | None
     cluster: str | None
     reward_model: str | None
-    propensities: str  # "logged", "uniform" or "estimated"
+    propensities: str  # "logged", "uniform", "estimated" or "logger"
     readings: dict[str, str]  # How each of the user's models was read, by the policy's name.
 
 

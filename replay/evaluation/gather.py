@@ -80,7 +80,7 @@ class _Scored:
     target: Floats  # Its probability of the logged action.
     weights: Floats
     model: Predictions | None = None
-    outside: Floats | None = None  # Its probability of actions that the log does not know, if it has any.
+    outside: Floats | None = None  # Its probability of actions that production could not take, if it has any.
     sent: Floats | None = None
     undecided: Floats | None = None
 
@@ -153,11 +153,12 @@ class Gather:
                 target, target / batch.propensity, Predictions(direct, expected[np.arange(len(batch)), logged])
             )
         probabilities = in_full(policy).probabilities(batch)
+        undecided = None if batch.choices.fixed or isinstance(policy, Uniform) else _undecided(batch, probabilities)
+        if support := self.inspector.support:
+            probabilities = probabilities * support(batch)
         events = sent(batch, probabilities)
         target = batch.at_logged(probabilities)
-        scored = _Scored(target, target / batch.propensity, sent=events)
-        if not batch.choices.fixed and not isinstance(policy, Uniform):
-            scored = replace(scored, undecided=_undecided(batch, probabilities))
+        scored = _Scored(target, target / batch.propensity, sent=events, undecided=undecided)
         if events.sum() < batch.events.sum() - SHORTFALL:
             outside = 1 - probabilities.sum(axis=1)
             scored = replace(scored, outside=outside * (outside > SHORTFALL))

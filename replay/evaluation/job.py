@@ -17,9 +17,10 @@ from replay.evaluation.gather import Gather
 from replay.evaluation.result import Evaluation
 from replay.logs.log import Log
 from replay.logs.needs import Needs
-from replay.models.logger import with_propensities
+from replay.logs.roles import FROM_LOGGER
 from replay.models.scores import ColumnScores
 from replay.policies.base import TargetPolicy
+from replay.policies.production import with_propensities
 from replay.policies.resolving import as_policy
 from replay.policies.specs import named
 
@@ -92,7 +93,9 @@ def _doubts(log: Log, policies: dict[str, TargetPolicy]) -> dict[str, list[str]]
 
 
 def _settings(log: Log, gather: Gather, confidence: float, interval: str) -> Settings:
-    propensities = {"estimate": "estimated", "uniform": "uniform"}.get(log.roles.propensity or "", "logged")
+    propensities = {"estimate": "estimated", "uniform": "uniform", FROM_LOGGER: "logger"}.get(
+        log.roles.propensity or "", "logged"
+    )
     model, cluster = gather.reward_model, log.roles.cluster
     readings = {name: reading for name, policy in gather.policies.items() if (reading := policy.reading)}
     readings |= {"the reward model": model.reading} if model and model.reading else {}

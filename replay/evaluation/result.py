@@ -22,6 +22,7 @@ class Evaluation(Estimates, Result):
             "skipped": self.tally.skipped.total(),
             "skipped_by_cause": dict(self.tally.skipped),
             "ignored": dict(self.tally.ignored),
+            "outcomes": self.tally.outcome_counts,
             "outcome": self.outcome,
             "higher_is_better": self.higher_is_better,
             "logged": asdict(self.logged),

@@ -27,7 +27,9 @@ def id_hashes(labels: Sequence[pl.Series], positions: Ints, seed: int = 0) -> In
     first, *rest = (values.cast(pl.String) for values in labels)
     hashes = row_hashes([first, *rest], seed)
     spellings = [spelled for word in _NOBODY for spelled in (word, word.upper(), word.title())]
-    absent = first.is_in(["NaN", *spellings]).fill_null(True)
+    absent = (labels[0] == -1 if labels[0].dtype.is_signed_integer() else first.is_in(["NaN", *spellings])).fill_null(
+        True
+    )
     return (
         np.where(absent.to_numpy(), mixed(positions.astype(np.uint64) + np.uint64(1)), hashes)
         if absent.any()

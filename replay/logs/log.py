@@ -12,7 +12,7 @@ from replay.logs.batch import Batch
 from replay.logs.cells.ids import sorted_ids
 from replay.logs.cells.spelling import Spelling
 from replay.logs.census import Census, Offered, complete_actions
-from replay.logs.dedupe import deduplicated
+from replay.logs.events.dedupe import deduplicated
 from replay.logs.formats import look_for
 from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import Source
@@ -63,7 +63,9 @@ class Log(Printable):
     skip_invalid: bool = False
     missing_outcome: float | None = None
     dedupe: bool = False
+    loggers: object = None  # As they were given. A job makes its `propensity_model` of them.
     propensity_model: PropensityModel | None = None
+    assembly: tuple[tuple[str, str], ...] = ()  # The options by which raw tables became these rows.
     scheduler: Scheduler | None = None
     progress: Tracker | None = None
     window: Window = (0, None)
@@ -273,11 +275,14 @@ class Log(Printable):
     @property
     def source(self) -> list[tuple[str, str]]:
         """The files, and the column that was taken for each role."""
-        roles, selection = self.roles, self.selection
+        roles, selection, model = self.roles, self.selection, self.propensity_model
         facts = {
             "log": f"{self.name} ({self.sources[0].format})",
             "action": roles.action,
-            "propensity": DECLARED_PROPENSITIES.get(roles.propensity or "", roles.propensity),
+            "propensity": model.description
+            if model
+            else DECLARED_PROPENSITIES.get(roles.propensity or "", roles.propensity),
+            "logged by": roles.logged_by,
             "reward" if roles.higher_is_better else "loss": roles.outcome,
             "context": listed(roles.context, most=6),
             "weight": roles.weight,
@@ -286,6 +291,7 @@ class Log(Printable):
             "missing outcome": self.missing_outcome,
             "dedupe": (self.dedupe and f"the first row of each {roles.id or 'set of identical rows'}") or None,
             "candidates": roles.candidates,
+            **dict(self.assembly),
             "where": selection.where,
             "since": selection.since,
             "until": selection.until,

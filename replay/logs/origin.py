@@ -10,7 +10,7 @@ from replay.logs.formats import stamps_of
 from replay.logs.formats.paths import STDIN
 from replay.logs.formats.remote import is_remote
 
-TABLES = ("data", "action_features")
+TABLES = ("data", "action_features", "outcomes")
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,11 @@ class PropensityModel:
 
     needs: Needs
     predict: Callable[[Batch], Floats]
-    rows: int  # That it was fitted on.
+    description: str
+    note: str | None = None  # What it takes on trust.
+    rows: int | None = None  # That it was fitted on, if it is a fitted model.
+    support: Callable[[Batch], Flags] | None = None  # Rows × choices. None where nothing is known to be out of reach.
+    holds_along: bool = True  # Whether it holds in every stretch of the log, and not just in all of it together.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,7 @@ class Reader:
         own = {(name, kind): self._own(source, name, actual[name], kind) for name, kind in wanted}
         textual = {name for name, kind in wanted if not self._is_numeric(name, kind, own[name, kind])}
         numeric = {actual[name] for name in actual.keys() - textual}
+        tally.outcomes.update(source.outcomes)
         read, offset = 0, start - tally.placed
         for raw in source.frames(sorted(set(actual.values())), numeric):
             rows = _Rows(raw, source, actual, own, read, tally, self.skip_invalid, is_logged=bool(self.roles.outcome))

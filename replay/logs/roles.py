@@ -21,13 +21,15 @@ OPTIONAL_CONVENTIONS = {
         *("visitor_id", "visitor", "cookie_id", "session_id"),
     ),
     "weight": ("weight", "weights", "sample_weight", "sampling_weight", "event_weight", "row_weight"),
+    "count": ("count", "counts", "n_events", "event_count"),
 }
 # An arm may be that of an A/B test, so it is not taken unasked beside one of these.
 ARMS = ("arm", "arm_id")
 SHOWN_THINGS = [
     f"{thing}{end}" for thing in ("creative", "banner", "product", "offer", "article") for end in ("", "_id")
 ]
-DECLARED_PROPENSITIES = {"uniform": "declared uniform", "estimate": "estimated from the context"}
+FROM_LOGGER = "--logger"
+DECLARED_PROPENSITIES = {"uniform": "declared uniform", "estimate": "estimated", FROM_LOGGER: "from --logger"}
 NO_COLUMN = "none"
 
 
@@ -47,6 +49,7 @@ class Roles:
     slot: str | None = None
     id: str | None = None  # The event's.
     cluster: str | None = None  # Rows that share it, such as a user's, are not independent.
+    logged_by: str | None = None  # Names each row's logger.
     continuous: bool = False  # The action is an amount, and the propensity a density.
 
     @property
@@ -103,8 +106,9 @@ def conventional(roles: Sequence[str], columns: Iterable[str]) -> tuple[str, str
         raise ReplayError(f"The columns {names} could each be the {what}. Choose one with {flags}.")
     if not found:
         ways_out = (
-            " If the logger chose evenly at random, say --propensity uniform. If nobody recorded its"
-            " probabilities, --propensity estimate models them from --context."
+            " If you know production's rule, give it with --logger, as in --logger epsilon:0.1:choice:COLUMN. If it"
+            " chose evenly at random, say --propensity uniform. Otherwise --propensity estimate models it from"
+            " --context or, for an A/B test, takes the observed shares."
         )
         raise ReplayError(
             f"No {what} column was found among {listed(columns, 30)}. Name it with {flags}."

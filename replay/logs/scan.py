@@ -2,22 +2,28 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 import polars as pl
 
 from replay.arrays import Json
-from replay.errors import ReplayError, number_or_word
+from replay.errors import ReplayError, listed, number_or_word
 from replay.logs.cells.ids import as_ids, extended
 from replay.logs.cells.spelling import Spelling
 from replay.logs.census import MAX_ACTIONS
+from replay.logs.events.assembly import assembled
+from replay.logs.events.counts import Counted
+from replay.logs.events.long import FEATURES
 from replay.logs.formats import Data, look_for, open_sources, paths_in
+from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import Source
 from replay.logs.log import Log, shared_columns
 from replay.logs.needs import Needs
-from replay.logs.origin import Origin, absolute
+from replay.logs.origin import TABLES, Origin, absolute
 from replay.logs.passes import Scheduler
 from replay.logs.roles import (
     DECLARED_PROPENSITIES,
+    FROM_LOGGER,
     NO_COLUMN,
     Roles,
     check_grouping,
@@ -30,8 +36,8 @@ from replay.logs.roles import (
 from replay.logs.selection import Moment, Selection
 from replay.render.progress import tracked
 
-OPTIONAL_ROLES = ("weight", "candidates", "candidate_features", "time", "slot", "id", "cluster")
-COLUMN_ROLES = ("action", "propensity", "reward", "loss", *OPTIONAL_ROLES)
+OPTIONAL_ROLES = ("weight", "candidates", "candidate_features", "time", "slot", "id", "cluster", "logged_by")
+COLUMN_ROLES = ("action", "propensity", "reward", "loss", "shown", "count", "outcome_time", *OPTIONAL_ROLES)
 MAX_CONTEXT_COLUMNS = 10_000
 Names = str | Iterable[str]
 
@@ -49,6 +55,13 @@ def scan(
     candidates: str | None = None,
     candidate_features: str | None = None,
     action_features: Data | None = None,
+    outcomes: Data | None = None,
+    window: str | timedelta | None = None,
+    outcome_time: str | None = None,
+    shown: str | None = None,
+    logger: object = None,
+    logged_by: str | None = None,
+    count: str | None = None,
     weight: str | None = None,
     id: str | None = None,
     cluster: str | None = None,
@@ -77,7 +90,14 @@ def scan(
         candidates: A column that lists each row's eligible actions.
         candidate_features: A column of features, one entry for each candidate.
         action_features: A file or frame with a row of features for each action.
-        weight: A column of the events that each row stands for; or "none", if a column named like one is not.
+        outcomes: A table of clicks or purchases, joined on the id. With no `reward` or `loss`, any match counts as 1.
+        window: Such as "24h". Later outcomes are left out, and so are impressions too recent to have had all of it.
+        outcome_time: The column of that table's times, if it has several.
+        shown: For a log with a row for each candidate, the column that marks what was shown. It is read at once.
+        logger: Production's rule, in place of `propensity`: any policy or SPEC, or a dict of them by name.
+        logged_by: With several loggers, the column that has each row's logger by its name.
+        count: A column of the identical events that each row stands for; or "none", if a column named like one is not.
+        weight: A column of one over each row's sampling rate; or "none", likewise.
         id: The event's id. Usual names, such as "request_id", are found unasked; "none" turns that off.
         cluster: A column, such as "user_id", whose rows are not independent. Found and turned off likewise.
         slot: A column for the place on the page. It joins the context.
@@ -105,8 +125,9 @@ def _opened(arguments: Json) -> Log:
                 f"{role} takes the name of one column, not {given[role]!r:.60}. Work it out first, as a column."
             )
     origin = Origin.of(arguments, _opened)
-    sources = tuple(open_sources(arguments["data"], arguments["format"]))
-    look_for(_names_in(given), sources)
+    files = open_sources(arguments["data"], arguments["format"])
+    look_for(None if given.keys() & {"count", "logger"} else _names_in(given), files)
+    sources, given = assembled(files, _with_logger(given))
     columns, missing = list(sources[0].schema), given.get("missing_outcome")
     outcome = given.keys() & {"reward", "loss"}
     settled = {name: own for name, own in sources[0].options.items() if not (outcome and name in ("reward", "loss"))}
@@ -114,21 +135,58 @@ def _opened(arguments: Json) -> Log:
     roles = _with_usual_columns(_roles(options, columns), options, sources)
     _check_alike(sources, roles, given)
     declared = declared_actions(options.get("actions"), options.get("first_action"))
+    sources = [source.offering(declared) for source in sources] if isinstance(declared, pl.Series) else sources
+    if options.get("count", NO_COLUMN) != NO_COLUMN:
+        sources, roles = [_counted(sources, given, roles)], replace(roles, id=None)
+    inputs = [path for table in TABLES for path in paths_in(options.get(table))]
+    inputs += [each.path for each in files if isinstance(each, FileSource) and not isinstance(sources[0], FileSource)]
     return Log(
-        tuple(source.offering(declared) for source in sources) if isinstance(declared, pl.Series) else sources,
+        tuple(sources),
         roles,
         declared_actions=declared,
         action_features=read_action_features(options.get("action_features"), roles.action),
-        inputs=tuple(map(absolute, [*paths_in(arguments["data"]), *paths_in(options.get("action_features"))])),
+        inputs=tuple(map(absolute, inputs)),
         categorical=match_columns(options.get("categorical", ()), columns),
         selection=Selection.parse(given.get("where"), given.get("since"), given.get("until"), roles, sources),
         skip_invalid=given.get("skip_invalid", False),
         missing_outcome=None if missing is None else float(number_or_word("--missing-outcome", missing, ())),
         dedupe=given.get("dedupe", False),
+        loggers=options.get("logger") if roles.propensity == FROM_LOGGER else None,
+        assembly=_assembly(given, sources),
         scheduler=given.get("scheduler"),
         progress=tracked if given.get("progress") else None,
         origin=origin,
     )
+
+
+def _with_logger(given: Json) -> Json:
+    if "logger" in given and "propensity" in given:
+        raise ReplayError("--logger stands in for the propensities. Give it or --propensity, and not both.")
+    if "logger" not in given and "logged_by" in given:
+        raise ReplayError("--logged-by needs each logger's rule. Give them as --logger NAME=SPEC, once for each.")
+    return given | {"propensity": FROM_LOGGER} if "logger" in given else given
+
+
+def _counted(sources: Sequence[Source], given: Json, roles: Roles) -> Source:
+    if clash := [
+        name for name in ("id", "dedupe", "outcomes") if str(given.get(name, False)) not in ("False", NO_COLUMN)
+    ]:
+        raise ReplayError(f"With --count a row is many events, which have no ids. Leave out --{clash[-1]}.")
+    column = find_column(given["count"], sources[0].schema)
+    if column in (*roles.context, *roles.after_action):
+        raise ReplayError(f"{column!r} is the --count, which follows from the outcomes. Give it no other role.")
+    return Counted(sources, column, roles)
+
+
+def _assembly(given: Json, sources: Sequence[Source]) -> tuple[tuple[str, str], ...]:
+    facts = {"outcomes": listed(paths_in(given["outcomes"]), 2) or "a frame"} if "outcomes" in given else {}
+    facts |= {
+        name: str(given[name]) for name in ("window", "shown", "count") if given.get(name, NO_COLUMN) != NO_COLUMN
+    }
+    entries = sources[0].schema.get(FEATURES) if "shown" in facts else None
+    if isinstance(entries, pl.List) and isinstance(entries.inner, pl.Struct):
+        facts["candidate features"] = listed((each.name for each in entries.inner.fields), 6)
+    return tuple(facts.items())
 
 
 def _names_in(given: Json) -> list[str] | None:
@@ -217,7 +275,10 @@ def _roles(options: Json, columns: Collection[str]) -> Roles:
     roles = Roles(outcome=outcome, higher_is_better=higher_is_better, continuous=continuous, context=(), **named)
     if roles.candidate_features and not roles.candidates:
         raise ReplayError("--candidate-features needs --candidates, to say which action each entry describes.")
-    return replace(roles, context=_context(options.get("context", ()), roles, columns))
+    spare = [
+        name for name in columns if name != options.get("count") or name in split_names(options.get("context", ()))
+    ]
+    return replace(roles, context=_context(options.get("context", ()), roles, spare))
 
 
 def _with_usual_columns(roles: Roles, options: Json, sources: Sequence[Source]) -> Roles:
@@ -225,7 +286,10 @@ def _with_usual_columns(roles: Roles, options: Json, sources: Sequence[Source]) 
     for role, column in ("id", roles.id), ("cluster", roles.cluster):
         if column:
             check_grouping(column, f"--{role}", roles)
-    schema, taken = sources[0].schema, {*roles.after_action, roles.candidates, roles.time, roles.slot}
+    schema, taken = (
+        sources[0].schema,
+        {*roles.after_action, roles.candidates, roles.time, roles.slot, options.get("count")},
+    )
     spare = [name for name, held in schema.items() if name not in taken and not held.is_nested()]
     is_settled = "weight" in options or "action" in sources[0].options
     if not is_settled and (weight := usual_column("weight", set(spare) - set(split_names(options.get("context", ()))))):
@@ -233,6 +297,11 @@ def _with_usual_columns(roles: Roles, options: Json, sources: Sequence[Source]) 
             f"The log has a column {weight!r}. If it holds the events that each row stands for, as after"
             f" down-sampling, say --weight {weight}: without it every figure would be wrong. If it is something else,"
             " say --weight none."
+        )
+    if not is_settled and "count" not in options and (count := usual_column("count", set(spare) - set(roles.context))):
+        raise ReplayError(
+            f"The log has a column {count!r}. If each row stands for so many identical events, say --count {count}:"
+            " without it every figure would be wrong. If it is something else, say --count none."
         )
     unsaid = [role for role in ("id", "cluster") if role not in options and usual_column(role, spare)]
     spare = [name for name in shared_columns(sources) if name in spare] if unsaid else []

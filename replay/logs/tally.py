@@ -8,6 +8,15 @@ import numpy as np
 from replay.arrays import Floats
 from replay.render.document import Notes
 
+FATES = {
+    "matched": "were counted",
+    "repeated": "repeated another",
+    "late": "came after the window",
+    "early": "came before their impression",
+    "too_recent": "were of impressions that are too recent",
+    "unmatched": "matched no impression",
+}
+
 
 @dataclass(frozen=True)
 class LeftOut:
@@ -38,6 +47,7 @@ class Tally:
     ignored: Counter[str] = field(default_factory=Counter)  # No events, by cause.
     lost: LeftOut = field(default_factory=LeftOut)  # Skipped for what came with or after the action.
     filtered: LeftOut = field(default_factory=LeftOut)  # By --where.
+    outcomes: Counter[str] = field(default_factory=Counter)  # The rows of --outcomes, by what became of them.
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(**{name: own + getattr(other, name) for name, own in vars(self).items()})
@@ -45,5 +55,10 @@ class Tally:
     @property
     def left_out(self) -> Notes:
         skipped = [f"{count:,} skipped: {cause}" for cause, count in self.skipped.most_common()]
-        ignored = [f"{count:,} not events: {cause}" for cause, count in self.ignored.items()]
-        return Notes("Rows left out", skipped + ignored)
+        ignored = [f"{count:,} passed over: {cause}" for cause, count in self.ignored.items()]
+        fates = [f"{self.outcomes[fate]:,} {text}" for fate, text in FATES.items() if self.outcomes[fate]]
+        return Notes("Rows left out", skipped + ignored + [f"Of the outcomes: {'; '.join(fates)}."] * bool(fates))
+
+    @property
+    def outcome_counts(self) -> dict[str, int] | None:
+        return {fate: self.outcomes[fate] for fate in FATES} if self.outcomes else None

@@ -20,6 +20,10 @@ from replay.models.encoding import Encoder, Inputs
 
 SAMPLE_ROWS = 100_000
 PURPOSE = "--propensity estimate"
+NOTE = (
+    "Propensities were estimated from the context, not logged. The figures hold only if the context has all that"
+    " production looked at, and the model could learn how."
+)
 
 
 def logger_of(log: Log, seed: int) -> PropensityModel:
@@ -28,7 +32,9 @@ def logger_of(log: Log, seed: int) -> PropensityModel:
     first, second = halves.split(draw_sample(log, needs, SAMPLE_ROWS, seed), PURPOSE)
     one, other = (_Logger.fit(half, inputs, seed) for half in (first, second))
     scorers: list[Scoring] = [one.calibrated(second).propensities, other.calibrated(first).propensities]
-    return PropensityModel(needs, partial(_logged, halves, scorers), len(first) + len(second))
+    return PropensityModel(
+        needs, partial(_logged, halves, scorers), "estimated from the context", NOTE, len(first) + len(second)
+    )
 
 
 def _logged(halves: Halves, scorers: list[Scoring], batch: Batch) -> Floats:

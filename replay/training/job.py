@@ -13,9 +13,9 @@ from replay.learners.state import Learner
 from replay.logs.cells.ids import sorted_ids
 from replay.logs.log import Log
 from replay.logs.order import check_time_order
-from replay.models.logger import with_propensities
 from replay.policies.base import Policy, TargetPolicy
 from replay.policies.mixtures import Exploring
+from replay.policies.production import with_propensities
 from replay.training.counts import ActionCounts
 from replay.training.defaults import DefaultPool
 from replay.training.fingerprint import Fingerprint

@@ -23,6 +23,7 @@ class Training[Made: Trained](TrainingSummary[Made], Result):
             "skipped": self.read.skipped.total(),
             "outcome": history.outcome,
             "higher_is_better": history.higher_is_better,
+            "outcomes": self.read.outcome_counts,
             "learner": self.replay.name,
             "explore": self.policy.explore,
             "weights": self.weights,

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
 import replay
-from replay.models.logger import with_propensities
+from replay.policies.production import with_propensities
 
 
 def width(interval):

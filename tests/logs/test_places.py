@@ -17,6 +17,8 @@ import replay
 from replay import ReplayError
 from replay.logs.formats import streams
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 ROWS = pl.DataFrame({"ad": ["a", "b"] * 2, "prob": 0.5, "click": [1, 0, 0, 0], "x": [9, 9, 9, 9]})
 
 

@@ -13,7 +13,7 @@ FORMATS = ["parquet", "arrow", "frames", "csv", "semicolons", "jsonl", "excel"]
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 3))))
-def test_training_and_predicting_agree_in_every_pairing(seed, tmp_path, monkeypatch):
+def test_training_and_predicting_agree_in_every_pairing(seed, tmp_path, monkeypatch, few_trees):
     rng = np.random.default_rng(seed)
     learner = "s-exp3" if seed % 3 == 2 else "exp4"
     context, rows = tables.table(rng, 612, 3 if learner == "s-exp3" else 9)

@@ -11,6 +11,8 @@ import replay
 from replay import ReplayError
 from replay.logs import spellings
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 ROWS = 2000
 RNG = np.random.default_rng(0)
 BEST, SHOWN = RNG.integers(2, size=(2, ROWS))

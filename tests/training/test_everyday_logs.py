@@ -14,6 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 import replay
 from replay import ReplayError
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 RNG = np.random.default_rng(0)
 KIND, SHOWN = RNG.integers(3, size=(2, 3000))
 LOG = pl.DataFrame({"kind": KIND, "ad": SHOWN, "prob": 1 / 3, "click": RNG.random(3000) < 0.1 + 0.5 * (KIND == SHOWN)})

@@ -10,6 +10,8 @@ import replay
 from benchmarks import flaws, verdicts
 from replay.training.split import Split
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 
 def sides(frame, **options):
     log = replay.scan(frame, **options)

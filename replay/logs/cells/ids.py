@@ -31,7 +31,12 @@ def as_ids(values: pl.Series) -> pl.Series:
 
 
 def _cleaned(text: pl.Series) -> pl.Series:
-    if not text.str.contains(r"^\s|\s$|\.0$|^$").any():
+    lengths = text.str.len_bytes()  # These three tests take half the time of one pattern.
+    if (
+        lengths.min() != 0
+        and not text.str.ends_with(".0").any()
+        and text.str.strip_chars().str.len_bytes().equals(lengths)
+    ):
         return text
     return text.str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1").replace("", None)
 

@@ -50,6 +50,11 @@ class Source(ABC):
         """The decimal mark of each column of text for which the file's head shows one."""
         return {}
 
+    @property
+    def outcomes(self) -> Mapping[str, int]:
+        """What became of the rows of a second table that was joined to the log. Only its first part says."""
+        return {}
+
     def stored_type(self, name: str) -> pl.DataType | None:
         """The type that the file gives the column, however it is read. None for text that may stand for numbers."""
         return None if self.is_text(name) else self.schema[name]

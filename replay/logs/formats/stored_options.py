@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import astuple
 
@@ -14,17 +15,24 @@ from replay.logs.tally import LeftOut, Tally
 _OPTIONS, _SIDE_TABLE, _LEFT_OUT = "replay.options", "replay.action_features", "replay.left_out"
 _COLUMNS = ("action", "propensity", "reward", "loss", "weight", "candidates", "candidate_features", "time", "slot")
 _TYPES = {
-    **dict.fromkeys((*_COLUMNS, "id", "cluster"), str),
+    **dict.fromkeys((*_COLUMNS, "id", "cluster", "logged_by"), str),
     **{
         "context": list,
         "categorical": list,
         "text": list,
         "orders": dict,
+        "logger": dict,
         "actions": (list, int),
         "first_action": int,
         "continuous": bool,
     },
 }
+
+
+def is_storable(logger: object) -> bool:
+    """A SPEC that names only columns and numbers, since opening a log must run no code and open no other file."""
+    pattern = r"((epsilon|softmax):[^:]+:)*(uniform$|(always|choice|prob|scores|around|shares):)"
+    return isinstance(logger, str) and bool(re.match(pattern, logger))
 
 
 def pack(options: Json, action_features: pl.DataFrame | None) -> dict[str, str]:
@@ -49,6 +57,8 @@ def unpack(source: str, metadata: Mapping[str, str]) -> Json:
             items = value if isinstance(value, list) else []
             if not isinstance(value, _TYPES[name]) or not all(isinstance(item, str) for item in items):  # type: ignore[arg-type]
                 raise TypeError(name)
+        if not all(map(is_storable, options.get("logger", {}).values())):
+            raise TypeError("logger")
         if _SIDE_TABLE in metadata:
             options["action_features"] = pl.read_ipc(base64.b64decode(metadata[_SIDE_TABLE]))
         if _LEFT_OUT in metadata:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from replay.logs.events.sources import Wrapped, marked
 from replay.logs.formats.source import FAULT, IGNORED, Source
 from replay.logs.keys import Key, id_hashes, row_hashes
 from replay.logs.needs import Kind
@@ -22,36 +23,20 @@ SHARDS = 64
 _ENTRY = np.dtype([("hash", np.uint64), ("check", np.uint64), ("record", np.int64)])
 
 
-class Deduplicated(Source):
+class Deduplicated(Wrapped):
     """A part of a log whose repeats are no events. It holds one bit for each record."""
 
     def __init__(self, part: Source, repeats: NDArray[np.uint8]) -> None:
-        self.part, self.repeats = part, repeats
-        self.name, self.format = part.name, part.format
-
-    @property
-    def schema(self) -> Mapping[str, pl.DataType]:
-        return self.part.schema
+        super().__init__(part)
+        self.repeats = repeats
 
     def frames(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         start = 0
         for frame in self.part.frames(columns, numeric):
             stop = start + frame.height
             bits = np.unpackbits(self.repeats[start // 8 : stop // 8 + 1])[start % 8 :][: frame.height]
-            otherwise = pl.col(IGNORED) if IGNORED in frame else None
-            marks = pl.when(pl.Series(bits > 0)).then(pl.lit(REPEAT)).otherwise(otherwise)
-            yield frame.with_columns(marks.alias(IGNORED))
+            yield marked(frame, IGNORED, bits > 0, REPEAT)
             start = stop
-
-    def is_text(self, name: str) -> bool:
-        return self.part.is_text(name)
-
-    @property
-    def decimals(self) -> Mapping[str, str]:
-        return self.part.decimals
-
-    def locate(self, row: int) -> str:
-        return self.part.locate(row)
 
 
 def deduplicated(parts: Sequence[Source], key: Key, types: Mapping[str, pl.DataType]) -> list[Source]:

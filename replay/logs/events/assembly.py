@@ -1,0 +1,130 @@
+"""From the options of `scan` to the steps that turn raw tables into a log."""
+
+import re
+from collections.abc import Sequence
+
+from replay.arrays import Json
+from replay.errors import ReplayError, listed
+from replay.logs.events.join import Join
+from replay.logs.events.long import CANDIDATES, FEATURES, Grouped, LongForm
+from replay.logs.events.outcomes import TIME_NAMES, OutcomeTable, click_column, microseconds, time_column
+from replay.logs.events.shown import check_not_long
+from replay.logs.formats import look_for, open_sources
+from replay.logs.formats.source import Source
+from replay.logs.log import Log
+from replay.logs.roles import (
+    NO_COLUMN,
+    Roles,
+    conventional,
+    find_column,
+    is_conventional,
+    match_columns,
+    spelled_in,
+    split_names,
+    usual_column,
+)
+
+OF_SHOWN = ("propensity", "reward", "loss", "weight", "count", "time", "cluster", "logged_by")
+ANY_MATCH = "outcome"  # The column's name, where the user names none.
+
+
+def assembled(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source], Json]:
+    """Sources with a row for each decision and its outcome, and the options as they then stand."""
+    shown, steps = given.get("shown"), [name for name in ("shown", "outcomes") if _is_given(given, name)]
+    if "outcomes" not in steps and (idle := [name for name in ("window", "outcome_time") if name in given]):
+        raise ReplayError(f"--{idle[0].replace('_', '-')} is for a second table of outcomes. Give it with --outcomes.")
+    if steps and "scheduler" in given:
+        raise ReplayError(f"--{steps[0]} runs on one machine. Run `replay convert` first, without --scheduler.")
+    if steps:
+        look_for(None, sources)
+    if "shown" in steps:
+        sources, given = _grouped(sources, given)
+    elif shown is None and not sources[0].options and "slot" not in given and (id := _id(sources, given)):
+        roles = (spelled_in(given[role], sources[0].schema) for role in ("action", *OF_SHOWN) if role in given)
+        check_not_long(sources[0], id, list(filter(None, roles)))
+    return _joined(sources, given) if "outcomes" in steps else (sources, given)
+
+
+def _is_given(given: Json, name: str) -> bool:
+    return name in given and not (isinstance(given[name], str) and given[name] == NO_COLUMN)
+
+
+def _id(sources: Sequence[Source], given: Json, needed_by: str | None = None) -> str | None:
+    columns, name = sources[0].schema, given.get("id", sources[0].options.get("id"))
+    found = usual_column("id", columns) if name is None else None if name == NO_COLUMN else find_column(name, columns)
+    if needed_by and not found:
+        raise ReplayError(
+            f"{needed_by} needs the event's id. Name its column with --id; the log has {listed(columns, 30)}."
+        )
+    return found
+
+
+def _action(sources: Sequence[Source], given: Json) -> str:
+    columns, name = sources[0].schema, given.get("action", sources[0].options.get("action"))
+    return (
+        find_column(name, columns)
+        if name
+        else conventional(["action"], set(columns) - {spelled_in(given.get("logged_by", ""), columns)})[0]
+    )
+
+
+def _grouped(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source], Json]:
+    columns, id = sources[0].schema, str(_id(sources, given, "--shown"))
+    if "candidates" in given or spelled_in(CANDIDATES, columns) or spelled_in(FEATURES, columns):
+        raise ReplayError(
+            "With --shown the rows are the candidates. Leave out --candidates, and any column of that name."
+        )
+    of_shown = {spelled_in(given[role], columns) for role in OF_SHOWN if role in given}
+    of_shown |= {usual_column(role, columns) for role in ("cluster", "weight")} | set(filter(is_conventional, columns))
+    slot, shown = given.get("slot") and find_column(given["slot"], columns), find_column(given["shown"], columns)
+    action, asked = (
+        _action(sources, given),
+        [*split_names(given.get("context", ())), *split_names(given.get("candidate_features", ()))],
+    )
+    # A server may stamp each candidate's row a moment apart.
+    of_shown |= {name for name in columns if re.search(TIME_NAMES, name) and not spelled_in(name, asked)}
+    grouped = Grouped(
+        sources, LongForm(shown, id, action, slot, list(filter(None, of_shown)), bool(given.get("dedupe")))
+    )
+    context = match_columns(
+        given.get("context", ()), columns, unmatched={shown, action, *filter(is_conventional, columns)}
+    )
+    if "candidate_features" in given:
+        named = () if given["candidate_features"] == NO_COLUMN else match_columns(given["candidate_features"], columns)
+        if same := [name for name in named if name not in grouped.varying]:
+            raise ReplayError(
+                f"{same[0]!r} does not tell an event's candidates apart. Take it out of --candidate-features."
+            )
+        grouped.features = list(dict.fromkeys([*named, *(name for name in context if name in grouped.varying)]))
+    labels = split_names(given.get("categorical", ())) and match_columns(given["categorical"], columns)
+    grouped.spellings = {name: each for name, each in grouped.spellings.items() if name not in labels}
+    rest = {name: value for name, value in given.items() if name != "candidate_features"}
+    own = {"id": id, "action": action, "context": [name for name in context if name not in grouped.varying]}
+    return [grouped], rest | own
+
+
+def _joined(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source], Json]:
+    id, tables = str(_id(sources, given, "--outcomes")), tuple(open_sources(given["outcomes"], None))
+    look_for(None, tables)
+    columns, keys = tables[0].schema, [id]
+    if not spelled_in(id, columns):
+        raise ReplayError(
+            f"{tables[0].name} has no column {id!r} to join on. It has {listed(columns, 30)}. Rename its id."
+        )
+    if slot := given.get("slot"):
+        keys += [name for name in (slot, _action(sources, given)) if spelled_in(name, columns)][:1]
+        if len(keys) < 2:
+            raise ReplayError(
+                f"A page has several slots, so {tables[0].name} needs the slot's column, or the action's."
+            )
+    role = "loss" if "loss" in given else "reward"
+    value = find_column(given[role], columns, tables[0].name) if role in given else click_column(tables)
+    window, time, own_time = microseconds(given["window"]) if "window" in given else None, None, None
+    if window:
+        time = find_column(given["time"], sources[0].schema) if "time" in given else time_column(sources, "--time")
+        own_time = given.get("outcome_time") or time_column(tables, "--outcome-time")
+        own_time = find_column(own_time, columns, tables[0].name)
+    own_keys = tuple(find_column(name, columns) for name in keys)
+    table = OutcomeTable(Log(tables, Roles()), own_keys, value, own_time, given.get("missing_outcome"))
+    column = spelled_in(value or ANY_MATCH, sources[0].schema) or value or ANY_MATCH
+    return Join(sources, table, tuple(keys), column, time, window).joined(), given | {role: column, "id": id}

@@ -1,0 +1,105 @@
+"""`--outcomes`: the table of clicks or purchases, and how it is to be joined to the impressions."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+
+from replay.errors import ReplayError, listed
+from replay.logs.batch import Batch
+from replay.logs.cells.ids import as_ids
+from replay.logs.cells.numbers import as_numbers
+from replay.logs.cells.spelling import Spelling
+from replay.logs.formats.source import Source
+from replay.logs.log import Log
+from replay.logs.needs import NOTHING, Kind, Needs
+from replay.logs.roles import find_column, spelled_in
+from replay.logs.spellings import Spellings
+
+CLICKS = ("click", "clicked", "is_click")  # An impression has one of these at most.
+TIME_NAMES = r"(?i)(^|_)(time|timestamp|ts|at|date|datetime)(_utc|_ms)?$"
+UNITS = {"weeks?|w": 604_800, "days?|d": 86_400, "hours?|hrs?|h": 3600, "minutes?|mins?|m": 60, "seconds?|secs?": 1}
+
+
+@dataclass(frozen=True)
+class OutcomeTable:
+    log: Log
+    keys: tuple[str, ...]  # The event's id; on a page, also what tells its slots apart.
+    value: str | None  # Without one, any match counts as 1.
+    time: str | None
+    missing: float | None
+
+    @property
+    def adds_up(self) -> bool:
+        return self.value is not None and self.value.casefold() not in CLICKS
+
+    def has_whole_ids(self) -> bool:
+        return has_whole_ids(self.log.sources, self.keys)
+
+    def frames(self, as_whole: bool) -> Iterator[pl.DataFrame]:
+        """Of `key`, `at`, `value`, and `content`, which identical rows share."""
+        value_kind = Kind.NUMBER if self.missing is None else Kind.MEASURE
+        needs = Needs.of(self.keys, Kind.CATEGORY) | Needs.of(filter(None, [self.value]), value_kind)
+        needs |= Needs.of(filter(None, [self.time]), Kind.TIME) | (self.log.row_key.needs if self.adds_up else NOTHING)
+
+        def frame(batch: Batch) -> pl.DataFrame:
+            values = batch.column(self.value, value_kind) if self.value else pl.Series(np.ones(len(batch)))
+            return pl.DataFrame(
+                {
+                    "key": joining_key([batch.column(name, Kind.CATEGORY) for name in self.keys], as_whole),
+                    "at": batch.column(self.time, Kind.TIME).to_physical() if self.time else np.zeros(len(batch), int),
+                    "value": values if self.missing is None else values.fill_nan(None).fill_null(self.missing),
+                    "content": self.log.row_key.hashes(batch) if self.adds_up else batch.position.astype(np.uint64),
+                }
+            )
+
+        return self.log.map(frame, needs)
+
+
+def has_whole_ids(sources: Sequence[Source], keys: Sequence[str]) -> bool:
+    types = (each.schema[find_column(keys[0], each.schema, each.name)] for each in sources)
+    return len(keys) == 1 and all(dtype.is_integer() for dtype in types)
+
+
+def joining_key(columns: Sequence[pl.Series], as_whole: bool) -> pl.Series:
+    """Text, so that 7 meets "7"; unless both sides have whole numbers, which are quicker."""
+    if as_whole:
+        return columns[0].cast(pl.Int64, wrap_numerical=True)
+    first, *others = map(as_ids, columns)
+    return first + " with " + others[0] if others else first
+
+
+def time_column(sources: Sequence[Source], flag: str) -> str:
+    """The one that holds times. Beside a column of times, one of mere dates is passed over."""
+    schema = sources[0].schema
+    found = [name for name in schema if re.search(TIME_NAMES, name)]
+    plain = (name for name, dtype in schema.items() if not dtype.is_nested())
+    found = found or [name for name, each in Spellings(sources).of(plain).items() if each.holds == "time"]
+    found = [name for name in found if schema[name] != pl.Date and not re.search(r"(?i)date$", name)] or found
+    if len(found) != 1:
+        choice = f"could be any of {listed(found)}" if found else f"is none of {listed(schema, 30)}"
+        raise ReplayError(
+            f"--window needs the time of each row of {sources[0].name}, which {choice}. Say {flag} COLUMN."
+        )
+    return found[0]
+
+
+def click_column(sources: Sequence[Source]) -> str | None:
+    """A table that has one may list impressions that were not clicked."""
+    return next(filter(None, (spelled_in(name, sources[0].schema) for name in CLICKS)), None)
+
+
+def microseconds(window: object) -> int:
+    seconds = window.total_seconds() if isinstance(window, timedelta) else None
+    if isinstance(window, str) and not re.fullmatch(r"[\d.\s]+", window):
+        words = (re.fullmatch(rf"(?i)\s*(\d+(?:\.\d+)?)\s*(?:{unit})\s*", window) for unit in UNITS)
+        spelled = [float(match[1]) * size for match, size in zip(words, UNITS.values(), strict=True) if match]
+        seconds = spelled[0] if spelled else as_numbers(pl.Series([window]), Spelling("duration"))[0]
+    if not seconds or not 0 < seconds < 1e10:
+        raise ReplayError(
+            f"--window is {window!r}, but must be a length of time with its unit, such as 30m, 24h or 7d."
+        )
+    return round(seconds * 1e6)

@@ -1,0 +1,109 @@
+"""Sources that are made of others."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from replay.arrays import Flags, Json
+from replay.errors import ReplayError
+from replay.logs.cells.ids import as_text
+from replay.logs.formats.source import FAULT, IGNORED, ROW, Source
+from replay.logs.roles import find_column, spelled_in
+
+ROW_BITS = 40  # Of a row's number among several files. The bits above say which file.
+
+
+class Wrapped(Source):
+    """It is as its part is, in all that a subclass does not change."""
+
+    def __init__(self, part: Source) -> None:
+        self.part, self.name, self.format = part, part.name, part.format
+
+    @property
+    def schema(self) -> Mapping[str, pl.DataType]:
+        return self.part.schema
+
+    @property
+    def options(self) -> Json:
+        return self.part.options
+
+    @property
+    def decimals(self) -> Mapping[str, str]:
+        return self.part.decimals
+
+    @property
+    def outcomes(self) -> Mapping[str, int]:
+        return self.part.outcomes
+
+    def is_text(self, name: str) -> bool:
+        return self.part.is_text(name)
+
+    def locate(self, row: int) -> str:
+        return self.part.locate(row)
+
+
+def marked(frame: pl.DataFrame, label: str, rows: Flags | pl.Series, reason: str) -> pl.DataFrame:
+    """With that reason in the column FAULT or IGNORED of those rows."""
+    if not rows.any():
+        return frame
+    otherwise = pl.col(label) if label in frame else None
+    return frame.with_columns(pl.when(pl.Series(rows)).then(pl.lit(reason)).otherwise(otherwise).alias(label))
+
+
+class Concatenation(Wrapped):
+    """Several sources as one, for a step that moves rows from file to file. Each row keeps its file and number."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        super().__init__(sources[0])
+        self.sources = sources
+        self.name += f" and {len(sources) - 1:,} more" * (len(sources) > 1)
+
+    @cached_property
+    def schema(self) -> Mapping[str, pl.DataType]:
+        """The columns that all have, each in a type that holds them all."""
+        shared = [name for name in self.part.schema if all(spelled_in(name, each.schema) for each in self.sources)]
+        return {name: self._common_type(name) for name in shared}
+
+    @cached_property
+    def decimals(self) -> Mapping[str, str]:
+        marks: dict[str, str] = {}
+        for source in self.sources:
+            for name, mark in source.decimals.items():
+                if ("," in marks.setdefault(name, mark)) != ("," in mark):
+                    raise ReplayError(f"The files write {name!r} with different decimal marks. Save them all alike.")
+        return marks
+
+    def is_text(self, name: str) -> bool:
+        return any(each.is_text(find_column(name, each.schema)) for each in self.sources)
+
+    def frames(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        for number, source in enumerate(self.sources):
+            own, read = {name: find_column(name, source.schema) for name in columns}, 0
+            for frame in source.frames(list(own.values())):
+                rows = frame[ROW].to_numpy() if ROW in frame else np.arange(read, read + frame.height) + 1
+                read += frame.height
+                if FAULT in frame and (faults := frame[FAULT]).count():
+                    first = faults.is_not_null().arg_true()[0]
+                    raise ReplayError(f"{source.locate(int(rows[first]))}: {faults[first].rstrip('.')}. Mend it.")
+                typed = [self._typed(frame[actual], name) for name, actual in own.items()]
+                table = pl.DataFrame([*typed, pl.Series(ROW, rows.astype(np.int64) + (number << ROW_BITS))])
+                yield table.filter(frame[IGNORED].is_null()) if IGNORED in frame else table
+
+    def locate(self, row: int) -> str:
+        number, own = divmod(row, 1 << ROW_BITS)
+        return self.sources[number].locate(own)
+
+    def _typed(self, values: pl.Series, name: str) -> pl.Series:
+        dtype = self.schema[name]
+        return (as_text(values) if dtype == pl.String else values.cast(dtype)).alias(name)
+
+    def _common_type(self, name: str) -> pl.DataType:
+        held = {each.schema[find_column(name, each.schema)] for each in self.sources}
+        if any(dtype in (pl.Object, pl.Categorical, pl.Enum) for dtype in held) or held == {pl.Null()}:
+            return pl.String()
+        try:
+            return pl.concat([pl.DataFrame(schema={name: dtype}) for dtype in held], how="vertical_relaxed").dtypes[0]
+        except pl.exceptions.PolarsError as error:
+            raise ReplayError(f"The files hold different things in column {name!r}. Save them all alike.") from error
