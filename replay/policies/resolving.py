@@ -139,7 +139,7 @@ def _from_spec(spec: str, catalogue: Catalogue) -> TargetPolicy:
             return LoggedProbability(log.column(column))
         case ("shares", _, shares) if shares:
             return FixedSplit.of(shares)
-        case ("scores", _, column) if "*" not in column and spelled_in(column, [*log.columns, *catalogue.features]):
+        case ("scores", _, column) if "*" not in column and spelled_in(column, {*log.columns, *catalogue.features}):
             return Argmax(listed_scores(column, catalogue))
         case ("scores", _, pattern) if pattern:
             return Scores(_score_columns(pattern, log.columns), may_be_empty=bool(log.roles.candidates))

@@ -50,7 +50,7 @@ class Counted(Wrapped):
     def _rows(self) -> tuple[Ints, Ints, Ints]:
         """The rows in order of time, with the count and the period of each."""
         table, spellings = self._table([self.column, self.outcome, *filter(None, [self.time])]), Spellings([self.part])
-        counts = as_numbers(table[self.column], spellings.of([self.column])[self.column]).to_numpy()
+        counts = _as_counts(table[self.column]).to_numpy()
         if not (is_whole := (counts >= 0) & (counts == np.floor(counts))).all():
             first = int(is_whole.argmin())
             raise ReplayError(
@@ -77,6 +77,14 @@ class Counted(Wrapped):
                 " --count it must be the outcome of each one of them. Give the clicked events one row and the others"
                 " another, each with its count. If it is each event's own outcome, name the column reward."
             )
+
+
+def _as_counts(cells: pl.Series) -> pl.Series:
+    """A count is whole, so 9,500 and 9.500 are thousands; unless every cell ends in .000."""
+    if cells.dtype != pl.String or cells.str.contains(r"^\s*\d+\.0+\s*$").all():
+        return as_numbers(cells)
+    is_grouped = cells.str.contains(r"^\s*\d{1,3}([.,]\d{3})+\s*$").fill_null(False)
+    return as_numbers(cells.str.replace_all("[.,]", "").zip_with(is_grouped, cells))
 
 
 def _shuffled(counts: Ints, periods: Ints) -> Iterator[Ints]:

@@ -124,8 +124,8 @@ class Join:
         """Each match gets its fate. Returns how many of the table's rows had each."""
         window = self.window or NEVER
         running.rows(
-            f"CREATE VIEW fates AS SELECT *, CASE WHEN shown > {cutoff} THEN 'too_recent'"
-            f" WHEN delay > {window} THEN 'late' WHEN delay < -{CLOCK_SKEW} THEN 'early'"
+            f"CREATE VIEW fates AS SELECT *, CASE WHEN delay < -{CLOCK_SKEW} THEN 'early'"
+            f" WHEN shown > {cutoff} THEN 'too_recent' WHEN delay > {window} THEN 'late'"
             " ELSE 'matched' END AS fate FROM matches"
         )
         # An outcome whose id came twice has two fates, and counts as matched if either is that.

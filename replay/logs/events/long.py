@@ -19,7 +19,7 @@ from replay.logs.events.sources import Concatenation, Wrapped, marked
 from replay.logs.formats.source import FAULT, FRAME_ROWS, IGNORED, MAX_CANDIDATES, ROW, Source
 from replay.logs.needs import Kind, without_advice
 from replay.logs.spellings import Spellings
-from replay.logs.validation import convert, plain_type
+from replay.logs.validation import convert
 
 CANDIDATES, FEATURES = "candidates", "candidate_features"
 KEY, EVENT, SHOWN = "__key", "__event", "__shown"  # An event is known by the ROW of its first candidate.
@@ -68,7 +68,7 @@ class Grouped(Wrapped):
         self.varying = [name for name, each in variety.items() if each.describes_candidates]
         self.features = self.varying
         spellings = Spellings([self.part]).of(name for name in self.varying if self.part.is_text(name))
-        self.spellings = {name: each for name, each in spellings.items() if plain_type(each)}
+        self.spellings = {name: each for name, each in spellings.items() if each.is_number or each.holds == "truth"}
 
     @cached_property
     def schema(self) -> Mapping[str, pl.DataType]:

@@ -35,6 +35,12 @@ def test_counts_give_what_the_single_events_do(time, frame_rows, tmp_path, monke
     assert figures(replay.scan(tmp_path / "log.parquet")) == pytest.approx(figures(twin))
 
 
+@pytest.mark.parametrize("cells", [["9,500", "12"], ["9.500", "12"], ["9500.000", "12.000"], ["9 500", "12"]])
+def test_a_count_is_read_however_it_is_written(cells, tmp_path):
+    pl.DataFrame({"ad": "a", "prob": 1, "click": [0, 1], "n": cells}).write_csv(tmp_path / "counts.csv")
+    assert replay.scan(tmp_path / "counts.csv", count="n").census().rows == 9512
+
+
 TOTALS = SINGLE.group_by("ad", "propensity").agg(n=pl.len(), clicks=pl.sum("click"), ctr=pl.mean("click"))
 
 
