@@ -98,8 +98,6 @@ from sklearn.linear_model import LogisticRegression  # type: ignore[import-untyp
 
 import replay
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 log = replay.scan(["a.csv", "b.csv"], context=["device"])
 run = replay.train(log, replay.Exp4(rate=0.1), experts=["uniform", LogisticRegression(), replay.Always("a")])
 lift: float = replay.evaluate(log, {"new": run.policy, "rule": pl.col("pick")})["new"].lift.low

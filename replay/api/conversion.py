@@ -46,6 +46,8 @@ def convert(log: Log | Data, path: PathName, **options: object) -> Tally:
     check_output(path, log.paths)
     look_for(None, log.sources)
     log = with_propensities(log, 0) if log.loggers is not None else replace(log, propensity_model=None)
+    if doubts := log.sources[0].doubts:
+        raise ReplayError(f"The converted log would hide this: {' '.join(doubts)}")
     stored = _stored_types(log)
     text = log.spellings(name for name, dtype in stored.items() if dtype is None)
     found = log.fold(partial(_TextTypes.of, text), Needs.of(text, Kind.STORED))[0].types if text else {}

@@ -29,6 +29,7 @@ from replay.models.encoding import Inputs
 from replay.policies.production import with_propensities
 
 SAMPLE_ROWS, SAMPLE_OFFERS = 150_000, 5_000_000
+JOIN = "joined outcomes"
 
 
 def audit(log: Log, by: str | Iterable[str] | None = None, *, seed: int = 0) -> Audit:
@@ -104,6 +105,8 @@ def _checks(subject: Subject, diagnosis: Diagnosis) -> tuple[Check, ...]:
         ("drift", check_drift, None if subject.stretches.spans else "the log is too short"),
     ]
     found += [Check(name, skipped=why) if why else Check(name, tuple(run(subject))) for name, run, why in own]
+    if doubts := subject.log.sources[0].doubts:
+        found.append(Check(JOIN, tuple(Finding(JOIN, "alarm", doubt, "") for doubt in doubts)))
     if not diagnosis.repeats and (rows := repeats.compared_rows(inspected)):
         found.append(Check(f"identical rows past the first {rows:,}", skipped="the log is long, and has no --id"))
     if subject.log.roles.continuous:

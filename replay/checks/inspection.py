@@ -1,12 +1,12 @@
 """What each batch adds to the checks of a log."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from replay.arrays import Flags, Floats, Ints
+from replay.arrays import Floats, Ints
 from replay.checks.axis import PARTS, Axis
 from replay.checks.draws import AmountRanges, Draws
 from replay.checks.order import Order
@@ -21,6 +21,7 @@ from replay.logs.distinct import Distinct
 from replay.logs.keys import Key
 from replay.logs.log import Log, shared_columns
 from replay.logs.needs import NOTHING, Kind, Needs
+from replay.logs.reader import Support
 from replay.logs.sample import draw_sample
 
 GROUPS = 64  # Within a part of the log, more actions than this are tested in groups.
@@ -95,7 +96,7 @@ class Inspector:
     is_written: bool  # The propensities are a column of probabilities.
     has_candidates: bool
     start: int  # The log's first position.
-    support: Callable[[Batch], Flags] | None  # The choices that production could take, if those are not all.
+    support: Support | None
 
     @classmethod
     def of(cls, log: Log, by: Iterable[str] = (), seed: int = 0, inputs: Iterable[str] = ()) -> Inspector:
@@ -115,7 +116,7 @@ class Inspector:
             roles.propensity_column is not None and not roles.continuous,
             bool(roles.candidates),
             log.window[0],
-            log.propensity_model.support if log.propensity_model else None,
+            log.support,
         )
 
     @property

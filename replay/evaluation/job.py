@@ -89,7 +89,7 @@ def judge_held_out(
 
 
 def _doubts(log: Log, policies: dict[str, TargetPolicy]) -> dict[str, list[str]]:
-    return {name: policy.doubts(log) for name, policy in policies.items()}
+    return {name: [*log.sources[0].doubts, *policy.doubts(log)] for name, policy in policies.items()}
 
 
 def _settings(log: Log, gather: Gather, confidence: float, interval: str) -> Settings:

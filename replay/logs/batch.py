@@ -57,7 +57,7 @@ class Contexts:
         counts = self.frame["candidates"].list.len() if "candidates" in self.frame else pl.Series(choices.counts)
         if not isinstance(lists.dtype, pl.List) or lists.list.len().ne_missing(counts).any():
             raise ReplayError(f"Column {name!r} must list one entry for each candidate.")
-        if self.allowed is None:
+        if np.array_equal(counts, choices.counts):
             return lists.explode()
         return lists.explode().filter(choices.offered[np.arange(choices.codes.shape[1]) < counts.to_numpy()[:, None]])
 

@@ -59,7 +59,8 @@ class Choices:
 
     def cells_of(self, columns: Ints) -> Ints:
         """Where one choice of each row stands among those values."""
-        return self.counts.cumsum() - self.counts + columns
+        before = columns if self.fixed else self.offered.cumsum(axis=1)[np.arange(len(columns)), columns] - 1
+        return self.counts.cumsum() - self.counts + before
 
     def codes_in(self, known: pl.Series) -> Ints:
         """`codes` as places among other ids: -1 for padding, and for an action that they lack."""

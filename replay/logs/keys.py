@@ -39,7 +39,10 @@ def id_hashes(labels: Sequence[pl.Series], positions: Ints, seed: int = 0) -> In
 
 @dataclass(frozen=True)
 class Key:
-    """Rows belong together if they agree on these columns: an id with its slot, or as `Kind.CELL` a whole row."""
+    """Rows belong together if they agree on these columns: an id with its slot, or as `Kind.CELL` a whole row.
+
+    With no columns, every row stands alone.
+    """
 
     columns: tuple[str, ...]
     kind: Kind = Kind.CATEGORY
@@ -51,6 +54,8 @@ class Key:
     def hashes(self, rows: Contexts) -> Ints:
         def compute() -> Ints:
             columns = [rows.column(name, self.kind) for name in self.columns]
+            if not columns:
+                return mixed(rows.position.astype(np.uint64))
             return row_hashes(columns) if self.kind is Kind.CELL else id_hashes(columns, rows.position)
 
         return rows.remembered(self, compute)

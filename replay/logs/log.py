@@ -20,7 +20,7 @@ from replay.logs.keys import Fold, Key
 from replay.logs.needs import CHOICES, NOTHING, Kind, Needs
 from replay.logs.origin import Origin
 from replay.logs.passes import Both, Scheduler, Step, Task, Tracker, Window, merged, run_here
-from replay.logs.reader import PropensityModel, Reader
+from replay.logs.reader import PropensityModel, Reader, Support
 from replay.logs.roles import DECLARED_PROPENSITIES, NO_COLUMN, Roles, check_grouping, find_column
 from replay.logs.selection import Selection
 from replay.logs.spellings import Spellings
@@ -127,6 +127,11 @@ class Log(Printable):
         return replace(
             self, dedupe=False, window=(0, None), skipped=0, share=None, _found=_Found(spellings=self._spellings)
         )
+
+    @property
+    def support(self) -> Support | None:
+        """None unless production's rule is known, and never takes some actions on some rows."""
+        return self.propensity_model.support if self.propensity_model else None
 
     @property
     def id_key(self) -> Key | None:

@@ -21,6 +21,7 @@ from replay.logs.selection import Selection
 from replay.logs.tally import LeftOut, Tally
 from replay.logs.validation import RANGES, Fault, as_cells, convert, repeats
 
+type Support = Callable[[Batch], Flags]  # Rows × choices: those that production could take.
 _AFTER_ACTION = ("action", "propensity", "reward", "weight", "candidates")
 _MEND = "Mend it."
 _SKIP = "Mend it, or drop such rows with --skip-invalid."
@@ -36,7 +37,7 @@ class PropensityModel:
     description: str
     note: str | None = None  # What it takes on trust.
     rows: int | None = None  # That it was fitted on, if it is a fitted model.
-    support: Callable[[Batch], Flags] | None = None  # Rows × choices. None where nothing is known to be out of reach.
+    support: Support | None = None  # None where nothing is known to be out of reach.
     holds_along: bool = True  # Whether it holds in every stretch of the log, and not just in all of it together.
 
 

@@ -117,8 +117,8 @@ def conventional(roles: Sequence[str], columns: Iterable[str]) -> tuple[str, str
     return found[0]
 
 
-def is_conventional(column: str) -> bool:
-    return any(_folded(column) in names for names in CONVENTIONS.values())
+def is_conventional(column: str, roles: Iterable[str] = CONVENTIONS) -> bool:
+    return any(_folded(column) in CONVENTIONS[role] for role in roles)
 
 
 def usual_column(role: str, columns: Iterable[str]) -> str | None:

@@ -11,7 +11,7 @@ from replay.errors import ReplayError, listed, number_or_word
 from replay.logs.cells.ids import as_ids, extended
 from replay.logs.cells.spelling import Spelling
 from replay.logs.census import MAX_ACTIONS
-from replay.logs.events.assembly import assembled
+from replay.logs.events.assembly import TIMED_BY, assembled
 from replay.logs.events.counts import Counted
 from replay.logs.events.long import FEATURES
 from replay.logs.formats import Data, look_for, open_sources, paths_in
@@ -137,7 +137,7 @@ def _opened(arguments: Json) -> Log:
     declared = declared_actions(options.get("actions"), options.get("first_action"))
     sources = [source.offering(declared) for source in sources] if isinstance(declared, pl.Series) else sources
     if options.get("count", NO_COLUMN) != NO_COLUMN:
-        sources, roles = [_counted(sources, given, roles)], replace(roles, id=None)
+        sources, roles = [_counted(sources, arguments, roles)], replace(roles, id=None)
     inputs = [path for table in TABLES for path in paths_in(options.get(table))]
     inputs += [each.path for each in files if isinstance(each, FileSource) and not isinstance(sources[0], FileSource)]
     return Log(
@@ -168,9 +168,7 @@ def _with_logger(given: Json) -> Json:
 
 
 def _counted(sources: Sequence[Source], given: Json, roles: Roles) -> Source:
-    if clash := [
-        name for name in ("id", "dedupe", "outcomes") if str(given.get(name, False)) not in ("False", NO_COLUMN)
-    ]:
+    if clash := [name for name in ("id", "dedupe", "outcomes") if str(given[name]) not in ("None", "False", NO_COLUMN)]:
         raise ReplayError(f"With --count a row is many events, which have no ids. Leave out --{clash[-1]}.")
     column = find_column(given["count"], sources[0].schema)
     if column in (*roles.context, *roles.after_action):
@@ -183,6 +181,7 @@ def _assembly(given: Json, sources: Sequence[Source]) -> tuple[tuple[str, str], 
     facts |= {
         name: str(given[name]) for name in ("window", "shown", "count") if given.get(name, NO_COLUMN) != NO_COLUMN
     }
+    facts |= {TIMED_BY: given[TIMED_BY]} if given.get(TIMED_BY) else {}
     entries = sources[0].schema.get(FEATURES) if "shown" in facts else None
     if isinstance(entries, pl.List) and isinstance(entries.inner, pl.Struct):
         facts["candidate features"] = listed((each.name for each in entries.inner.fields), 6)
@@ -310,7 +309,7 @@ def _with_usual_columns(roles: Roles, options: Json, sources: Sequence[Source]) 
 
 
 def _context(patterns: Names, roles: Roles, columns: Collection[str]) -> tuple[str, ...]:
-    not_context = {*roles.after_action, roles.candidates or "", roles.candidate_features or ""}
+    not_context = {*roles.after_action, roles.candidates or "", roles.candidate_features or "", roles.logged_by or ""}
     context = match_columns(patterns, columns, unmatched=not_context)
     for name in context:
         if name in roles.after_action:

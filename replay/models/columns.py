@@ -11,6 +11,7 @@ from replay.errors import ReplayError
 from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.cells.numbers import as_numbers
 from replay.logs.cells.times import to_time
+from replay.models.features import lacking_feature
 
 MAX_LEVELS = 20_000  # The commonest are kept, and the rest count as unseen.
 DENSE_NAMES, DENSE_SHARE = 64, 0.02  # The commonest sparse features get columns of their own.
@@ -220,6 +221,8 @@ def narrowed(matrix: sparse.csr_array) -> sparse.csr_array:
 
 
 def _encoded(columns: list[Column], frame: pl.DataFrame) -> Features:
+    if lacking := [column.name for column in columns if column.name not in frame]:
+        raise lacking_feature(lacking[0].removeprefix("candidate."))
     parts = [column.encode(frame[column.name]) for column in columns]
     plain = [values for some, _ in parts for values in some]
     table = np.empty((frame.height, len(plain)), np.float32, order="F")

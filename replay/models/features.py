@@ -19,3 +19,10 @@ def rows_for(ids: pl.Series, table: pl.DataFrame) -> pl.DataFrame:
     """Each id's features. They are missing for one that the table lacks."""
     rows = pl.Series(index_in(ids, table[:, 0])).replace(-1, None)
     return table.drop(table.columns[0]).select(pl.all().gather(rows))
+
+
+def lacking_feature(name: str) -> ReplayError:
+    return ReplayError(
+        f"The candidates lack the feature {name!r}, which the model was fitted on. Add it to their records or, with"
+        " --shown, name all the features in --candidate-features."
+    )

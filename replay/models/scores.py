@@ -76,7 +76,9 @@ class Scaled(Model):
     @property
     def reading(self) -> str:
         scores = self.model.reading or "its scores"
-        return scores + (f", times {self.times.name}" if self.times else "") + ", negated" * self.lowest
+        is_idle = self.times and not self.times.feed.tells_actions_apart
+        scores += f", times {self.times.name}" if self.times else ""
+        return scores + " (which is the same for all of a row's actions)" * bool(is_idle) + ", negated" * self.lowest
 
     def scores(self, contexts: Contexts) -> Floats:
         values = self.model.values(contexts)

@@ -13,8 +13,10 @@ from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.choices import Choices
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
-from replay.models.scores import ColumnScores
+from replay.models.scores import ColumnScores, FeatureScores
 from replay.policies.base import Policy, TargetPolicy
+
+ROUNDING = 0.02
 
 
 def picking(choices: Choices, actions: pl.Series) -> Floats:
@@ -117,6 +119,25 @@ class LoggedProbability(TargetPolicy):
 
     def logged_probability(self, batch: Batch) -> Floats:
         return batch.column(self.column, Kind.PROBABILITY).to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class ListedChances(Policy):
+    """A list with the policy's probability of each candidate."""
+
+    chances: FeatureScores
+
+    @property
+    def needs(self) -> Needs:
+        return self.chances.needs
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        table = self.chances.scores(contexts)
+        if table.min() < 0 or (contexts.allowed is None and np.abs(table.sum(axis=1) - 1).max() > ROUNDING):
+            raise ReplayError(
+                f"The probabilities in {self.chances.name!r} must add up to 1 over each row's candidates."
+            )
+        return contexts.choices.normalised(table)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from replay.errors import ReplayError, listed
 from replay.estimators.sums import Additive
 from replay.logs.batch import Batch
 from replay.logs.cells.ids import as_ids, index_in
+from replay.logs.events.assembly import TIMED_BY
 from replay.logs.log import Log
 from replay.logs.needs import NOTHING, Kind, Needs, key
 from replay.logs.reader import PropensityModel
@@ -71,7 +72,13 @@ class Production:
         if not self.column:
             return np.zeros(len(batch), np.intp)
         labels = batch.column(self.column, Kind.ID)
-        arms = index_in(labels, as_ids(pl.Series(list(self.loggers))))
+        names = as_ids(pl.Series(list(self.loggers)))
+        is_truth = names.str.to_lowercase().is_in(["true", "false"]).all()
+        arms = (
+            index_in(as_ids(labels).str.to_lowercase(), names.str.to_lowercase())
+            if is_truth
+            else index_in(labels, names)
+        )
         if (arms < 0).any():
             name = as_ids(labels)[int(arms.argmin())]
             raise ReplayError(
@@ -154,7 +161,8 @@ def _from_loggers(log: Log, seed: int) -> PropensityModel:
 def _compared(production: Production, log: Log, seed: int) -> _Compared:
     loggers, roles, cluster = list(production.loggers.values()), log.roles, log.cluster_key
     are_several, are_whole = len(loggers) > 1, all(isinstance(each, Policy) for each in loggers)
-    known = [name for name in (roles.time, *roles.context[:MOST_COLUMNS]) if name and name != roles.cluster]
+    beforehand = [roles.time, dict(log.assembly).get(TIMED_BY), *roles.context[:MOST_COLUMNS]]
+    known = [name for name in beforehand if name and name not in (roles.cluster, roles.logged_by)]
     tested = (
         Needs.union([Needs.of(known, Kind.CELL), *(logger.needs for logger in loggers)]) if are_several else NOTHING
     )

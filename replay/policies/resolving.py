@@ -18,7 +18,7 @@ from replay.models.users.matching import Catalogue
 from replay.policies.adapters import Classifier, Expression, FrameFunction, Function
 from replay.policies.base import TargetPolicy, in_full
 from replay.policies.continuous import around
-from replay.policies.fixed import Always, Choice, FixedSplit, LoggedProbability, Scores, Uniform
+from replay.policies.fixed import Always, Choice, FixedSplit, ListedChances, LoggedProbability, Scores, Uniform
 from replay.policies.given import Explore, Greedy, Scorer, Softmax
 from replay.policies.greedy import Argmax, Boltzmann, PolicyScores, Rule
 from replay.policies.importing import SPECS
@@ -136,7 +136,10 @@ def _from_spec(spec: str, catalogue: Catalogue) -> TargetPolicy:
         case ("choice", _, column) if column:
             return Choice(log.column(column))
         case ("prob", _, column) if column:
-            return LoggedProbability(log.column(column))
+            is_listed = log.roles.candidates and log.sources[0].schema[log.column(column)] == pl.List
+            return (
+                ListedChances(listed_scores(column, catalogue)) if is_listed else LoggedProbability(log.column(column))
+            )
         case ("shares", _, shares) if shares:
             return FixedSplit.of(shares)
         case ("scores", _, column) if "*" not in column and spelled_in(column, {*log.columns, *catalogue.features}):

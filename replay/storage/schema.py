@@ -45,7 +45,7 @@ from replay.models.users.feed import Feed, Input
 from replay.policies.adapters import Classifier, Function
 from replay.policies.base import Policy, TargetPolicy
 from replay.policies.continuous import Smoothed
-from replay.policies.fixed import Always, Choice, FixedSplit, LoggedProbability, Scores, Uniform
+from replay.policies.fixed import Always, Choice, FixedSplit, ListedChances, LoggedProbability, Scores, Uniform
 from replay.policies.greedy import Argmax, Boltzmann, PolicyScores
 from replay.policies.mixtures import Exploring, Mixture
 from replay.policies.tables import Shares, SoftmaxTable
@@ -81,6 +81,7 @@ POLICIES: Kinds = {
     "classifier": (Classifier, {"model": Estimator, "feed": Feed, "greedy": bool}),
     "argmax": (Argmax, {"model": Model}),
     "softmax": (Boltzmann, {"model": Model, "temperature": float}),
+    "listed chances": (ListedChances, {"chances": FeatureScores}),
     "fixed split": (FixedSplit, {"ids": Series, "shares": Array}),
     "mixture": (Mixture, {"experts": list[TargetPolicy], "weights": Array}),
     "explore": (Exploring, {"policy": Policy, "epsilon": float}),

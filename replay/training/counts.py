@@ -14,6 +14,7 @@ from replay.logs.batch import Batch
 from replay.logs.cells.ids import index_in
 from replay.logs.log import Log
 from replay.logs.needs import Needs, Reading
+from replay.logs.reader import Support
 from replay.training.fingerprint import context_hashes
 from replay.training.split import Split
 
@@ -36,17 +37,18 @@ class ActionCounts:
         contexts = np.sort(hashes[np.argsort(-rows, kind="stable")[:CONTEXTS]])
         shown = sample.action.cast(pl.String).alias("id").value_counts().sort("count", "id", descending=True)
         blank = cls(columns, contexts, shown["id"].head(ACTIONS), np.zeros(0), np.zeros(0))
-        is_learned = split.learned_rows
+        is_learned, support = split.learned_rows, split.whole.support
 
         def summed(batch: Batch) -> Floats:
-            return np.stack([_summed(blank, batch, batch.events * rows) for rows in (is_learned(batch), True)])
+            return np.stack([_summed(blank, batch, batch.events * rows, support) for rows in (is_learned(batch), True)])
 
         (learned, whole), _ = split.whole.fold(summed, blank._needs(split.whole) | is_learned.needs)
         return cls(columns, contexts, blank.actions, _departures(learned), whole[0])
 
     def is_in(self, log: Log, chance: float) -> bool:
         """`chance` is how often an unrelated log may be taken for the policy's own."""
-        sums, _ = log.fold(lambda batch: _summed(self, batch, batch.events), self._needs(log))
+        support = log.support
+        sums, _ = log.fold(lambda batch: _summed(self, batch, batch.events, support), self._needs(log))
         weight, square, _ = sums
         departures, same = _departures(sums), (weight > 0) & np.isclose(weight, self.whole, rtol=1e-7)
         # A design that deals its actions out exactly has no noise to know it by.
@@ -60,7 +62,7 @@ class ActionCounts:
         return Needs(frozenset(self.columns.items()), bool(log.roles.candidates))
 
 
-def _summed(counts: ActionCounts, batch: Batch, events: Floats) -> Floats:
+def _summed(counts: ActionCounts, batch: Batch, events: Floats, support: Support | None) -> Floats:
     """By context and action: the inverse propensities, their squares, and what they should come to."""
     hashes, shape = context_hashes(batch, counts.columns), (len(counts.contexts), len(counts.actions) + 1)
     context = counts.contexts.searchsorted(hashes).clip(max=shape[0] - 1)
@@ -71,7 +73,9 @@ def _summed(counts: ActionCounts, batch: Batch, events: Floats) -> Floats:
         return np.bincount(cells.ravel(), values.repeat(cells.shape[1]), np.prod(shape)).astype(float)
 
     shown, weights = index_in(batch.action, counts.actions)[:, None], events / batch.propensity
-    if "candidates" in batch.frame:
+    if support:
+        due = summed(np.where(support(batch), batch.choices.codes_in(counts.actions), -1), events)
+    elif "candidates" in batch.frame:
         due = summed(batch.choices.codes_in(counts.actions), events)
     else:
         due = np.bincount(context, events, shape[0]).astype(float).repeat(shape[1])

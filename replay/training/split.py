@@ -11,10 +11,10 @@ from replay.checks.draws import Draws
 from replay.checks.inspection import Inspector
 from replay.checks.sketch import Sketch
 from replay.checks.views import Inspected
-from replay.errors import ReplayError
+from replay.errors import ReplayError, listed
 from replay.estimators.balance import evidence_against
 from replay.logs.batch import Batch
-from replay.logs.keys import Fold
+from replay.logs.keys import Fold, Key
 from replay.logs.log import Log
 from replay.logs.needs import NOTHING, Needs
 from replay.logs.passes import Both
@@ -69,6 +69,9 @@ class Split:
         if diagnosis.repeats and diagnosis.repeats.key and not roles.time:
             events = Fold(diagnosis.repeats.key, 0.0, holdout, seed)
             return split._apart(events, total, "a random share of the rows, each with its copies")
+        if log.propensity_model and not log.propensity_model.holds_along:
+            rows = Fold(inspector.cluster or Key(()), 0.0, holdout, seed)
+            return split._apart(rows, total, "a random share of the rows, since the last are of one logger")
         return split
 
     @property
@@ -84,8 +87,9 @@ class Split:
         counts, _ = log.fold(lambda rows: np.sum([held.rows(rows), is_learned(rows)], axis=1), is_learned.needs)
         if not counts.all():
             raise ReplayError(
-                f"The log has too few values of {held.key.columns[0]} to hold some out, and rows that share one are"
-                " taken to depend on each other. Log more users; or if that column is no user's id, say --cluster none."
+                f"The log has too few values of {listed(held.key.columns) or 'its rows'} to hold some out, and rows"
+                " that share one are taken to depend on each other. Log more users; or if that column is no user's id,"
+                " say --cluster none."
             )
         return replace(split, rows=int(counts[1]), description=description)
 

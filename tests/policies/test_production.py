@@ -92,6 +92,7 @@ def test_deterministic_arms_become_one_log(order):
     assert [(found[name].verdict, found[name].unsupported) for name in ("new", "old")] == [("better", 0), ("worse", 0)]
     assert found["c"].unsupported == pytest.approx(((rows["old"] != "c") & (rows["new"] != "c")).mean())
     assert replay.audit(log).sound
+    assert replay.train(log, experts="effects").any_better
 
 
 @pytest.mark.parametrize(

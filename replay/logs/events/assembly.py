@@ -1,10 +1,12 @@
 """From the options of `scan` to the steps that turn raw tables into a log."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import islice
 
 from replay.arrays import Json
 from replay.errors import ReplayError, listed
+from replay.logs.cells.numbers import as_numbers
 from replay.logs.events.join import Join
 from replay.logs.events.long import CANDIDATES, FEATURES, Grouped, LongForm
 from replay.logs.events.outcomes import TIME_NAMES, OutcomeTable, click_column, microseconds, time_column
@@ -25,6 +27,8 @@ from replay.logs.roles import (
 )
 
 OF_SHOWN = ("propensity", "reward", "loss", "weight", "count", "time", "cluster", "logged_by")
+FIRST_STAMP = 1e9  # As Unix time, in 2001. A smaller number is a length of time.
+TIMED_BY = "timed by"  # The column of times that the window was measured from.
 ANY_MATCH = "outcome"  # The column's name, where the user names none.
 
 
@@ -74,33 +78,39 @@ def _grouped(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source], 
         raise ReplayError(
             "With --shown the rows are the candidates. Leave out --candidates, and any column of that name."
         )
-    of_shown = {spelled_in(given[role], columns) for role in OF_SHOWN if role in given}
-    of_shown |= {usual_column(role, columns) for role in ("cluster", "weight")} | set(filter(is_conventional, columns))
     slot, shown = given.get("slot") and find_column(given["slot"], columns), find_column(given["shown"], columns)
-    action, asked = (
-        _action(sources, given),
-        [*split_names(given.get("context", ())), *split_names(given.get("candidate_features", ()))],
-    )
-    # A server may stamp each candidate's row a moment apart.
-    of_shown |= {name for name in columns if re.search(TIME_NAMES, name) and not spelled_in(name, asked)}
-    grouped = Grouped(
-        sources, LongForm(shown, id, action, slot, list(filter(None, of_shown)), bool(given.get("dedupe")))
-    )
-    context = match_columns(
-        given.get("context", ()), columns, unmatched={shown, action, *filter(is_conventional, columns)}
-    )
-    if "candidate_features" in given:
-        named = () if given["candidate_features"] == NO_COLUMN else match_columns(given["candidate_features"], columns)
-        if same := [name for name in named if name not in grouped.varying]:
-            raise ReplayError(
-                f"{same[0]!r} does not tell an event's candidates apart. Take it out of --candidate-features."
-            )
-        grouped.features = list(dict.fromkeys([*named, *(name for name in context if name in grouped.varying)]))
-    labels = split_names(given.get("categorical", ())) and match_columns(given["categorical"], columns)
-    grouped.spellings = {name: each for name, each in grouped.spellings.items() if name not in labels}
+    action, of_shown = _action(sources, given), _of_shown(sources, given)
+    grouped = Grouped(sources, LongForm(shown, id, action, slot, of_shown, bool(given.get("dedupe"))))
+    context = match_columns(given.get("context", ()), columns, unmatched={shown, action, *_with_roles(columns, given)})
+    features = None
+    if (named := given.get("candidate_features")) is not None:
+        features = [
+            *(match_columns(named, columns) if named != NO_COLUMN else ()),
+            *(name for name in context if name in grouped.varying),
+        ]
+    grouped.describe(features, labels=match_columns(given.get("categorical", ()), columns))
     rest = {name: value for name, value in given.items() if name != "candidate_features"}
     own = {"id": id, "action": action, "context": [name for name in context if name not in grouped.varying]}
     return [grouped], rest | own
+
+
+def _with_roles(columns: Collection[str], given: Json) -> list[str]:
+    """The propensity and the outcome, as they are named or would be found."""
+    named = [spelled_in(given[role], columns) for role in ("propensity", "reward", "loss") if role in given]
+    unsaid = ["propensity"] * ("propensity" not in given or "logger" in given)
+    unsaid += ["reward", "loss"] * (not given.keys() & {"reward", "loss", "outcomes"})
+    return [*filter(None, named), *(name for name in columns if is_conventional(name, unsaid))]
+
+
+def _of_shown(sources: Sequence[Source], given: Json) -> list[str]:
+    """The columns with other roles; and times, since a server may stamp each candidate's row a moment apart."""
+    columns, asked = sources[0].schema, split_names(given.get("candidate_features", ()))
+    found = [spelled_in(given[role], columns) for role in OF_SHOWN if role in given]
+    found += [usual_column(role, columns) for role in ("cluster", "weight") if role not in given]
+    stamps = [name for name in columns if re.search(TIME_NAMES, name) and not spelled_in(name, asked)]
+    for head in islice(sources[0].frames(stamps), 1 if stamps else 0):
+        found += [name for name in stamps if not (as_numbers(head[name]) < FIRST_STAMP).any()]
+    return [*_with_roles(columns, given), *filter(None, found)]
 
 
 def _joined(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source], Json]:
@@ -127,4 +137,8 @@ def _joined(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source], J
     own_keys = tuple(find_column(name, columns) for name in keys)
     table = OutcomeTable(Log(tables, Roles()), own_keys, value, own_time, given.get("missing_outcome"))
     column = spelled_in(value or ANY_MATCH, sources[0].schema) or value or ANY_MATCH
-    return Join(sources, table, tuple(keys), column, time, window).joined(), given | {role: column, "id": id}
+    return Join(sources, table, tuple(keys), column, time, window).joined(), given | {
+        role: column,
+        "id": id,
+        TIMED_BY: time,
+    }

@@ -20,8 +20,8 @@ from replay.logs.spellings import Spellings
 from replay.logs.validation import convert
 
 MAX_ROWS, MAX_EVENTS = 20_000_000, 10**10
-TOTALS = r"(?i)[^s]s$|^(n|num|sum|total)_|_(sum|total|count)$"
-MEANS = r"(?i)^(ctr|cvr)$|(^|_)(rate|mean|avg|average)($|_)"
+SUMMARIES = r"[^s]s$|^(ctr|cvr)$|(^|_)(n|num|sum|total|count|rate|mean|avg|average)($|_)"
+LARGE_GROUP = 30  # Of events, which would hardly all have one outcome.
 
 
 class Counted(Wrapped):
@@ -68,14 +68,23 @@ class Counted(Wrapped):
         return order, counts[order].astype(np.int64), periods[order]
 
     def _check_outcome(self, outcomes: pl.Series, counts: np.ndarray) -> None:
-        values = outcomes.fill_null(0).to_numpy()
-        could_be_totals = ((values == np.floor(values)) & (values <= counts)).all() and values.max(initial=0) > 1
-        is_total = could_be_totals and (re.search(TOTALS, self.outcome) or self.outcome.casefold() in CLICKS)
-        if is_total or (re.search(MEANS, self.outcome) and (values != np.floor(values)).any()):
+        """Events' own outcomes part a group into several rows. A total or a mean leaves it one."""
+        values, name = outcomes.fill_null(0).to_numpy(), self.outcome.casefold()
+        is_click = name in CLICKS and np.isin(values, (0, 1)).all()
+        is_named = name in CLICKS or re.search(SUMMARIES, name)
+        if (
+            is_click
+            or name in ("reward", "loss")
+            or not len(counts)
+            or not (is_named or np.median(counts) >= LARGE_GROUP)
+        ):
+            return
+        others = [each for each in self.schema if each not in (self.column, self.outcome)]
+        if counts.max() > 1 and self._table(others).drop(ROW).is_unique().all():
             raise ReplayError(
-                f"{self.outcome!r} looks like a {'total' if is_total else 'mean'} over each row's events, but with"
-                " --count it must be the outcome of each one of them. Give the clicked events one row and the others"
-                " another, each with its count. If it is each event's own outcome, name the column reward."
+                f"{self.outcome!r} looks like a total or a mean over each row's events, but with --count it must be"
+                " the outcome of each one of them. Give the clicked events one row and the others another, each with"
+                " its count. If it is each event's own outcome, name the column reward."
             )
 
 

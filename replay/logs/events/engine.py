@@ -25,6 +25,11 @@ SETTINGS: Json = {
 }
 
 
+def portable(dtype: pl.DataType) -> pl.DataType:
+    """A type that comes back from DuckDB as it went in, and can be cast to this one."""
+    return pl.Int64() if dtype == pl.Duration else pl.Float32() if dtype == pl.Float16 else dtype
+
+
 class Engine:
     def __init__(self, connection: DuckDBPyConnection) -> None:
         self.connection = connection

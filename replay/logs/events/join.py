@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Ints, Json
-from replay.errors import ReplayError
-from replay.logs.events.engine import Engine, engine
+from replay.logs.events.engine import engine
+from replay.logs.events.fates import HOUR, NEVER, Fates
 from replay.logs.events.outcomes import OutcomeTable, has_whole_ids, joining_key
 from replay.logs.events.sources import Wrapped, marked
 from replay.logs.formats.source import FAULT, IGNORED, Source
@@ -23,10 +23,7 @@ from replay.logs.validation import convert
 
 TOO_RECENT = "impressions too recent to have had their whole --window"
 PART_BITS = 40  # Of a record's number. The bits above say in which part of the log it is.
-CLOCK_SKEW = 60_000_000  # Microseconds by which an outcome may precede its impression.
-FEWEST_MATCHED, MOST_EARLY = 0.1, 0.05  # As shares of the outcomes.
-OVERDUE = 20  # So many outcomes that were due and never came show that their table was cut first.
-NEVER = np.iinfo(np.int64).max
+HOURS = ("hour", "rows", "last")
 _FOUND = np.dtype([("record", np.int64), ("value", np.float64)])
 
 
@@ -37,13 +34,14 @@ class _Matches:
     latest: list[int]  # The last time in each part.
     cutoff: int  # Impressions after it are too recent.
     counts: dict[str, int]  # What became of the outcomes.
+    doubts: list[str]
 
 
 @dataclass
 class _Seen:
     """What the engine's reading of the impressions shows on the way."""
 
-    first: int = NEVER
+    hours: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=dict.fromkeys(HOURS, pl.Int64)))
     latest: list[int] = field(default_factory=list)
     unusable: list[Ints] = field(default_factory=lambda: [np.zeros(0, np.int64)])
     example: object = None
@@ -88,11 +86,12 @@ class Join:
                 'CREATE TABLE matches AS SELECT record, i."at" AS shown, o.rowid AS outcome, o.value,'
                 ' o."at" - i."at" AS delay FROM impressions i JOIN outcomes o USING (key)'
             )
-            cutoff = self._cutoff(running, seen)
-            counts = self._sorted_out(running, seen, cutoff)
+            hours = seen.hours.group_by("hour").agg(pl.sum("rows"), pl.max("last")).sort("hour")
+            (fates := Fates(running, self.table, self.window, hours, seen.example)).check()
             total = "sum(value ORDER BY value)" if self.table.adds_up else "max(value)"
             query = f"SELECT record, {total} FROM fates WHERE fate = 'matched' GROUP BY record ORDER BY record"
-            return _Matches(_on_disk(running.frames(query)), np.concatenate(seen.unusable), seen.latest, cutoff, counts)
+            found, unusable = _on_disk(running.frames(query)), np.concatenate(seen.unusable)
+            return _Matches(found, unusable, seen.latest, fates.cutoff, fates.counts, fates.doubts)
 
     def _impressions(self, as_whole: bool, seen: _Seen) -> Iterator[pl.DataFrame]:
         for number, part in enumerate(part for source in self.sources for part in source.split()):
@@ -107,52 +106,10 @@ class Join:
                     seen.unusable.append(rows["record"].filter(key.is_null() | at.is_null()).to_numpy())
                     rows = rows.drop_nulls()
                 if rows.height:
-                    first, last, seen.example = rows.select(a=pl.min("at"), b=pl.max("at"), c=pl.last("key")).row(0)
-                    seen.first, seen.latest[-1] = min(seen.first, first), max(seen.latest[-1], last)
+                    hours = rows.group_by(hour=pl.col("at") // HOUR).agg(rows=pl.len().cast(int), last=pl.max("at"))
+                    seen.hours.extend(hours)
+                    seen.latest[-1], seen.example = max(seen.latest[-1], *hours["last"]), rows["key"][-1]
                     yield rows
-
-    def _cutoff(self, running: Engine, seen: _Seen) -> int:
-        """The tables are taken to end together, with the last row of either, unless the outcomes clearly stop first."""
-        if self.window is None or seen.example is None:
-            return NEVER
-        ((last, matched),) = running.rows('SELECT max("at"), (SELECT count(*) FROM matches) FROM outcomes')
-        end = max(seen.latest)
-        is_cut_first = last is not None and matched * (end - last) > OVERDUE * max(last - seen.first, 1)
-        return (last if is_cut_first else max(end, last or end)) - self.window
-
-    def _sorted_out(self, running: Engine, seen: _Seen, cutoff: int) -> dict[str, int]:
-        """Each match gets its fate. Returns how many of the table's rows had each."""
-        window = self.window or NEVER
-        running.rows(
-            f"CREATE VIEW fates AS SELECT *, CASE WHEN delay < -{CLOCK_SKEW} THEN 'early'"
-            f" WHEN shown > {cutoff} THEN 'too_recent' WHEN delay > {window} THEN 'late'"
-            " ELSE 'matched' END AS fate FROM matches"
-        )
-        # An outcome whose id came twice has two fates, and counts as matched if either is that.
-        fates = "SELECT arg_max(fate, fate = 'matched') AS fate, min(record) AS record FROM fates GROUP BY outcome"
-        found = running.rows(f"SELECT fate, count(*), count(DISTINCT record) FROM ({fates}) GROUP BY fate")
-        span = f'"at" BETWEEN {seen.first} AND {max(seen.latest)}'
-        ((rows, distinct, due, example),) = running.rows(
-            f"SELECT sum(copies), count(*), count(key) FILTER ({span}), min(key) FROM outcomes"
-        )
-        counts = dict.fromkeys(("matched", "repeated", "late", "early", "too_recent"), 0)
-        counts |= {fate: once if fate == "matched" and not self.table.adds_up else all_ for fate, all_, once in found}
-        met, name = sum(all_ for _, all_, _ in found), self.table.log.name
-        if not rows:
-            raise ReplayError(f"{name} has no rows, so no impression has an outcome. Check that it is the right file.")
-        if seen.example is not None and (not met or met < FEWEST_MATCHED * due):
-            raise ReplayError(
-                f"Only {met:,} of the {distinct:,} outcomes in {name} match an impression by {self.keys[0]}, which is"
-                f" like {example!r} there and like {seen.example!r} in the log. Write the ids alike in both. If the log"
-                " is a part of the impressions, keep only the outcomes of that part."
-            )
-        if counts["early"] > MOST_EARLY * met:
-            raise ReplayError(
-                f"{counts['early']:,} of the {met:,} matched outcomes in {name} come before their impression, by"
-                f" {self.table.time} and {self.time}. Give both as times of day, in one time zone."
-            )
-        counts["unmatched"] = distinct - met
-        return counts | {"repeated": rows - sum(counts.values())}
 
 
 def _on_disk(frames: Iterator[pl.DataFrame]) -> np.ndarray:
@@ -181,6 +138,10 @@ class Joined(Wrapped):
     @property
     def outcomes(self) -> Mapping[str, int]:
         return {} if self.number else self.join.matches.counts
+
+    @property
+    def doubts(self) -> Sequence[str]:
+        return self.join.matches.doubts
 
     def is_text(self, name: str) -> bool:
         return name != self.join.column and self.part.is_text(name)

@@ -13,7 +13,8 @@ import polars as pl
 from replay.arrays import Flags, Ints, Json
 from replay.errors import ReplayError
 from replay.logs.cells.ids import as_ids, is_missing
-from replay.logs.events.engine import engine
+from replay.logs.cells.spelling import Spelling
+from replay.logs.events.engine import engine, portable
 from replay.logs.events.shown import as_truth
 from replay.logs.events.sources import Concatenation, Wrapped, marked
 from replay.logs.formats.source import FAULT, FRAME_ROWS, IGNORED, MAX_CANDIDATES, ROW, Source
@@ -23,6 +24,7 @@ from replay.logs.validation import convert
 
 CANDIDATES, FEATURES = "candidates", "candidate_features"
 KEY, EVENT, SHOWN = "__key", "__event", "__shown"  # An event is known by the ROW of its first candidate.
+STRAY_BLANKS = 0.002
 NOTHING_SHOWN = "requests in which no candidate was shown"
 
 
@@ -40,19 +42,28 @@ class LongForm:
 class _Variety:
     """How one column's values differ within events."""
 
-    varies: bool = False
+    differs: bool = False  # Two values of one event do, and neither is empty.
+    changes: int = 0  # From one row of an event to the next, to or from an empty value too.
+    steps: int = 0
     unshown: set[int] = field(default_factory=set)  # The hashes of up to two values of rows that were not shown.
 
-    def add(self, values: pl.Series, continues: Flags, is_shown: pl.Series) -> None:
-        hashes = (as_ids(values) if values.dtype == pl.String else values).hash().to_numpy()
-        self.varies = self.varies or bool((continues & (hashes[1:] != hashes[:-1])).any())
-        if len(self.unshown) < 2 and len(others := hashes[~is_shown.to_numpy()]):
+    def add(self, values: pl.Series, events: Ints, is_shown: Flags) -> None:
+        values = as_ids(values) if values.dtype == pl.String else values
+        hashes, is_filled = values.hash().to_numpy(), values.is_not_null().to_numpy()
+        self.differs = self.differs or bool(_changes(hashes[is_filled], events[is_filled]))
+        self.changes += _changes(hashes, events)
+        self.steps += int(np.count_nonzero(np.diff(events) == 0))
+        if len(self.unshown) < 2 and len(others := hashes[~is_shown]):
             self.unshown |= {others.min(), others.max()}
 
     @property
     def describes_candidates(self) -> bool:
-        """A column that only the shown row fills in, such as the price paid, does not."""
-        return self.varies and len(self.unshown) > 1
+        """Not if only the shown row fills it in, as with the price paid; nor for a stray empty cell."""
+        return (self.differs or self.changes > STRAY_BLANKS * self.steps) and len(self.unshown) > 1
+
+
+def _changes(hashes: Ints, events: Ints) -> int:
+    return int(np.count_nonzero((events[1:] == events[:-1]) & (hashes[1:] != hashes[:-1])))
 
 
 class Grouped(Wrapped):
@@ -66,15 +77,21 @@ class Grouped(Wrapped):
         variety = {name: _Variety() for name in self.part.schema if name not in roles}
         self._write(self._sorted(), variety)
         self.varying = [name for name, each in variety.items() if each.describes_candidates]
-        self.features = self.varying
-        spellings = Spellings([self.part]).of(name for name in self.varying if self.part.is_text(name))
-        self.spellings = {name: each for name, each in spellings.items() if each.is_number or each.holds == "truth"}
+        self.features: list[str] = []
+        self.spellings: dict[str, Spelling] = {}  # Of the lists and features that are text for numbers.
+
+    def describe(self, features: Sequence[str] | None, labels: Collection[str]) -> None:
+        """Settle the candidates' features, which by default are all the columns that vary."""
+        self.features = list(dict.fromkeys(self.varying if features is None else features))
+        texts = [name for name in {*self.varying, *self.features} if self.part.is_text(name) and name not in labels]
+        spellings = Spellings([self.part]).of(texts).items()
+        self.spellings = {name: each for name, each in spellings if each.is_number or each.holds == "truth"}
 
     @cached_property
     def schema(self) -> Mapping[str, pl.DataType]:
         own = {name: dtype for name, dtype in self.part.schema.items() if name != self.form.shown}
-        entries = {name: pl.Float64() if name in self.spellings else own[name] for name in self.varying}
-        lists = entries | {CANDIDATES: own[self.form.action]}
+        entries = {name: pl.Float64() if name in self.spellings else dtype for name, dtype in self.part.schema.items()}
+        lists = {name: entries[name] for name in self.varying} | {CANDIDATES: own[self.form.action]}
         lists |= {FEATURES: pl.Struct({name: entries[name] for name in self.features})} if self.features else {}
         return own | {name: pl.List(dtype) for name, dtype in lists.items()}
 
@@ -101,8 +118,9 @@ class Grouped(Wrapped):
         schema = pl.Schema({**self.part.schema, ROW: pl.Int64(), KEY: pl.String(), SHOWN: pl.Boolean()})
         plain = {name: f"c{place}" for place, name in enumerate(names)}  # DuckDB takes no heed of letter case.
         with engine() as running:
-            keyed = (self._keyed(frame).rename(plain) for frame in self.part.frames(names))
-            running.feed("candidates", keyed, pl.Schema({plain.get(name, name): own for name, own in schema.items()}))
+            types = {name: portable(dtype) for name, dtype in schema.items()}
+            keyed = (self._keyed(frame).cast(pl.Schema(types)).rename(plain) for frame in self.part.frames(names))
+            running.feed("candidates", keyed, pl.Schema({plain.get(name, name): own for name, own in types.items()}))
             query = f"SELECT *, min({ROW}) OVER (PARTITION BY {KEY}) AS {EVENT} FROM candidates ORDER BY {EVENT}, {ROW}"
             open_event = pl.DataFrame(schema=schema | {EVENT: pl.Int64()})
             for more in running.frames(query):
@@ -150,15 +168,15 @@ class Grouped(Wrapped):
         first = next(events)
         with ParquetWriter(self.file, first.drop(KEY).to_arrow().schema, compression="lz4") as writer:
             for frame in filter(len, chain([first], events)):
-                frame = (
-                    frame.unique([EVENT, self.form.action], keep="first", maintain_order=True)
-                    if self.form.dedupe
-                    else frame
-                )
-                continues = np.diff(frame[EVENT].to_numpy()) == 0
+                frame = self._without_copies(frame) if self.form.dedupe else frame
                 for name, each in variety.items():
-                    each.add(frame[name], continues, frame[SHOWN])
+                    each.add(frame[name], frame[EVENT].to_numpy(), frame[SHOWN].to_numpy())
                 writer.write_table(frame.drop(KEY).to_arrow(), row_group_size=2 * FRAME_ROWS)
+
+    def _without_copies(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A winner may be logged as a candidate first, and as shown later."""
+        shown_first = rows.sort(SHOWN, descending=True, maintain_order=True)
+        return shown_first.unique([EVENT, self.form.action], keep="first").sort(EVENT, ROW)
 
     def _decisions(self, rows: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
         """One for each shown row, and one to be passed over for each event that has none."""
@@ -175,7 +193,8 @@ class Grouped(Wrapped):
 
         frame = pl.DataFrame([*map(column, columns), rows[ROW].gather(kept)])
         frame = marked(frame, IGNORED, shown[events] == 0, NOTHING_SHOWN)
-        cause = f"its {self.form.id} has more than one row that was shown. If those are slots of a page, give --slot"
+        cause = f"its {self.form.id} has more than one row that was shown."
+        cause += " If those are slots of a page, give --slot; if copies, --dedupe"
         return frame if self.form.slot else marked(frame, FAULT, shown[events] > 1, cause)
 
     def _entries(self, rows: pl.DataFrame, name: str) -> pl.Series:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,7 @@ from replay.logs.roles import find_column, spelled_in
 from replay.logs.spellings import Spellings
 
 CLICKS = ("click", "clicked", "is_click")  # An impression has one of these at most.
+OUTCOME_NAMES = r"(?i)reward|loss|outcome|label|clicks|(is_)?(converted|conversions?|purchased)"
 TIME_NAMES = r"(?i)(^|_)(time|timestamp|ts|at|date|datetime)(_utc|_ms)?$"
 UNITS = {"weeks?|w": 604_800, "days?|d": 86_400, "hours?|hrs?|h": 3600, "minutes?|mins?|m": 60, "seconds?|secs?": 1}
 
@@ -88,8 +90,18 @@ def time_column(sources: Sequence[Source], flag: str) -> str:
 
 
 def click_column(sources: Sequence[Source]) -> str | None:
-    """A table that has one may list impressions that were not clicked."""
-    return next(filter(None, (spelled_in(name, sources[0].schema) for name in CLICKS)), None)
+    """A table that has one may list impressions that were not clicked. Under another name, the user must say."""
+    columns = sources[0].schema
+    if click := next(filter(None, (spelled_in(name, columns) for name in CLICKS)), None):
+        return click
+    named = [name for name in columns if re.fullmatch(OUTCOME_NAMES, name)]
+    for name in named:
+        if any((as_numbers(head[name]) == 0).any() for head in islice(sources[0].frames([name]), 1)):
+            raise ReplayError(
+                f"{sources[0].name} has rows on which {name!r} is 0, and any row would count as 1. Say --reward {name},"
+                f" or --loss {name}."
+            )
+    return None
 
 
 def microseconds(window: object) -> int:

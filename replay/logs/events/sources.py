@@ -37,6 +37,10 @@ class Wrapped(Source):
     def outcomes(self) -> Mapping[str, int]:
         return self.part.outcomes
 
+    @property
+    def doubts(self) -> Sequence[str]:
+        return self.part.doubts
+
     def is_text(self, name: str) -> bool:
         return self.part.is_text(name)
 
@@ -101,7 +105,9 @@ class Concatenation(Wrapped):
 
     def _common_type(self, name: str) -> pl.DataType:
         held = {each.schema[find_column(name, each.schema)] for each in self.sources}
-        if any(dtype in (pl.Object, pl.Categorical, pl.Enum) for dtype in held) or held == {pl.Null()}:
+        if any(dtype in (pl.Object, pl.Categorical, pl.Enum, pl.Int128, pl.UInt128) for dtype in held) or held == {
+            pl.Null()
+        }:
             return pl.String()
         try:
             return pl.concat([pl.DataFrame(schema={name: dtype}) for dtype in held], how="vertical_relaxed").dtypes[0]

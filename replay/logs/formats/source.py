@@ -55,6 +55,11 @@ class Source(ABC):
         """What became of the rows of a second table that was joined to the log. Only its first part says."""
         return {}
 
+    @property
+    def doubts(self) -> Sequence[str]:
+        """What that join showed, which leaves the log unable to give a verdict."""
+        return ()
+
     def stored_type(self, name: str) -> pl.DataType | None:
         """The type that the file gives the column, however it is read. None for text that may stand for numbers."""
         return None if self.is_text(name) else self.schema[name]

@@ -14,7 +14,7 @@ from replay.logs.cells.ids import as_ids, index_in, is_missing, per_distinct
 from replay.logs.cells.numbers import as_numbers
 from replay.logs.cells.times import to_time
 from replay.logs.needs import Kind, Needs, Reading
-from replay.models.features import extended_table, rows_for
+from replay.models.features import extended_table, lacking_feature, rows_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -125,6 +125,8 @@ class Feed:
             values = contexts.column(own.column, own.kind)
         else:
             values = contexts.beside_candidates(own.column, own.kind)
+            if own.place == "record" and not (values.dtype == pl.Struct and own.field in values.struct.fields):
+                raise lacking_feature(own.field)
             values = values.struct.field(own.field) if own.place == "record" else values
         return own.typed(values).alias(own.name)
 

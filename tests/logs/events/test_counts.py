@@ -52,8 +52,9 @@ TOTALS = SINGLE.group_by("ad", "propensity").agg(n=pl.len(), clicks=pl.sum("clic
         (counted().with_columns(n=10**10), {}, "the limit is"),
         (counted(), {"context": "x,n"}, "no other role"),
         (counted(), {"dedupe": True}, "Leave out --dedupe"),
-        (TOTALS, {"reward": "clicks"}, "looks like a total"),
-        (TOTALS, {"reward": "ctr"}, "looks like a mean"),
+        (TOTALS, {"reward": "clicks"}, "looks like a total or a mean"),
+        (TOTALS.with_columns(revenue=pl.col("clicks") * 1.5), {"reward": "revenue"}, "looks like a total or a mean"),
+        (TOTALS, {"reward": "ctr"}, "looks like a total or a mean"),
     ],
 )
 def test_what_is_no_count_of_identical_events_is_refused(table, options, message):

@@ -56,6 +56,40 @@ def test_a_policy_learns_from_what_varies_and_is_served_with_it(tmp_path):
     assert replay.scan(by_score, shown="won", candidate_features="none").roles.candidate_features is None
 
 
+def test_untidy_rows_change_nothing():
+    """An empty candidate, a winner that is logged twice, a stray empty cell, and a type that DuckDB would change."""
+    empty = LONG[:1].with_columns(
+        ad=pl.lit(None, pl.String), won=pl.lit(0, pl.Int64), pctr=0.99, x=pl.lit(None, pl.Float64)
+    )
+    rows = pl.concat([empty, LONG.with_columns(won=pl.lit(0, pl.Int64)), LONG.filter(won=1)]).with_columns(
+        took=pl.duration(seconds=1)
+    )
+    raw = replay.scan(rows, shown="won", context="x", dedupe=True)
+    assert figures(raw, POLICIES) == pytest.approx(figures(twin(), POLICIES))
+    assert raw.roles.context == ("x",)
+
+
+def test_a_column_with_a_roles_usual_name_is_a_feature_unless_it_has_that_role():
+    rows = LONG.with_columns(
+        cost="pctr", watch_time="pctr", chance=pl.col("pctr") / pl.col("pctr").sum().over("request_id")
+    )
+    raw = replay.scan(rows, shown="won", reward="click")
+    assert dict(raw.source)["candidate features"] == "pctr, cost, watch_time, chance"
+    shown = rows.filter(won=1)
+    found = replay.evaluate(raw, "prob:chance").policies[0].estimates["ips"]
+    assert found == pytest.approx((shown["chance"] / shown["propensity"] * shown["click"]).mean())
+
+
+def test_a_feature_that_stops_varying_must_be_named():
+    policy, flat = (
+        replay.train(replay.scan(LONG, shown="won"), experts="effects").policy,
+        LONG.with_columns(pctr=0.5, bid="pctr"),
+    )
+    with pytest.raises(ReplayError, match="--candidate-features"):
+        replay.evaluate(replay.scan(flat, shown="won"), policy)
+    assert replay.evaluate(replay.scan(flat, shown="won", candidate_features="pctr"), policy).rows == len(CLEAN)
+
+
 def test_an_event_with_nothing_shown_is_counted_and_one_with_two_is_refused():
     unshown = LONG.with_columns(LONG["won"].clone().scatter([0, 1, 2, 30, 31, 32], 0))
     result = replay.evaluate(replay.scan(unshown, shown="won"), "uniform")

@@ -1,3 +1,4 @@
+import re
 import tempfile
 from datetime import timedelta
 
@@ -67,6 +68,38 @@ def test_clicks_that_were_exported_first_set_the_end():
     )
 
 
+def test_stray_times_and_few_clicks_do_not_move_the_end():
+    def rows(impressions, clicks):
+        return replay.scan(impressions, outcomes=clicks, window="1d").census().rows
+
+    future = pl.DataFrame({"request_id": [1], "clicked_at": [START + timedelta(days=3650)]})
+    assert rows(IMPRESSIONS, pl.concat([CLICKS, future])) == rows(IMPRESSIONS, CLICKS) < len(IMPRESSIONS)
+    assert rows(IMPRESSIONS[::288], after(IMPRESSIONS[:1], minutes=1)) == len(IMPRESSIONS[::288]) - 1
+
+
+@pytest.mark.parametrize(
+    ("clicks", "doubt"),
+    [
+        (
+            CLICKS.with_columns(pl.col("request_id") * (1 + 10**6 * (pl.col("request_id") % 3 == 0))),
+            "match no impression",
+        ),
+        (CLICKS.filter(pl.col("clicked_at").dt.day() != 4), "No impression from 2025-03-0[34]"),
+        (CLICKS.with_columns(pl.col("clicked_at") + timedelta(hours=2)), "after the window"),
+    ],
+)
+def test_outcomes_that_seem_to_be_lost_cost_the_verdict(clicks, doubt, tmp_path):
+    best = (pl.col("x") / 0.8).round().clip(-1, 1).cast(int).replace_strict([-1, 0, 1], list("abc"))
+    sound, log = (replay.scan(IMPRESSIONS, outcomes=each, window="1h") for each in (CLICKS, clicks))
+    assert replay.evaluate(sound, best).any_better
+    found = replay.evaluate(log, best).policies[0]
+    assert found.verdict == "not enough data"
+    assert re.search(doubt, " ".join(found.reasons))
+    assert not replay.audit(log).sound
+    with pytest.raises(ReplayError, match=doubt):
+        replay.convert(log, tmp_path / "log.parquet")
+
+
 def test_on_a_page_a_click_goes_to_its_own_slot():
     page = pl.DataFrame({"request_id": 1, "slot": [1, 2], "ad": ["a", "b"], "propensity": 0.5})
     for clicks in page[1:].select("request_id", "slot"), page[1:].select("request_id", "ad"):
@@ -94,6 +127,7 @@ def emptied(frame, column, row):
     ("impressions", "clicks", "options", "message"),
     [
         (IMPRESSIONS, CLICKS.with_columns(pl.format("r{}", "request_id").alias("request_id")), {}, "like 'r1"),
+        (IMPRESSIONS, CLEAN.select("request_id", converted="click"), {}, "--reward converted"),
         (IMPRESSIONS, CLICKS.clear(), {}, "no rows"),
         (IMPRESSIONS, CLICKS.rename({"request_id": "id"}), {}, "no column 'request_id' to join on"),
         (IMPRESSIONS.drop("request_id"), CLICKS, {}, "--id"),
