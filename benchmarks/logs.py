@@ -81,6 +81,30 @@ def _write_raw(rows: int, as_text: bool, folder: Path) -> None:
     clicked.select("request_id", pl.col("at") + pl.duration(minutes=5)).sink_parquet(folder / "clicks.parquet")
 
 
+def long_form(requests: int) -> Path:
+    """Five candidates for each request, scattered through the file."""
+    return _kept(f"long-{requests}.parquet", partial(_write_long, requests))
+
+
+def _write_long(requests: int, path: Path) -> None:
+    request, place = pl.col("row") % requests, pl.col("row") // requests
+    pl.select(row=pl.int_range(5 * requests), eager=False).select(
+        request_id=request,
+        ad=pl.format("ad{}", (request.hash(0) % 20 + place) % 20),
+        pctr=pl.col("row").hash(1) % 1000 / 1e4,
+        won=request.hash(2) % 5 == place,
+        click=request.hash(3) % 50 == 0,
+    ).sink_parquet(path)
+
+
+def counts(events: int) -> Path:
+    path, ads = FOLDER / f"counts-{events}.csv", [f"ad{number}" for number in range(20)]
+    FOLDER.mkdir(exist_ok=True)
+    shares = np.repeat([0.98, 0.02], 20) / 20
+    pl.DataFrame({"ad": ads * 2, "click": np.repeat([0, 1], 20), "n": (shares * events).round()}).write_csv(path)
+    return path
+
+
 def trained_policy() -> Path:
     return _kept("policy.replay", _train)
 

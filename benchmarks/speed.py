@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import peers
-from benchmarks.logs import CONTEXT, FOLDER, Shape, raw_tables, trained_policy
+from benchmarks.logs import CONTEXT, FOLDER, Shape, counts, long_form, raw_tables, trained_policy
 from benchmarks.timing import Timing, print_table, python
 
 K, M = 1_000, 1_000_000
@@ -193,6 +193,21 @@ def joins() -> Iterator[list[str]]:
         ]
 
 
+def forms() -> Iterator[list[str]]:
+    long, counted = (
+        "--shown won --propensity uniform --policy scores:pctr",
+        "--count n --propensity estimate --policy uniform",
+    )
+    for name, path, flags in (
+        ("5 million rows, one for each candidate", long_form(M), long),
+        ("50 million such rows", long_form(10 * M), long),
+        ("Counts of 100 million events", counts(100 * M), counted),
+        ("10 million rows with `--logger`", Shape(10 * M).path, "--logger epsilon:0.5:always:ad0 --policy prob:p0"),
+    ):
+        run = python("-m", "replay_cli", "evaluate", path, *flags.split())
+        yield [name, f"{run.seconds:.1f} s", f"{run.peak_mb:,.0f} MB"]
+
+
 def checks() -> Iterator[list[str]]:
     for line in python("-c", ALWAYS_CHECKED, Shape(10 * M).path, repeats=5).output.splitlines():
         label, seconds = line.split("|")
@@ -274,6 +289,7 @@ PARTS = {
     targets: ["Job", "Ours", "Against", "Theirs", "Ratio", "Target", ""],
     scorers: ["Scorer of 10M pairs", "Evaluating it", "Its own scoring", "Ratio", "Peak memory"],
     joins: ["Ids of 100M impressions", "Joining and evaluating", "DuckDB's bare join", "Ratio", "Peak memory"],
+    forms: ["Evaluating", "Time", "Peak memory"],
     checks: ["Check", "When", "Added to 10M rows", "Peak memory"],
     jobs: ["Job: command; library", "10,000 rows", "1M rows", "10M rows"],
     shapes: ["1M rows", "evaluate", "doubly robust", "train", "audit"],

@@ -50,11 +50,16 @@ class Contexts:
         assert self.actions is not None, "ask for Needs(choices=True)"
         return Choices.everywhere(self.actions, len(self))
 
+    @property
+    def listed_counts(self) -> pl.Series:
+        """The length of each row's list of candidates, with any that are empty or not allowed."""
+        return self.frame["candidates"].list.len() if "candidates" in self.frame else pl.Series(self.choices.counts)
+
     def beside_candidates(self, name: str, kind: Reading = Kind.CONTEXT) -> pl.Series:
         """The entries of a column that lists one for each candidate: those of the actions on offer, row by row."""
         lists, choices = self.column(name, kind), self.choices
         lists = lists.arr.to_list() if isinstance(lists.dtype, pl.Array) else lists
-        counts = self.frame["candidates"].list.len() if "candidates" in self.frame else pl.Series(choices.counts)
+        counts = self.listed_counts
         if not isinstance(lists.dtype, pl.List) or lists.list.len().ne_missing(counts).any():
             raise ReplayError(f"Column {name!r} must list one entry for each candidate.")
         if np.array_equal(counts, choices.counts):

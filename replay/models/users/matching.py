@@ -158,7 +158,7 @@ class Catalogue:
         any_length = replace(spelling, length=0)
         head = head_of(self.log, Needs(frozenset([(column, any_length)])))
         lengths = head.column(column, any_length).list.len().to_numpy()
-        return any_length if np.array_equal(lengths, head.choices.counts) else None
+        return any_length if np.array_equal(lengths, head.listed_counts) else None
 
     def _check_distinct(self, name: str, known: pl.Series) -> None:
         labels = known.drop_nulls()
