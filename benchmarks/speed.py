@@ -202,7 +202,7 @@ def forms() -> Iterator[list[str]]:
         ("5 million rows, one for each candidate", long_form(M), long),
         ("50 million such rows", long_form(10 * M), long),
         ("Counts of 100 million events", counts(100 * M), counted),
-        ("10 million rows with `--logger`", Shape(10 * M).path, "--logger epsilon:0.5:always:ad0 --policy prob:p0"),
+        ("10 million rows with `--logger`", Shape(10 * M).path, "--logger epsilon:0.5:always:ad10 --policy prob:p0"),
     ):
         run = python("-m", "replay_cli", "evaluate", path, *flags.split())
         yield [name, f"{run.seconds:.1f} s", f"{run.peak_mb:,.0f} MB"]
