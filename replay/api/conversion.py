@@ -20,6 +20,7 @@ from replay.logs.cells.ids import as_ids, as_text, is_missing
 from replay.logs.cells.numbers import as_numbers, is_in_doubt
 from replay.logs.cells.spelling import BARE, Spelling
 from replay.logs.formats import Data, look_for, stored_options
+from replay.logs.formats.source import common_type
 from replay.logs.log import Log, checked_log
 from replay.logs.needs import Kind, Needs, Reading
 from replay.logs.roles import NO_COLUMN, find_column
@@ -116,12 +117,8 @@ def _common_type(log: Log, name: str) -> pl.DataType | None:
     held = {source.stored_type(own) for source, own in sources}
     if None in held:
         return None
-    held = {pl.String() if dtype == pl.Object else dtype for dtype in held}
-    try:
-        common = pl.concat([pl.DataFrame(schema={name: dtype}) for dtype in held if dtype], how="vertical_relaxed")
-    except pl.exceptions.PolarsError as error:
-        raise ReplayError(f"The files hold different things in column {name!r}. Convert them apart.") from error
-    return common.dtypes[0]
+    types = {pl.String() if dtype == pl.Object else dtype for dtype in held if dtype}
+    return common_type(name, types, "Convert them apart.")
 
 
 def _is_text(log: Log, name: str) -> bool:

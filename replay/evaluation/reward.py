@@ -68,8 +68,8 @@ def _from_scorer(name: str, given: object, log: Log, sign: float) -> RewardModel
             f"{WHO} {name} has no scores. Give an estimator or its name, a model of (context, action) pairs, or"
             " scores:COLUMN."
         )
-    if policy.doubts(log):
-        raise ReplayError(f"{WHO} cannot be used on this log. {' '.join(policy.doubts(log))}")
+    if doubts := policy.doubts(log):
+        raise ReplayError(f"{WHO} cannot be used on this log. {' '.join(doubts)}")
     is_reversed = isinstance(scorer, Scaled) and scorer.lowest and sign > 0
     if is_reversed or (
         isinstance(scorer, PairScorer) and (scorer.gives_margins or (sign < 0 and trend(scorer, log) > 0))

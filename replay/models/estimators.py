@@ -58,6 +58,11 @@ def classes_of(model: object) -> np.ndarray | None:
     return None if classes is None else np.asarray(classes)
 
 
+def gives_margins(model: object) -> bool:
+    """A fitted classifier that has no probabilities."""
+    return classes_of(model) is not None and not hasattr(model, "predict_proba")
+
+
 def is_linear(estimator: Fitted) -> bool:
     """However it is wrapped. Of a vote, one linear member is enough."""
     return any(

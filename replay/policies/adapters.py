@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -79,7 +80,7 @@ class Expression(Policy):
     def probabilities(self, contexts: Contexts) -> Floats:
         frame = contexts.table(self._columns).with_columns(__row=pl.Series(contexts.position))
         with users_code("The policy's expression"):
-            actions = frame.with_columns(__answer=self.expression)["__answer"]
+            actions = cast(pl.Series, called(self.expression, frame))
         return _picked(contexts, actions, "The policy's expression")
 
 

@@ -114,7 +114,7 @@ class _Compared(Additive):
     events: Floats  # Of each logger.
     impossible: int  # Rows whose action their logger never takes.
     examples: list[tuple[int, str]]
-    gaps: int  # Rows on which some logger never takes some action.
+    gaps: int  # How often a logger gives an offered action no chance.
     sample: list[pl.DataFrame]
 
     def __add__(self, other: _Compared) -> _Compared:

@@ -11,8 +11,7 @@ from replay.logs.cells.ids import as_ids
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.logs.roles import spelled_in, split_names
-from replay.models.base import Model
-from replay.models.estimators import Fitted, classes_of, is_fitted
+from replay.models.estimators import Fitted, classes_of, gives_margins, is_fitted
 from replay.models.scores import FeatureScores
 from replay.models.users.asking import Asked, FunctionScorer, PairScorer, called
 from replay.models.users.matching import Catalogue, head_of
@@ -45,8 +44,7 @@ def fitted_model(model: Fitted, catalogue: Catalogue, greedy: bool) -> PairScore
 
 def scores_pairs(model: Fitted, catalogue: Catalogue) -> bool:
     """Whether it was fitted, on the action or its features, to predict an outcome and not just a margin."""
-    gives_margins = classes_of(model) is not None and not hasattr(model, "predict_proba")
-    return not gives_margins and any(spelled_in(name, catalogue.features) for name in names_of(model))
+    return not gives_margins(model) and any(spelled_in(name, catalogue.features) for name in names_of(model))
 
 
 def pair_scorer(model: Asked, given: Scorer, catalogue: Catalogue, spec: str | None) -> PairScorer:
@@ -103,29 +101,26 @@ def reads_pairs(function: FrameFunction, catalogue: Catalogue) -> bool:
             return False
         return True
     if not hasattr(answer, "columns") and np.ndim(np.asarray(answer, object)) == 2:
-        check_order(
-            log,
-            f"{catalogue.who} returns a table with no names for its columns",
-            "Return a frame with a column for each action",
-        )
+        _check_order(log, catalogue.who)
     return False
 
 
-def check_order(log: Log, cause: str, fix: str) -> None:
+def _check_order(log: Log, who: str) -> None:
     """ad10 comes before ad2 as text, and after it as a number."""
     ids = log.actions().to_list()
     by_number = sorted(ids, key=lambda each: re.sub(r"\d+", lambda digits: digits[0].zfill(30), each.casefold()))
     is_numeric = not log.actions().cast(pl.Float64, strict=False).has_nulls()
     if by_number != ids and not is_numeric and not isinstance(log.declared_actions, pl.Series):
         raise ReplayError(
-            f"{cause}, and the actions could be meant in two orders: {listed(ids, 4)}; or {listed(by_number, 4)}."
-            f" {fix}, or list them in their order with --actions."
+            f"{who} returns a table with no names for its columns, and the actions could be meant in two orders:"
+            f" {listed(ids, 4)}; or {listed(by_number, 4)}. Return a frame with a column for each action, or list them"
+            " in their order with --actions."
         )
 
 
-def trend(scorer: Model, log: Log) -> int:
+def trend(scorer: PairScorer, log: Log) -> int:
     """1 if the scores of the logged actions clearly rise with the reward, -1 if they clearly fall, and 0 otherwise."""
-    if not isinstance(scorer, PairScorer) or not log.roles.outcome:
+    if not log.roles.outcome:
         return 0
     rows = replace(log.head(TREND_ROWS), progress=None)
     parts = rows.map(lambda batch: np.stack([scorer.at_logged(batch), batch.reward]), scorer.needs)

@@ -9,7 +9,7 @@ import polars as pl
 from replay.arrays import Flags, Json
 from replay.errors import ReplayError
 from replay.logs.cells.ids import as_text
-from replay.logs.formats.source import FAULT, IGNORED, ROW, Source
+from replay.logs.formats.source import FAULT, IGNORED, ROW, Source, common_type
 from replay.logs.roles import find_column, spelled_in
 
 ROW_BITS = 40  # Of a row's number among several files. The bits above say which file.
@@ -109,7 +109,4 @@ class Concatenation(Wrapped):
             pl.Null()
         }:
             return pl.String()
-        try:
-            return pl.concat([pl.DataFrame(schema={name: dtype}) for dtype in held], how="vertical_relaxed").dtypes[0]
-        except pl.exceptions.PolarsError as error:
-            raise ReplayError(f"The files hold different things in column {name!r}. Save them all alike.") from error
+        return common_type(name, held, "Save them all alike.")

@@ -1,11 +1,12 @@
 """What every format provides: frames of named columns, in file order."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import polars as pl
 
 from replay.arrays import Json
+from replay.errors import ReplayError
 
 FRAME_ROWS = 1 << 17
 MAX_CANDIDATES = 50_000
@@ -17,6 +18,14 @@ IGNORED = "__ignored"  # Why the record is no event (a checkpoint, say), or null
 
 # A cell that holds any number of named features, as Vowpal Wabbit's examples do.
 SPARSE = pl.List(pl.Struct({"name": pl.String, "value": pl.Float32}))
+
+
+def common_type(name: str, held: Iterable[pl.DataType], fix: str) -> pl.DataType:
+    """The one type that holds what a column holds in several files."""
+    try:
+        return pl.concat([pl.DataFrame(schema={name: dtype}) for dtype in held], how="vertical_relaxed").dtypes[0]
+    except pl.exceptions.PolarsError as error:
+        raise ReplayError(f"The files hold different things in column {name!r}. {fix}") from error
 
 
 class Source(ABC):

@@ -12,7 +12,7 @@ from replay.errors import ReplayError, listed, users_code
 from replay.logs.batch import Batch, Contexts
 from replay.logs.needs import Needs
 from replay.models.base import Model
-from replay.models.estimators import Fitted, classes_of, is_fitted
+from replay.models.estimators import Fitted, classes_of, gives_margins, is_fitted
 from replay.models.users.feed import Feed, Handed
 from replay.models.users.parts import library_of
 from replay.models.users.records import names_of
@@ -64,7 +64,7 @@ class PairScorer(Model):
 
     @property
     def gives_margins(self) -> bool:
-        return classes_of(self.model) is not None and not hasattr(self.model, "predict_proba")
+        return gives_margins(self.model)
 
     @property
     def reading(self) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -28,7 +29,7 @@ class Use:
     fills_nan: bool = False  # An imputer gets it, which takes NaN for missing, and not None.
     is_hint: bool = False  # The user's own code comes first, and may have changed the column.
 
-    @property
+    @cached_property
     def labels(self) -> pl.Series:
         """None stays, since only a model that was fitted on None knows it."""
         labels = pl.Series([_plain(each) for each in self.known if not _is_nan(each)], strict=False)
