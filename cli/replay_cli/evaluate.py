@@ -2,7 +2,7 @@ import click
 
 import replay
 from replay.render.result import Result
-from replay_cli.options import Flag, log_options, only_one, seed_option, trust_option
+from replay_cli.options import Flag, log_options, metric_options, only_one, seed_option, trust_option
 from replay_cli.output import output_options, require_better_option
 
 
@@ -24,9 +24,11 @@ from replay_cli.output import output_options, require_better_option
     "estimators",
     multiple=True,
     metavar="NAME",
-    help="Also report ips_clipped, ips_baseline, dm, dr, sndr, switch_dr, shrunk_dr or all.",
+    help="Also report ips_clipped, ips_baseline, dm, dr, sndr, switch_dr, shrunk_dr, mips or all.",
 )
 @click.option("--reward-model", metavar="SPEC", help="For doubly robust estimates: logistic, boosting, or your scorer.")
+@click.option("--action-groups", metavar="COLUMN", help="Take actions that share it to earn the same (mips).")
+@metric_options
 @trust_option
 @seed_option
 @log_options

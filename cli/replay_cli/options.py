@@ -18,8 +18,8 @@ def only_one(context: click.Context, option: click.Parameter, given: tuple[str, 
     return given[0] if given else None
 
 
-def _column(flag: str, help: str) -> click.Option:
-    return click.Option([flag], metavar="COLUMN", help=help, multiple=True, callback=only_one)
+def _column(flag: str, help: str, metavar: str = "COLUMN") -> click.Option:
+    return click.Option([flag], metavar=metavar, help=help, multiple=True, callback=only_one)
 
 
 def _joined(flag: str, metavar: str, help: str, join: Callable[[tuple[str, ...]], str] = ",".join) -> click.Option:
@@ -44,8 +44,8 @@ ACTION_FEATURES = click.Option(["--action-features"], metavar="FILE", help="A ro
 LOG_OPTIONS = [
     _column("--action", "The action that was shown."),
     _column("--propensity", "The logger's probability of it; or 'uniform', or 'estimate'."),
-    _column("--reward", "The outcome, if higher is better."),
-    _column("--loss", "The outcome, if lower is better."),
+    _column("--reward", "The outcome, if higher is better: a column, or SQL such as 'click * bid - cost'.", "EXPR"),
+    _column("--loss", "The same, if lower is better.", "EXPR"),
     _joined("--context", "COLUMNS", "What was known before the action: a,b,user_*."),
     _joined("--categorical", "COLUMNS", "Context columns whose numbers are labels."),
     click.Option(["--actions"], metavar="COUNT|IDS", help="All actions, if the log may not show them all."),
@@ -92,6 +92,17 @@ def with_params(*params: click.Parameter) -> Callable[[Command], Command]:
         return function
 
     return decorate
+
+
+def _repeated(flag: str, name: str, metavar: str, help: str) -> click.Option:
+    return click.Option([flag, name], metavar=metavar, help=f"{help} Repeatable.", multiple=True, callback=_listed)
+
+
+metric_options = with_params(
+    _repeated("--metric", "metrics", "NAME=EXPR", "A further outcome, such as revenue or hides."),
+    _repeated("--ratio", "ratios", "NAME=A/B", "A ratio of two means, such as cpc=cost/click."),
+    _repeated("--guardrail", "guardrails", "RULE", "A limit, such as 'hide<=+5%'. Exit with 3 if no policy keeps all."),
+)
 
 
 def log_options(function: Command) -> Command:

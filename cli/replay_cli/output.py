@@ -18,20 +18,21 @@ from replay_cli.options import Command, Flag
 NONE_BETTER = 3
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 require_better_option = click.option(
-    "--require-better", is_flag=True, help=f"Exit with status {NONE_BETTER} unless a policy is better."
+    "--require-better",
+    is_flag=True,
+    help=f"Exit with status {NONE_BETTER} unless a policy is better and keeps its guardrails.",
 )
 
 
 @runtime_checkable
 class Judged(Protocol):
-    @property
-    def any_better(self) -> bool: ...
+    def passes(self, require_better: bool) -> bool: ...
 
 
 def output_options(function: Callable[..., Result]) -> Command:
     """Adds --json and --report, and shows the `Result` that the command returns. It goes below `log_options`.
 
-    With `require_better_option`, the result's `any_better` decides the exit status.
+    With `require_better_option`, or with guardrails, the result's `passes` decides the exit status.
     """
 
     @json_option
@@ -47,7 +48,7 @@ def output_options(function: Callable[..., Result]) -> Command:
         if report:
             result.to_html(report, command=shlex.join(["replay", *sys.argv[1:]]))
             click.echo(f"Wrote {report}", err=True)
-        if require_better and not (isinstance(result, Judged) and result.any_better):
+        if isinstance(result, Judged) and not result.passes(require_better):
             sys.exit(NONE_BETTER)
 
     return with_output

@@ -3,7 +3,7 @@ import click
 import replay
 from replay.files import check_output
 from replay.render.result import Result
-from replay_cli.options import Flag, log_options, seed_option, trust_option
+from replay_cli.options import Flag, log_options, metric_options, seed_option, trust_option
 from replay_cli.output import output_options, require_better_option
 
 
@@ -19,6 +19,7 @@ from replay_cli.output import output_options, require_better_option
 @click.option("--resume", metavar="FILE", help="Carry on from a saved policy.")
 @click.option("-o", "--output", metavar="FILE", help="Save the policy, as in policy.replay.")
 @click.option("--confidence", type=float, default=0.95, show_default=True, help="The level of the intervals.")
+@metric_options
 @trust_option
 @seed_option
 @log_options

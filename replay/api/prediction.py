@@ -120,7 +120,8 @@ def table_of(policy: Trained, contexts: Data | Log, options: Options) -> Log:
             return contexts
         # Its rows are only contexts now, and the actions that it happens to show are not all that are on offer.
         roles = replace(contexts.roles, action=None, propensity=None, outcome=None)
-        return replace(contexts, roles=roles, declared_actions=None if roles.candidates else policy.actions)
+        actions = None if roles.candidates else policy.actions
+        return replace(contexts, roles=roles, formulas={}, declared_actions=actions)
     return scan_contexts(
         contexts, known_actions=policy.actions, known_candidates=policy.candidates, known_lists=policy.lists, **options
     )

@@ -7,9 +7,11 @@ from replay.api.learned import LearnedPolicy
 from replay.api.specs import ExpertLike, Several, all_opened, files_in, opened
 from replay.errors import ReplayError
 from replay.evaluation.options import check_interval
+from replay.evaluation.question import Named, Quotient, asked
 from replay.files import PathName
 from replay.learners import LearnerLike
 from replay.learners.protocol import MODES, Problem
+from replay.logs.formula import Outcome
 from replay.logs.log import Log, checked_log
 from replay.training.job import learn
 from replay.training.result import Training
@@ -29,6 +31,9 @@ def train(
     explore: float | None = None,
     resume: LearnedPolicy | PathName | None = None,
     trust: str | Iterable[str] = (),
+    metrics: Named[Outcome] | None = None,
+    ratios: Named[Quotient] | None = None,
+    guardrails: str | Iterable[str] | None = None,
     confidence: float = 0.95,
     cluster: str | None = None,
     seed: int = 0,
@@ -46,7 +51,7 @@ def train(
         refit: After judging, learn again from all the rows. The verdict is then on the recipe, not on that policy.
         explore: The share of traffic that the policy spreads evenly, so that its own log can be used in turn.
         resume: A policy, or its file, to carry on from. `trust` is as in `replay.load`.
-        confidence, cluster: As in `evaluate`, for the held-out rows.
+        metrics, ratios, guardrails, confidence, cluster: As in `evaluate`, for the held-out rows.
         seed: For samples, fitted models and rejection.
     """
     log = checked_log(log, cluster).renumbered()
@@ -59,6 +64,9 @@ def train(
     if not 0 <= (explore or 0) <= 1:
         raise ReplayError(f"--explore is {explore}, but must be a share of the traffic, from 0 to 1, such as 0.05.")
     check_interval(confidence, "beta", cluster)
+    if not holdout and any(each is not None for each in (metrics, ratios, guardrails)):
+        raise ReplayError("Metrics and guardrails are judged on held-out rows, and --holdout 0 leaves none. Raise it.")
+    log, question = asked(log, confidence, metrics, ratios, guardrails)
     settled = {"learner": learner, "rate": rate, "baseline": baseline, "mode": mode}
     earlier = None if resume is None else resumable(opened(resume, trust), log, **settled)
     learners = chosen_learners(learner, rate, baseline, log)
@@ -66,7 +74,7 @@ def train(
     pool = None if shared is None else all_opened(shared, "experts", trust)
     explore = (earlier.explore if earlier else 0.0) if explore is None else explore
     problem = Problem(mode=mode or "ips", seed=seed)
-    run = learn(LearnedPolicy, log, learners, pool, earlier, problem, holdout, refit, explore, confidence)
+    run = learn(LearnedPolicy, log, learners, pool, earlier, problem, holdout, refit, explore, question)
     vars(run.policy)["inputs"] = inputs = [*log.paths, *files_in(shared)]  # It may replace the file that it resumed.
     if run.holdout:
         run.holdout.having_read(*inputs)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Floats
+from replay.checks.delay import Ends
 from replay.checks.diagnosis import Diagnosis
 from replay.checks.propensities import FILTER, PropensityFault, looks_like_click_rate
 from replay.checks.repeats import Repeats
@@ -43,13 +44,17 @@ class Accountant:
             *(flaw for view in judged.views for flaw in test.within(view)),
             *(() if sent is None else test.by_action(sent)),
             *(() if diagnosis.repeats is None else [self._of_repeats(name, diagnosis.repeats)]),
-            *self._late(name, evidence),
+            # Rows that are held out may be the log's end, so it is on the whole log that they are seen to sag.
+            *_late(diagnosis.ends, name, evidence, self._is_whole),
             *self._left_out(),
         ]
         account = Account(tuple(flaws), (), rounded, unsupported, sent is not None and self._has_even_chances)
         if diagnosis.tally.filtered.rows:
             account = replace(account, filtered=diagnosis.tally.filtered.mean, advice=f"{FILTER} {account.advice}")
         return replace(account, objections=tuple(self._is_no_policy(name, evidence, account)))
+
+    def late_in(self, metric: str, name: str, evidence: Evidence) -> Iterator[Flaw]:
+        return _late(Ends.of_metric(self.judged, metric), name, evidence, is_whole=True)
 
     def by_segment(self, name: str, account: Account, by: str) -> dict[str | None, Account]:
         """A segment shares the log's flaws, but for those that are seen to lie in other segments."""
@@ -91,16 +96,6 @@ class Accountant:
             own *= float(np.average(np.where(table.actions.keys[places] == keys, weights[places], 1), weights=copies))
         ours, theirs = (Unaccounted(each, repeats.reward) for each in (own, share))
         return Flaw("repeats", repeats.finding.reason, (ours,), (theirs,))
-
-    def _late(self, name: str, evidence: Evidence) -> Iterator[Flaw]:
-        # Rows that are held out may be the log's end, so it is on the whole log that they are seen to sag.
-        for ends in self.diagnosis.ends:
-            own = ends.of_policy(name, evidence.sums.weights) if self._is_whole else None
-            if delay := max(filter(None, [ends.by_action, own]), key=lambda each: each.credit, default=None):
-                ours, theirs = ends.lacking(name, delay.credit), ends.lacking(Weighting.LOGGED, delay.credit)
-                if not self._is_whole:
-                    ours = theirs = ends.deepest(delay.credit)
-                yield Flaw("late", delay.finding.reason, (ours,), (theirs,), certain=delay.credit == 1)
 
     def _left_out(self) -> Iterator[Flaw]:
         diagnosis = self.diagnosis
@@ -162,3 +157,14 @@ class Accountant:
             value |= {(column, index): error for index, error in enumerate(on_value.tolist()) if error}
         error = inspection.propensities.error + target.written.error
         return Rounded(weight, value, is_production=target.distance <= error * (1 + 1e-4) and error > 0)
+
+
+def _late(several: list[Ends], name: str, evidence: Evidence, is_whole: bool) -> Iterator[Flaw]:
+    """`is_whole` says that the policy is judged on all the rows of those ends' log."""
+    for ends in several:
+        own = ends.of_policy(name, evidence.sums.weights) if is_whole else None
+        if delay := max(filter(None, [ends.by_action, own]), key=lambda each: each.credit, default=None):
+            ours, theirs = ends.lacking(name, delay.credit), ends.lacking(Weighting.LOGGED, delay.credit)
+            if not is_whole:
+                ours = theirs = ends.deepest(delay.credit)
+            yield Flaw("late", delay.finding.reason, (ours,), (theirs,), certain=delay.credit == 1)

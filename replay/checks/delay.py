@@ -1,12 +1,13 @@
 """Outcomes that had not arrived when the log was cut. Where one side's come later, its end sags and the other's not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from replay.arrays import Floats
 from replay.checks.findings import Finding
+from replay.checks.inspection import ALONG
 from replay.checks.table import Sums, Weighting
 from replay.checks.views import Inspected, View
 from replay.estimators.balance import ENOUGH_ROWS, credit, needed
@@ -43,10 +44,21 @@ class Ends:
 
     @classmethod
     def of(cls, inspected: Inspected) -> list[Ends]:
-        """With no time to go by, the newest rows may be the file's first."""
         view = inspected.timeline
-        if not view or why_not(inspected):
+        return [] if not view or why_not(inspected) else cls._both(inspected, view)
+
+    @classmethod
+    def of_metric(cls, inspected: Inspected, name: str) -> list[Ends]:
+        own, view, log = inspected.inspection.metrics[name], inspected.timeline, inspected.log
+        if not view or not own.outcomes.variance or not own.outcomes.one_sided:
             return []
+        inspection = replace(inspected.inspection, outcomes=own.outcomes, tables=own.tables)
+        measured = Inspected(replace(log, roles=replace(log.roles, outcome=name)), inspection)
+        return cls._both(measured, replace(view, table=own.columns[view.column] if view.column else own.tables[ALONG]))
+
+    @classmethod
+    def _both(cls, inspected: Inspected, view: View) -> list[Ends]:
+        """With no time to go by, the newest rows may be the file's first."""
         return [cls(inspected, view, newest_first) for newest_first in ([False] if view.column else [False, True])]
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -61,6 +62,15 @@ class Target:
 
 
 @dataclass(frozen=True, eq=False)
+class MetricTables(Additive):
+    """A further outcome over time, since it may arrive later than the main one."""
+
+    outcomes: Outcomes
+    tables: dict[str, Crosstab]
+    columns: dict[str, Crosstab]
+
+
+@dataclass(frozen=True, eq=False)
 class Inspection(Additive):
     outcomes: Outcomes
     tables: dict[str, Crosstab]  # Along the log, by action, and by bucket of clusters.
@@ -71,6 +81,7 @@ class Inspection(Additive):
     propensities: Written
     targets: dict[str, Target]
     ids: Sketch | None
+    metrics: dict[str, MetricTables]
 
     @property
     def all_tables(self) -> list[Crosstab]:
@@ -97,6 +108,7 @@ class Inspector:
     has_candidates: bool
     start: int  # The log's first position.
     support: Support | None
+    time: str | None
 
     @classmethod
     def of(cls, log: Log, by: Iterable[str] = (), seed: int = 0, inputs: Iterable[str] = ()) -> Inspector:
@@ -117,6 +129,7 @@ class Inspector:
             bool(roles.candidates),
             log.window[0],
             log.support,
+            roles.time,
         )
 
     @property
@@ -141,8 +154,10 @@ def _is_opaque(dtype: pl.DataType) -> bool:
 class Sheet:
     """One batch's tables, to which policies are added one at a time."""
 
-    def __init__(self, inspector: Inspector, batch: Batch, rewards: Rewards) -> None:
-        self.inspector, self.batch, self.rewards = inspector, batch, rewards
+    def __init__(
+        self, inspector: Inspector, batch: Batch, rewards: Rewards, metrics: dict[str, Rewards] | None = None
+    ) -> None:
+        self.inspector, self.batch, self.rewards, self.metrics = inspector, batch, rewards, metrics or {}
         self.draws = draws = Draws.of(batch, inspector.ranges, inspector.support and inspector.support(batch))
         grouped = _in_groups(draws)
         self.tables = {ALONG: CellSums(*Axis.of_rows(batch.position, inspector.start), rewards, grouped)}
@@ -155,6 +170,8 @@ class Sheet:
             name: CellSums(*_parts(batch.column(name, kind), kind), rewards, grouped)
             for name, kind in inspector.columns.items()
         }
+        for cells in chain.from_iterable(each.values() for each in self._over_time):
+            cells.outcomes += self.metrics.values()
         self.propensities = self._by_value(batch.propensity) if inspector.is_written else None
         self.targets: dict[str, Target] = {}
         self.largest = self._add_logger()
@@ -168,7 +185,7 @@ class Sheet:
         distance = float(np.abs(target - propensity).max()) if is_near else 1.0
         self.targets[name] = Target(float(self.rewards.weigh(target).sum()), distance, is_column, _written(written))
 
-    def inspection(self, outcomes: Outcomes | None = None) -> Inspection:
+    def inspection(self, outcomes: Outcomes | None = None, of_metrics: dict[str, Outcomes] | None = None) -> Inspection:
         """`outcomes` spares working them out again."""
         batch, draws, key = self.batch, self.draws, self.inspector.id
         tables = {name: cells.table() for name, cells in self.tables.items()}
@@ -182,7 +199,19 @@ class Sheet:
             _written(self.propensities),
             self.targets,
             events_by(key.hashes(batch), batch) if key else None,
+            {
+                name: MetricTables(
+                    each, *({n: cells.table(number) for n, cells in some.items()} for some in self._over_time)
+                )
+                for number, (name, each) in enumerate((of_metrics or {}).items(), 1)
+            },
         )
+
+    @property
+    def _over_time(self) -> tuple[dict[str, CellSums], dict[str, CellSums]]:
+        """The tables, and the columns, that late outcomes are sought in."""
+        tables = {name: cells for name, cells in self.tables.items() if name != ACTIONS}
+        return tables, {name: cells for name, cells in self.columns.items() if name == self.inspector.time}
 
     def _add_logger(self) -> Largest:
         chance, choices, events = self.draws.chance, self.draws.choices, self.batch.weight

@@ -146,7 +146,8 @@ class _DistinctRows:
 
     @classmethod
     def read(cls, log: Log) -> _DistinctRows:
-        key = replace(log.row_key, columns=tuple(name for name in log.row_key.columns if name != log.roles.outcome))
+        outcome = {log.roles.outcome, *log.formulas["reward"].after_action(log.roles.context)}
+        key = replace(log.row_key, columns=tuple(name for name in log.row_key.columns if name not in outcome))
         sketch = replace(log, propensity_model=None).fold(partial(_sketched, key), key.needs)[0]
         keys = sketch.keys
         usual = keys.group_by("reward").agg(pl.col("rows").sum()).sort("rows", "reward")["reward"][-1]

@@ -92,7 +92,7 @@ class CellSums:
     """One batch's rows, sorted into a table that is filled one weighting at a time."""
 
     def __init__(self, parts: Axis, part: Ints, rewards: Rewards, draws: Draws | None = None) -> None:
-        self.parts, self.part, self.rewards, self.draws = parts, part, rewards, draws
+        self.parts, self.part, self.outcomes, self.draws = parts, part, [rewards], draws  # More outcomes may follow.
         self.actions = draws.actions if draws else Axis.whole()
         self.cell = (
             part if draws is None else draws.shown if len(parts) == 1 else part * len(self.actions) + draws.shown
@@ -101,11 +101,13 @@ class CellSums:
 
     def add(self, name: Weighting | str, weights: Floats | None, squares: Floats | None = None) -> None:
         """None stands for ones."""
-        away, distance = self.rewards.away, self.rewards.distance
         total = self._summed(self.cell, weights)
         square = total if weights is None else self._summed(self.cell, weights**2 if squares is None else squares)
-        first = self._summed(self.cell[away], distance if weights is None else weights[away] * distance)
-        self.sums[name] = np.stack([total, square, first])
+        firsts = (
+            self._summed(self.cell[each.away], each.distance * (1.0 if weights is None else weights[each.away]))
+            for each in self.outcomes
+        )
+        self.sums[name] = np.stack([total, square, *firsts])
 
     def add_offers(self, shares: Floats) -> None:
         """Each row's share goes to every one of its candidates."""
@@ -113,11 +115,12 @@ class CellSums:
         offered = self.draws.offered
         cells = (self.part[:, None] * len(self.actions) + offered)[offered >= 0]
         total = self._summed(cells, shares.repeat(self.draws.choices))
-        self.sums[Weighting.OFFERED] = np.stack([total, 0 * total, 0 * total])
+        self.sums[Weighting.OFFERED] = np.stack([total, *[0 * total] * (1 + len(self.outcomes))])
 
-    def table(self) -> Crosstab:
-        sums = np.stack(list(self.sums.values())).reshape(-1, 3, len(self.parts), len(self.actions))
-        return Crosstab(self.parts, self.actions, self.rewards.pivot, tuple(self.sums), sums)
+    def table(self, outcome: int = 0) -> Crosstab:
+        sums = np.stack([each[[0, 1, 2 + outcome]] for each in self.sums.values()])
+        sums = sums.reshape(-1, 3, len(self.parts), len(self.actions))
+        return Crosstab(self.parts, self.actions, self.outcomes[outcome].pivot, tuple(self.sums), sums)
 
     def _summed(self, cells: Ints, values: Floats | None) -> Floats:
         sums = np.zeros(len(self.parts) * len(self.actions))

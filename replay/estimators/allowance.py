@@ -37,6 +37,11 @@ class Allowance:
     def widened(self, lift: Interval) -> Interval:
         return (self.margin(self.ours) - self.margin(self.theirs)).around(lift.widened(self.rounding))
 
+    @property
+    def grave(self) -> list[str]:
+        """The flaws that leave the log too little to say of either side."""
+        return [flaw.reason for _, flaw in self._clearest() if flaw.certain and flaw.share >= MOST_UNACCOUNTED]
+
     def explain(self, sampled: Interval, is_gated: bool) -> tuple[list[Doubt], list[str]]:
         """The flaws that decide the matter, or failing those, the ones that were allowed for.
 

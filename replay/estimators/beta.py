@@ -108,6 +108,8 @@ class Beta:
         if not side.total:
             return highest if upper else -lowest
         logged = self.outcomes.logged
+        # A model may foresee the whole of a bell curve, but never a rare click.
+        stray *= 1.0 if self.outcomes.one_sided else min(self.unexplained, 1.0) ** 0.5
         reward = logged.pivot - side.pivot + logged.offset + stray
         total = side.total + phantom
         mean = (side.first + phantom * reward) / total

@@ -1,12 +1,16 @@
 """How several weighted means vary together, over independent rows or over clusters of rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import iadd
 
 import numpy as np
 
 from replay.arrays import Floats, Ints
-from replay.estimators.moments import Rewards
+from replay.estimators.moments import BLOCK, Rewards, pivot_of
+
+type Signs = Mapping[str, float]  # A sum of means: the factor of each, by its name.
 
 
 @dataclass(frozen=True)
@@ -29,27 +33,35 @@ class Covariance:
     """Each named mean Σ a y / Σ a has two columns, a and a (y - pivot)."""
 
     names: tuple[str, ...]
-    pivot: float
+    pivots: Floats
     totals: Floats  # (buckets, columns); a single bucket when rows are independent
     products: Floats | None  # (columns, columns), summed over independent rows
 
     @classmethod
     def of(cls, means: Mapping[str, tuple[Floats, Floats]], rewards: Rewards, buckets: Buckets | None) -> Covariance:
         """`means` gives the weights w and the values y of each mean."""
-        columns = []
-        for weights, values in means.values():
-            weighed = rewards.weigh(weights)
-            columns += [weighed, weighed * (values - rewards.pivot)]
+        pivots = np.array([pivot_of(values) for _, values in means.values()])
+        columns = np.empty((2 * len(means), len(rewards.values)))
+        for number, (weights, values) in enumerate(means.values()):
+            columns[2 * number] = rewards.weigh(weights)
+            np.subtract(values, pivots[number], out=columns[2 * number + 1])
+        columns[1::2] *= columns[::2]
         if buckets is not None:
             totals = np.column_stack([np.bincount(buckets.rows, column, buckets.count) for column in columns])
-            return cls(tuple(means), rewards.pivot, totals.astype(float), None)
-        stacked = np.stack(columns)
-        return cls(tuple(means), rewards.pivot, stacked.sum(axis=1)[None], stacked @ stacked.T)
+            return cls(tuple(means), pivots, totals.astype(float), None)
+        blocks = (columns[:, start : start + BLOCK] for start in range(0, columns.shape[1], BLOCK))
+        return cls(tuple(means), pivots, columns.sum(axis=1)[None], reduce(iadd, (each @ each.T for each in blocks)))
 
     def __add__(self, other: Covariance) -> Covariance:
-        shift = np.kron(np.eye(len(self.names)), [[1.0, other.pivot - self.pivot], [0.0, 1.0]])
-        products = None if other.products is None else self.products + shift.T @ other.products @ shift
-        return replace(self, totals=self.totals + other.totals @ shift, products=products)
+        def moved(sums: Floats) -> Floats:
+            sums = sums.copy()
+            sums[:, 1::2] += sums[:, ::2] * (other.pivots - self.pivots)
+            return sums
+
+        totals = self.totals + moved(other.totals)
+        if self.products is None or other.products is None:
+            return replace(self, totals=totals)
+        return replace(self, totals=totals, products=self.products + moved(moved(other.products).T))
 
     @property
     def clustered(self) -> bool:
@@ -72,16 +84,33 @@ class Covariance:
             shares += sign * weights / (weights.sum() or 1.0)
         return float(shares.var() * len(shares))
 
+    def value(self, **signs: float) -> float:
+        """A signed sum of the means."""
+        totals, firsts = self._sums
+        places = [self.names.index(name) for name in signs]
+        return float((self.pivots + firsts / np.where(totals, totals, 1.0))[places] @ list(signs.values()))
+
     def variance(self, **signs: float) -> float:
-        """The variance of a signed sum of the means, by the delta method."""
-        gradient = np.zeros((len(self.names), 2))
-        totals = self.totals.sum(axis=0).reshape(-1, 2)
-        for name, sign in signs.items():
-            index = self.names.index(name)
-            total, first = totals[index]
-            if total:
-                gradient[index] = -sign * first / total**2, sign / total
-        flat = gradient.ravel()
+        """That of a signed sum of the means."""
+        return max(float(self.between([signs]).item()), 0.0)
+
+    def between(self, several: Sequence[Signs]) -> Floats:
+        """The covariance matrix of several signed sums, by the delta method."""
+        totals, firsts = self._sums
+        signs = np.array([[each.get(name, 0.0) for name in self.names] for each in several])
+        scaled = signs / np.where(totals, totals, np.inf)
+        gradients = np.stack([-scaled * firsts / np.where(totals, totals, np.inf), scaled], axis=2)
+        gradients = gradients.reshape(len(several), -1)
         if self.products is None:
-            return float(np.square(self.totals @ flat).sum())
-        return max(float(flat @ self.products @ flat), 0.0)
+            return (by_bucket := gradients @ self.totals.T) @ by_bucket.T
+        return gradients @ self.products @ gradients.T
+
+    @cached_property
+    def _sums(self) -> Floats:
+        return self.totals.sum(axis=0).reshape(-1, 2).T
+
+
+def signed(*terms: tuple[float, Signs]) -> Signs:
+    """A sum of signed sums, each times a factor."""
+    names = dict.fromkeys(name for _, signs in terms for name in signs)
+    return {name: sum(factor * signs.get(name, 0.0) for factor, signs in terms) for name in names}

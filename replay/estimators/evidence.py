@@ -6,13 +6,15 @@ from math import sqrt
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from replay.arrays import Floats
+from replay.arrays import Floats, Ints
 from replay.estimators.betting import Bets, Bounds
-from replay.estimators.covariance import Buckets, Covariance
+from replay.estimators.covariance import Buckets, Covariance, Signs
 from replay.estimators.family import Estimator, Predictions
 from replay.estimators.moments import Moments, Rewards
 from replay.estimators.outcomes import Outcomes
 from replay.estimators.sums import Additive, WeightSums, split
+
+RIVAL = "rival "  # It starts the names of the rival's means.
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,34 @@ class Request:
 
     estimators: dict[str, Estimator] = field(default_factory=dict)
     bounds: Bounds | None = None  # asks for the anytime interval
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """A policy's view of some rows."""
+
+    weights: Floats
+    model: Predictions | None = None
+    outside: Floats | None = None  # Its probability of actions that production could not take, if it has any.
+
+    def take(self, rows: Ints | slice) -> Weighed:
+        outside = None if self.outside is None else self.outside[rows]
+        return Weighed(self.weights[rows], self.model and self.model.take(rows), outside)
+
+    def means(self, rewards: Rewards, prefix: str = "") -> dict[str, tuple[Floats, Floats]]:
+        """Those that its value is made of, under the names in `value_signs`."""
+        # A softmax can give weights whose squares underflow, and variances divide by them.
+        weights = self.weights * (self.weights > 1e-60)
+        means = {"weights": (weights, rewards.values)}
+        if model := self.model:
+            means |= {"direct": (np.ones(len(weights)), model.direct), "predicted": (weights, model.predicted)}
+        return {prefix + name: mean for name, mean in means.items()}
+
+
+def value_signs(is_modelled: bool, prefix: str = "") -> Signs:
+    """Self-normalised IPS, or with a model self-normalised DR."""
+    signs = {"weights": 1.0} | ({"direct": 1.0, "predicted": -1.0} if is_modelled else {})
+    return {prefix + name: sign for name, sign in signs.items()}
 
 
 @dataclass(frozen=True)
@@ -37,42 +67,38 @@ class Evidence(Additive):
     @classmethod
     def of(
         cls,
-        weights: Floats,
+        own: Weighed,
         rewards: Rewards,
         request: Request,
-        *,
-        rival: Floats | None = None,
-        model: Predictions | None = None,
+        rival: Weighed | None = None,
         buckets: Buckets | None = None,
-        outside: Floats | None = None,
     ) -> Evidence:
-        """`rival` holds the weights of the policy to beat, if that is not production; `buckets`, the rows' clusters."""
-        bounds, covariance = request.bounds, None
+        """`rival` is the policy to beat, if that is not production; `buckets` are the rows' clusters."""
+        bounds, covariance, model = request.bounds, None, own.model
+        weights, theirs = own.weights, rival.weights if rival else None
         if model or buckets is not None:
-            # A softmax can give weights whose squares underflow, and these variances divide by them.
-            weights, rival = _flushed(weights), None if rival is None else _flushed(rival)
-            ones = np.ones(len(weights))
-            means = {"logged": (ones, rewards.values), "weights": (weights, rewards.values)}
+            means = {"logged": (np.ones(len(weights)), rewards.values), **own.means(rewards)}
+            means |= rival.means(rewards, RIVAL) if rival else {}
+            weights, theirs = means["weights"][0], means[f"{RIVAL}weights"][0] if rival else None
             if buckets is not None:
-                favoured, avoided = split(weights, rival)
+                favoured, avoided = split(weights, theirs)
                 means |= {"favoured": (favoured, rewards.values), "avoided": (avoided, rewards.values)}
-            if model:
-                means |= {"direct": (ones, model.direct), "predicted": (weights, model.predicted)}
+            means |= {"explained": (weights, model.explained)} if model and model.explained is not None else {}
             covariance = Covariance.of(means, rewards, buckets)
         return cls(
-            WeightSums.of(weights, rewards, rival),
+            WeightSums.of(weights, rewards, theirs),
             covariance,
             Bets.of(weights, rewards, bounds) if bounds else None,
             Bets.of(weights - 1, rewards, bounds) if bounds and rival is None else None,
             {name: estimator.sums(weights, rewards, model) for name, estimator in request.estimators.items()},
-            0.0 if outside is None else float(rewards.weigh(outside).sum()),
+            0.0 if own.outside is None else float(rewards.weigh(own.outside).sum()),
         )
 
     @classmethod
     def of_production(cls, outcomes: Outcomes, rewards: Rewards, request: Request, buckets: Buckets | None) -> Evidence:
         """The same with every weight 1, which needs no further work unless something optional was asked for."""
         if request.bounds or buckets is not None:
-            return cls.of(np.ones(outcomes.rows), rewards, Request(bounds=request.bounds), buckets=buckets)
+            return cls.of(Weighed(np.ones(outcomes.rows)), rewards, Request(bounds=request.bounds), buckets=buckets)
         logged, nothing = outcomes.logged, Moments.empty(rewards.pivot)
         return cls(WeightSums(logged, nothing, nothing, logged.square, 0.0))
 
@@ -108,10 +134,6 @@ class Evidence(Additive):
         count = max(min(clusters.clusters(name) for name in signs), 2.0)
         student = (stdtrit(count - 1, alpha / 2) / ndtri(alpha / 2)) ** 2 * count / (count - 1)
         return float(student * max(own, 1 + correlation * (rows_together - 1)))
-
-
-def _flushed(weights: Floats) -> Floats:
-    return weights * (weights > 1e-60)
 
 
 def _ratio(clustered: float, independent: float) -> float:

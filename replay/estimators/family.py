@@ -14,7 +14,7 @@ from math import inf
 
 import numpy as np
 
-from replay.arrays import Floats
+from replay.arrays import Floats, Ints
 from replay.errors import ReplayError, suggestion
 from replay.estimators.moments import Rewards, dot
 from replay.estimators.outcomes import Outcomes
@@ -24,10 +24,16 @@ GRID = (*(2.0**power for power in range(11)), inf)
 
 @dataclass(frozen=True)
 class Predictions:
-    """A reward model's view of one batch."""
+    """A model's view of one batch. Where it knows only the context, `direct` and `predicted` are the same."""
 
     direct: Floats
     predicted: Floats
+    explained: Floats | None = None  # A reward model's prediction for the logged action, whatever the policy.
+
+    def take(self, rows: Ints | slice) -> Predictions:
+        return Predictions(
+            self.direct[rows], self.predicted[rows], None if self.explained is None else self.explained[rows]
+        )
 
 
 def _clip(weights: Floats, threshold: float) -> Floats:
@@ -106,6 +112,7 @@ class OptimalBaseline:
 
 Estimator = Damped | SelfNormalised | OptimalBaseline
 
+MARGINALISED = "mips"
 ALWAYS = ("ips", "snips")  # these come free with the interval's own sums
 WITH_MODEL = ("dm", "dr", "sndr")
 ESTIMATORS: dict[str, Estimator] = {
@@ -123,7 +130,9 @@ def estimator_named(name: str) -> Estimator:
     """An estimator of the table, or one with its threshold given, as in `switch_dr_at_10`."""
     base, given, threshold = name.partition("_at_")
     if base not in ESTIMATORS:
-        raise ReplayError(f"Unknown estimator {name!r}. {suggestion(base, [*ALWAYS, *ESTIMATORS, 'all'])}")
+        raise ReplayError(
+            f"Unknown estimator {name!r}. {suggestion(base, [*ALWAYS, *ESTIMATORS, MARGINALISED, 'all'])}"
+        )
     estimator = ESTIMATORS[base]
     if not given:
         return estimator

@@ -22,13 +22,15 @@ class Doubt:
     reason: str
     growth: float = inf  # how many times larger a log would remove it
     binding: bool = True  # Otherwise it yields to an interval that decides, and only explains one that does not.
+    is_tie: bool = False  # The figures hold, and there is just nothing to tell apart.
 
 
 def doubts(outcomes: Outcomes, evidence: Evidence, rival: str, is_same: bool) -> list[Doubt]:
     """Every rule that fires. `rival` names what the policy is compared with, and `is_same` says if it is that."""
     sums = evidence.sums
     if is_same or max(sums.favoured.largest, sums.avoided.largest) < ROUNDING:
-        return [Doubt(f"On every logged row it acts just as {rival} does: there is no difference beyond rounding.")]
+        reason = f"On every logged row it acts just as {rival} does: there is no difference beyond rounding."
+        return [Doubt(reason, is_tie=True)]
     if not sums.weights.total:
         return [Doubt("It never takes the action that was logged, so no row says anything about it.")]
     return list(_scarcity(outcomes, evidence, rival))
@@ -46,7 +48,7 @@ def _scarcity(outcomes: Outcomes, evidence: Evidence, rival: str) -> Iterator[Do
         where = f"rows show what happens where it differs from {rival}"
         yield _too_few("In effect only {} " + where, differing, LEAST_DIFFERING_ROWS)
     if not outcomes.variance:
-        yield Doubt("Every row has the same outcome, so nothing tells one policy from another.")
+        yield Doubt("Every row has the same outcome, so nothing tells one policy from another.", is_tie=True)
     elif clicks < LEAST_CLICKS:
         yield _too_few("In effect only {} clicks or other informative outcomes bear on it", clicks, LEAST_CLICKS, False)
     if evidence.clusters and not is_thin:

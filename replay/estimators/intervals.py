@@ -2,17 +2,20 @@
 
 from dataclasses import astuple, dataclass, replace
 
+import numpy as np
+
 from replay.estimators.beta import Beta, Interval
 from replay.estimators.betting import Bounds
-from replay.estimators.evidence import Evidence
+from replay.estimators.covariance import Signs, signed
+from replay.estimators.evidence import RIVAL, Evidence, value_signs
 from replay.estimators.moments import Moments
 from replay.estimators.outcomes import AMPLE, Outcomes
+from replay.estimators.propagation import correlation_in
 from replay.estimators.unaccounted import Margin
 
 # Where the Beta law has the outcome's own skew, part of a phantom row keeps a value's coverage. With no click among
 # the heavy rows this still allows for 3.1 of them; under 0.81 it would break the rule of three.
 LIGHT_PADDING = 0.85
-_SNDR = {"direct": 1.0, "weights": 1.0, "predicted": -1.0}
 
 
 @dataclass(frozen=True)
@@ -54,24 +57,49 @@ class Limits:
         value = self._padded(evidence, alpha, 1.0, padding=1.0).holding(self.snips(evidence)).within(*self._range)
         return Interval(lift.value, max(lift.low, value.low - rival.high), min(lift.high, value.high - rival.low))
 
-    def with_model(
-        self, evidence: Evidence, sndr: float, alpha: float, lift_alpha: float
-    ) -> tuple[Interval, Interval] | None:
-        """Value and lift around self-normalised DR, if that is safe and the model removes any variance."""
+    def unexplained(self, evidence: Evidence, rival: Evidence | None) -> float:
+        """The share of the lift's variance that a model leaves. It is 1 where using one is unsafe, or no help."""
         sums, covariance, outcomes = evidence.sums, evidence.covariance, self.outcomes
         scarcest = min(outcomes.informative_rows(side) for side in (sums.weights, sums.favoured, sums.avoided))
-        if self.bounds or not covariance or scarcest < AMPLE:
-            return None
-        plain, modelled = covariance.variance(weights=1), covariance.variance(**_SNDR)
+        if self.bounds or not covariance or "direct" not in covariance.names or scarcest < AMPLE:
+            return 1.0
+        value, lift, _ = comparison_signs(True, rival is not None)
         gap = covariance.variance(favoured=1, avoided=-1) if covariance.clustered else None
         gap = sums.favoured.variance + sums.avoided.variance if gap is None else gap
-        if modelled >= plain or not gap or not outcomes.lowest < sndr < outcomes.highest:
-            return None
-        left = covariance.variance(**_SNDR, logged=-1) / (gap * (sums.avoided.total / outcomes.events) ** 2)
+        if not gap or not outcomes.lowest < covariance.value(**value) < outcomes.highest:
+            return 1.0
+        return covariance.variance(**lift) / (gap * (self._moved(evidence, rival).total / outcomes.events) ** 2)
+
+    def with_model(
+        self, evidence: Evidence, alpha: float, lift_alpha: float, rival: Evidence | None
+    ) -> tuple[Interval, Interval]:
+        """Value and lift around self-normalised DR, narrowed by the variance that its model removes."""
+        covariance = evidence.covariance
+        assert covariance
+        value, lift, _ = comparison_signs(True, rival is not None)
+        left = covariance.variance(**value) / (covariance.variance(weights=1) or 1.0)
         return (
-            self._padded(evidence, alpha, modelled / plain).moved_to(sndr).within(*self._range),
-            self._split(evidence, lift_alpha, None, left).moved_to(sndr - outcomes.logged.mean),
+            self._padded(evidence, alpha, left).moved_to(covariance.value(**value)).within(*self._range),
+            self._split(evidence, lift_alpha, rival, self.unexplained(evidence, rival)).moved_to(
+                covariance.value(**lift)
+            ),
         )
+
+    def correlation(self, evidence: Evidence, rival: Evidence | None, is_modelled: bool) -> float | None:
+        """Of the lift with the value that it is a lift over. None where an interval may rest on no such estimate."""
+        if self.bounds:
+            return None
+        if evidence.covariance:
+            return correlation_in(evidence.covariance.between(comparison_signs(is_modelled, rival is not None)[1:]))
+        sums, base = evidence.sums, self._measured(rival) if rival else self.outcomes.logged
+        if not (own := sums.weights).total:
+            return None
+        # Σ a b (r - A)(r - B), where 2 a b = a² + b² - (a - b)².
+        own, base, *sides = (each.about(own.pivot) for each in (own, base, sums.favoured, sums.avoided))
+        ours, theirs, *apart = (each.product(own.offset, base.offset) for each in (own, base, *sides))
+        shared = (ours + theirs - sum(apart)) / (2 * own.total * base.total)
+        lift, together = own.variance + base.variance - 2 * shared, shared - base.variance
+        return correlation_in(np.array([[lift, together], [together, base.variance]]))
 
     def overweight(self, evidence: Evidence, share: float) -> Margin:
         """How far weights that are too large by that share push in the limits of bets."""
@@ -101,15 +129,25 @@ class Limits:
         padding = padding if self.outcomes.one_sided and not evidence.clusters else 1.0
         return beta.value(evidence.sums.weights, padding * evidence.sums.typical_weight)
 
+    def _moved(self, evidence: Evidence, rival: Evidence | None) -> Moments:
+        """Production's weights have no tail to miss, so its side measures the moved share. A rival's may have one."""
+        sums = evidence.sums
+        return max(sums.avoided, sums.favoured, key=lambda side: side.total) if rival else sums.avoided
+
     def _split(self, evidence: Evidence, alpha: float, rival: Evidence | None, unexplained: float) -> Interval:
         sums = evidence.sums
         beta = Beta(
             self.outcomes, alpha, evidence.dependence(self.outcomes, alpha, favoured=1, avoided=-1), unexplained
         )
-        # Production's weights have no tail to miss, so its side measures the moved share. A rival's may have one.
-        moved = max(sums.avoided, sums.favoured, key=lambda side: side.total) if rival else sums.avoided
+        moved = self._moved(evidence, rival)
         ours, theirs = (each.shortfall(self.outcomes)[0] if each else 0.0 for each in (evidence, rival))
         return beta.lift(sums.favoured, sums.avoided, moved, (0.0, 0.0) if self.supported else (ours, theirs))
+
+
+def comparison_signs(is_modelled: bool, has_rival: bool) -> tuple[Signs, Signs, Signs]:
+    """A policy's value, its lift, and the value that it is a lift over, as sums of the means in its evidence."""
+    value, base = value_signs(is_modelled), value_signs(is_modelled, RIVAL) if has_rival else {"logged": 1.0}
+    return value, signed((1, value), (-1, base)), base
 
 
 def spanning(outcomes: Outcomes, lowest: float, highest: float) -> Outcomes:

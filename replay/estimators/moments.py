@@ -22,6 +22,16 @@ def dot(a: Floats, b: Floats) -> float:
     return float(blocks + a[whole:] @ b[whole:])
 
 
+def _probe(values: Floats) -> Floats:
+    return values[:: len(values) // 32 + 1]
+
+
+def pivot_of(values: Floats) -> float:
+    """The median of a few, which is the commonest value if most rows share one."""
+    probe = np.sort(_probe(values))
+    return float(probe[len(probe) // 2])
+
+
 def outermost(values: Floats) -> tuple[float, ...]:
     if len(values) <= 4:
         return tuple(sorted(values.tolist()))
@@ -45,9 +55,8 @@ class Rewards:
 
     @classmethod
     def of(cls, values: Floats, events: Floats | None = None) -> Rewards:
-        probe = np.sort(values[:: len(values) // 32 + 1])
-        pivot = float(probe[len(probe) // 2])
-        away = np.flatnonzero(values != pivot) if np.mean(probe == pivot) > 0.7 else slice(None)
+        pivot = pivot_of(values)
+        away = np.flatnonzero(values != pivot) if np.mean(_probe(values) == pivot) > 0.7 else slice(None)
         others = values[away]
         lowest, highest = float(others.min(initial=pivot)), float(others.max(initial=pivot))
         return cls(values, events, pivot, away, others - pivot, lowest, highest)
@@ -149,7 +158,11 @@ class Moments:
 
     def scatter(self, offset: float) -> float:
         """Σ a² (x - offset)²."""
-        return max(self.second - 2 * offset * self.cross + offset**2 * self.square, 0.0)
+        return max(self.product(offset, offset), 0.0)
+
+    def product(self, one: float, other: float) -> float:
+        """Σ a² (x - one) (x - other)."""
+        return self.second - (one + other) * self.cross + one * other * self.square
 
     @property
     def variance(self) -> float:

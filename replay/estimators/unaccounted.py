@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import sqrt
 
 from replay.estimators.beta import Interval
@@ -27,6 +27,10 @@ class Margin:
     def __sub__(self, other: Margin) -> Margin:
         """That of the difference of two estimates."""
         return Margin(self.below + other.above, self.above + other.below)
+
+    def scaled(self, factor: float, is_same_way: bool) -> Margin:
+        below, above = self.below * factor, self.above * factor
+        return Margin(below, above) if is_same_way else Margin(above, below)
 
     def around(self, interval: Interval) -> Interval:
         return Interval(interval.value, interval.low - self.below, interval.high + self.above)
@@ -83,6 +87,31 @@ class Account:
     supported: bool = False  # All the rest of its traffic is known to have had a chance.
     filtered: float | None = None  # The mean reward of the rows that --where left out.
     advice: str = "Run `replay audit` to find the cause."  # If its weights do not average 1.
+
+    def carried(self, main: Outcomes, other: Outcomes) -> Account:
+        """For another outcome, which on the rows in doubt is taken to stray as far from its usual as the main one."""
+        scale = other.usual_gap / main.usual_gap if main.usual_gap else 0.0
+        is_same_way = (main.usual_end == main.lowest) == (other.usual_end == other.lowest)
+
+        def mean(seen: float | None) -> float | None:
+            if seen is None:
+                return None
+            stray = (seen - main.logged.mean) * (scale if is_same_way else -scale)
+            return min(max(other.logged.mean + stray, other.lowest), other.highest)
+
+        def parts(several: tuple[Unaccounted | Margin, ...]) -> tuple[Unaccounted | Margin, ...]:
+            return tuple(
+                replace(each, seen=mean(each.seen))
+                if isinstance(each, Unaccounted)
+                else each.scaled(scale, is_same_way)
+                for each in several
+            )
+
+        flaws = tuple(
+            replace(flaw, policy=parts(flaw.policy), production=parts(flaw.production)) for flaw in self.flaws
+        )
+        rounded = replace(self.rounded, value={key: error * scale for key, error in self.rounded.value.items()})
+        return replace(self, flaws=flaws, rounded=rounded, filtered=mean(self.filtered))
 
 
 def farthest_stray(outcomes: Outcomes) -> float:

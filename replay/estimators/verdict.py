@@ -1,7 +1,7 @@
 """From a policy's evidence, and what the checks of the log found, to its value, lift and verdict."""
 
 from dataclasses import dataclass, replace
-from math import sqrt
+from math import inf, sqrt
 from typing import Literal
 
 from scipy.special import ndtri
@@ -9,14 +9,17 @@ from scipy.special import ndtri
 from replay.estimators.allowance import Allowance, Side
 from replay.estimators.beta import Interval
 from replay.estimators.evidence import Evidence, Request
+from replay.estimators.family import ALWAYS, MARGINALISED
 from replay.estimators.gates import Doubt, doubts
 from replay.estimators.imbalance import Imbalance, imbalance
 from replay.estimators.intervals import Limits
 from replay.estimators.outcomes import AMPLE, Outcomes
 from replay.estimators.planning import Outlook, outlook
+from replay.estimators.propagation import relative
 from replay.estimators.unaccounted import Account, Flaw, Straying
 
 Verdict = Literal["better", "worse", "inconclusive", "not enough data"]
+UNFORESEEN = 0.1  # Of the variance that a reward model leaves, so much may yet follow the context and the action.
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Judgement:
     low: float
     high: float
     lift: Interval
+    relative_lift: Interval | None  # Over the size of the rival's value. None unless that is clearly not 0.
     verdict: Verdict
     reasons: list[str]
     allowances: list[str]  # The log's flaws that widened the intervals, and did not decide the matter.
@@ -43,7 +47,14 @@ class Judgement:
         """The same as a loss. The verdict stands, and so do the sizes of lift in the outlook."""
         value = -Interval(self.value, self.low, self.high)
         estimates = {name: 0.0 - estimate for name, estimate in self.estimates.items()}
-        return replace(self, **vars(value), lift=-self.lift, estimates=estimates)
+        relative = self.relative_lift and -self.relative_lift
+        return replace(self, **vars(value), lift=-self.lift, relative_lift=relative, estimates=estimates)
+
+    def marginalised(self) -> Judgement:
+        """The same, where its weights were those of groups of actions."""
+        others = {name: each for name, each in self.estimates.items() if name not in ALWAYS}
+        estimator = MARGINALISED if self.estimator in ALWAYS else self.estimator
+        return replace(self, estimator=estimator, estimates={MARGINALISED: self.estimates["snips"]} | others)
 
 
 @dataclass(frozen=True)
@@ -65,10 +76,11 @@ class Judge:
     outcomes: Outcomes
     request: Request
     alpha: float = 0.05
-    comparisons: int = 1  # lifts share alpha equally among this many (Bonferroni)
+    lift_alpha: float = 0.05  # less, where several lifts share alpha
     rival: Rival | None = None
-    propensity_error: float = 0.0  # the variance that estimated propensities add, as a multiple of the value's own
+    propensity_error: float = 0.0  # where they are estimated, the log's rows for each that their model was fitted on
     worst_case: tuple[float, float] | None = None  # the declared range of the reward
+    modelled_as: str = "sndr"  # what the estimate is called where a model narrows it
 
     def production(self, evidence: Evidence, account: Account) -> Interval:
         """Any policy's account holds the flaws that bear on production."""
@@ -76,25 +88,21 @@ class Judge:
         margin = self._straying.margin(Side.of_production(value.value, account.flaws).flaws, value.value)
         return margin.around(value).within(self.outcomes.lowest, self.outcomes.highest)
 
-    def __call__(self, evidence: Evidence, account: Account | None = None, logged: Interval | None = None) -> Judgement:
-        """`logged` is production's value, with whose interval those of the policy are made to agree."""
-        outcomes, weights, account = self.outcomes, evidence.sums.weights, account or Account()
+    def __call__(self, evidence: Evidence, account: Account, base: Interval | None = None) -> Judgement:
+        """`base` is the value of production or the rival, with whose interval those of the policy are made to agree."""
+        outcomes, weights, lift_alpha = self.outcomes, evidence.sums.weights, self.lift_alpha
         found = {
             name: estimator.estimate(evidence.estimates[name], weights.total, outcomes)
             for name, estimator in self.request.estimators.items()
         }
-        sndr = found["sndr"][0] if "sndr" in found and not self.rival else None
-        lift_alpha, width = self.alpha / self.comparisons, outcomes.highest - outcomes.lowest
-        value, sampled, is_modelled = self._sampled(evidence, account, sndr, lift_alpha, logged)
+        width, is_modelled = outcomes.highest - outcomes.lowest, self.is_modelled(evidence)
+        value, sampled = self._sampled(evidence, account, lift_alpha, base)
         allowance = self._allowance(evidence, account, value.value)
         lift = allowance.widened(sampled).within(-width, width).holding(sampled.value)
         value = allowance.margin(allowance.ours).around(value.widened(account.rounded.error()))
-        if rival := self.rival:
-            theirs = self._limits(rival.account).value(rival.evidence, self.alpha)
-            logged = allowance.margin(allowance.theirs).around(theirs).within(outcomes.lowest, outcomes.highest)
-        if logged:
-            alone = sampled if self.comparisons == 1 else self._sampled(evidence, account, sndr, self.alpha, logged)[1]
-            value = _agreeing(value, allowance.widened(alone), logged)
+        if base:
+            alone = sampled if lift_alpha == self.alpha else self._sampled(evidence, account, self.alpha, base)[1]
+            value = _agreeing(value, allowance.widened(alone), base)
 
         gates = self._doubts(evidence, account)
         against = [gate for gate in gates if gate.binding]
@@ -104,21 +112,37 @@ class Judge:
         verdict = _verdict(lift, against)
         growth = max((doubt.growth for doubt in against), default=1.0)
         mean_weight, snips = weights.total / outcomes.events, self._limits(account).snips(evidence)
+        estimates = {"ips": weights.mean * mean_weight, "snips": snips} | {n: v for n, (v, _) in found.items()}
+        estimator = self.modelled_as if is_modelled else "snips"
         return Judgement(
             **vars(value.within(outcomes.lowest, outcomes.highest)),
             lift=lift,
+            relative_lift=base and self._relative(evidence, lift, base.moved_to(value.value - lift.value)),
             verdict=verdict,
             reasons=[doubt.reason for doubt in against],
             allowances=allowances,
             outlook=None if verdict in ("better", "worse") else outlook(outcomes, evidence, lift, lift_alpha, growth),
-            estimator="sndr" if is_modelled else "snips",
-            estimates={"ips": weights.mean * mean_weight, "snips": snips} | {n: v for n, (v, _) in found.items()},
+            estimator=estimator,
+            estimates=estimates | {estimator: estimates.get(estimator, value.value)},
             thresholds={name: found[name][1] for name, each in self.request.estimators.items() if each.tuned},
             rough=outcomes.informative_rows(weights) < AMPLE,
             ess=weights.effective_rows,
             mean_weight=mean_weight,
             unsupported=account.unsupported,
         )
+
+    def is_modelled(self, evidence: Evidence) -> bool:
+        return self._limits(Account()).unexplained(evidence, self._rival) < 1
+
+    def objections(self, evidence: Evidence, account: Account) -> list[str]:
+        """The reasons to conclude nothing from its intervals, whatever is asked of them."""
+        allowance = self._allowance(evidence, account, self._limits(account).snips(evidence))
+        gates = (gate for gate in self._doubts(evidence, account) if gate.binding and not gate.is_tie)
+        return [*(gate.reason for gate in gates), *allowance.grave]
+
+    @property
+    def _rival(self) -> Evidence | None:
+        return self.rival.evidence if self.rival else None
 
     @property
     def _straying(self) -> Straying:
@@ -129,21 +153,31 @@ class Judge:
         return Limits(self.outcomes, self.request.bounds, supported, account.rounded.weight)
 
     def _sampled(
-        self, evidence: Evidence, account: Account, sndr: float | None, lift_alpha: float, logged: Interval | None
-    ) -> tuple[Interval, Interval, bool]:
-        """The value and the lift as far as chance alone goes, and whether a reward model narrowed them."""
-        limits, rival = self._limits(account), self.rival.evidence if self.rival else None
-        modelled = None if sndr is None else limits.with_model(evidence, sndr, self.alpha, lift_alpha)
-        sides = [(evidence, account), *([(self.rival.evidence, self.rival.account)] if self.rival else [])]
-        uneven = max(self._imbalance(*side).uneven for side in sides)
-        value, lift = modelled or (limits.value(evidence, self.alpha), limits.lift(evidence, lift_alpha, rival, uneven))
-        other = limits.value(rival, lift_alpha) if rival else logged
-        if other and not modelled:
-            lift = limits.between_values(lift, evidence, other, lift_alpha)
+        self, evidence: Evidence, account: Account, lift_alpha: float, base: Interval | None
+    ) -> tuple[Interval, Interval]:
+        """The value and the lift as far as chance alone goes."""
+        limits, rival = self._limits(account), self._rival
+        if is_modelled := self.is_modelled(evidence):
+            value, lift = limits.with_model(evidence, self.alpha, lift_alpha, rival)
+        else:
+            sides = [(evidence, account), *([(self.rival.evidence, self.rival.account)] if self.rival else [])]
+            uneven = max(self._imbalance(*side).uneven for side in sides)
+            value, lift = limits.value(evidence, self.alpha), limits.lift(evidence, lift_alpha, rival, uneven)
+            if other := limits.value(rival, lift_alpha) if rival else base:
+                lift = limits.between_values(lift, evidence, other, lift_alpha)
         # Errors in estimated propensities do not cancel in a paired comparison.
-        error = sqrt(2 * self.propensity_error * evidence.sums.weights.variance)
-        value, lift = value.widened(-ndtri(self.alpha / 2) * error), lift.widened(-ndtri(lift_alpha / 2) * error)
-        return value, lift, modelled is not None
+        own, theirs = (
+            self.propensity_error * _at_stake(each, is_modelled) if each else 0.0 for each in (evidence, rival)
+        )
+        value = value.widened(-ndtri(self.alpha / 2) * sqrt(own))
+        return value, lift.widened(-ndtri(lift_alpha / 2) * sqrt(own + theirs))
+
+    def _relative(self, evidence: Evidence, lift: Interval, base: Interval) -> Interval | None:
+        correlation = self._limits(Account()).correlation(evidence, self._rival, self.is_modelled(evidence))
+        lowest, highest = self.outcomes.lowest, self.outcomes.highest
+        found = relative(lift, base, correlation)
+        # An outcome that keeps to one side of 0 cannot lose more than all of itself.
+        return found and found.within(-1.0 if lowest >= 0 else -inf, 1.0 if highest <= 0 else inf)
 
     def _allowance(self, evidence: Evidence, account: Account, value: float) -> Allowance:
         ours, rival = Side(value, self._flaws(evidence, account)), self.rival
@@ -174,6 +208,18 @@ class Judge:
         is_same = account.rounded.is_production and (not rival or rival.account.rounded.is_production)
         gates = doubts(self.outcomes, evidence, rival.name if rival else "production", is_same)
         return [*map(Doubt, objections), *gates]
+
+
+def _at_stake(evidence: Evidence, is_modelled: bool) -> float:
+    """The variance that errors in estimated propensities bring, if their model was fitted on as many rows as the log.
+
+    They weigh some contexts and actions too much, which matters only as far as the outcome depends on those.
+    """
+    covariance = evidence.covariance
+    if not covariance or "explained" not in covariance.names:
+        return 2 * evidence.sums.weights.variance
+    uncorrected = covariance.variance(explained=1, predicted=-1 if is_modelled else 0)
+    return 2 * uncorrected + UNFORESEEN * covariance.variance(weights=1, explained=-1)
 
 
 def _agreeing(value: Interval, lift: Interval, rival: Interval) -> Interval:

@@ -1,20 +1,18 @@
 """From the gathered sums to the result, in the outcome's own unit and sign."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from replay.checks.account import Accountant
-from replay.estimators.beta import Interval
 from replay.estimators.dominance import Row
-from replay.estimators.evidence import Request
-from replay.estimators.intervals import spanning
 from replay.estimators.outcomes import Outcomes
-from replay.estimators.unaccounted import MULTIPLE, Account
-from replay.estimators.verdict import Judge, Rival
+from replay.estimators.unaccounted import MULTIPLE, Account, Flaw
 from replay.evaluation.estimates import PolicyResult, SegmentResult, Settings
-from replay.evaluation.gather import Gathered, Segment
+from replay.evaluation.gather import Gather, Gathered, Measured
 from replay.evaluation.options import seen_range
+from replay.evaluation.panel import Panel
+from replay.evaluation.question import MAIN
 from replay.evaluation.result import Evaluation
 from replay.logs.log import Log
 from replay.logs.tally import Tally
@@ -22,90 +20,92 @@ from replay.logs.tally import Tally
 NO_CHOICE = "It favours none of the candidates on any row. Check that its ids are the log's, or judge `uniform`."
 
 
+@dataclass(frozen=True)
+class Reservations:
+    """What is known beyond the checks of the log."""
+
+    doubts: dict[str, list[str]]  # By policy.
+    flaws: dict[str, list[Flaw]] = field(default_factory=dict)  # By outcome.
+    propensity_error: float = 0.0  # Where chances were estimated, the log's rows for each that their model saw.
+
+
 def conclude(
     log: Log,
-    doubts: dict[str, list[str]],  # Each policy's own.
+    gather: Gather,
     gathered: Gathered,
     tally: Tally,
-    request: Request,
-    settings: Settings,
     accountant: Accountant,
-    declared: tuple[float, float] | None,
+    settings: Settings,
+    reservations: Reservations,
 ) -> Evaluation:
-    whole = gathered.whole
-    outcomes = whole.outcomes
-    span = declared or seen_range(log, outcomes.lowest, outcomes.highest)
+    whole, traffic, is_reward = gathered.whole, gathered.traffic, log.roles.higher_is_better
+    main, outcomes = whole.main, whole.main.outcomes
     even = {name: float(picked / open_) for name, (open_, picked) in gathered.undecided.items() if picked}
-    accounts, traffic = {}, gathered.traffic
-    for name, own in doubts.items():
-        account = accountant(name, whole.policies[name], traffic.of_policy(name) if traffic else None)
-        objections = (*own, *[NO_CHOICE] * (even.get(name) == 1), *account.objections)
+    accounts = {}
+    for name, evidence in main.policies.items():
+        account = accountant(name, evidence, traffic.of_policy(name) if traffic else None)
+        objections = (*reservations.doubts[name], *[NO_CHOICE] * (even.get(name) == 1), *account.objections)
         accounts[name] = replace(account, objections=objections)
-    model = log.propensity_model
-    modelled = max(outcomes.rows / model.rows, 1.0) if model and model.rows else 0.0
-    panel = _Panel(request, settings, accounts, span, declared, log.roles.higher_is_better, modelled)
-    overall = panel.judge(None, whole, 1)
-    labels = _in_order(list(gathered.segments)) if settings.by else []
-    is_rate = _is_rate(outcomes, log.roles.higher_is_better)
-    by_segment = {name: accountant.by_segment(name, each, by) for name, each in accounts.items() if (by := settings.by)}
+    own_flaws = {
+        (outcome, name): (
+            *reservations.flaws.get(outcome, ()),
+            *(() if outcome == MAIN else accountant.late_in(outcome, name, evidence)),
+        )
+        for outcome, measured in whole.measured.items()
+        for name, evidence in measured.policies.items()
+    }
 
-    def in_segment(label: str | None) -> _Panel:
+    def by_outcome(accounts: dict[str, Account]) -> dict[str, dict[str, Account]]:
+        found: dict[str, dict[str, Account]] = {outcome: {} for outcome in whole.measured}
+        for (outcome, name), flaws in own_flaws.items():
+            own = accounts[name]
+            own = own if outcome == MAIN else own.carried(outcomes, whole.measured[outcome].outcomes)
+            found[outcome][name] = replace(own, flaws=(*own.flaws, *flaws))
+        return found
+
+    spans = {
+        name: seen_range(each.outcomes.lowest, each.outcomes.highest, is_reward or name != MAIN)
+        for name, each in whole.measured.items()
+    }
+    spans |= {MAIN: gather.declared} if gather.declared else {}
+    panel = Panel(gather, whole, by_outcome(accounts), spans, reservations.propensity_error)
+    labels = _in_order(list(gathered.segments)) if gather.segmenting else []
+    is_checked = settings.by in gathered.inspection.columns and labels
+    located = {
+        name: accountant.by_segment(name, each, str(settings.by)) for name, each in accounts.items() if is_checked
+    }
+
+    def in_segment(label: str | None) -> SegmentResult:
         segment, own = gathered.segments[label], {}
         for name, account in accounts.items():
             # Which rows go to actions outside the log is known; which go to listed ones that it never shows is not.
-            here, overall = (each.policies[name].unsupported / each.outcomes.events for each in (segment, whole))
+            here, overall = (each.policies[name].unsupported / each.outcomes.events for each in (segment.main, main))
             unsupported = max(account.unsupported - overall, 0.0) + here
-            own[name] = replace(by_segment[name][label], unsupported=unsupported)
-        return replace(panel, accounts=own)
+            own[name] = replace(located[name][label] if located else account, unsupported=unsupported)
+        return replace(panel, segment=segment, accounts=by_outcome(own), segments=len(labels)).result(label)
 
-    assumed = _assumed(log, is_rate, declared is not None)
+    overall, is_rate = panel.result(None), _is_rate(outcomes, is_reward)
+    assumed = _assumed(log, is_rate, gather.declared is not None, settings.action_groups)
     return Evaluation(
         tally=tally,
         events=outcomes.events,
         outcome=str(log.roles.outcome),
-        higher_is_better=log.roles.higher_is_better,
+        higher_is_better=is_reward,
         is_rate=is_rate,
         logged=overall.logged,
-        policies=[_with_details(policy, log, gathered, whole, assumed) for policy in overall.policies],
-        segments=[in_segment(label).judge(label, gathered.segments[label], len(labels)) for label in labels],
+        logged_metrics=overall.logged_metrics,
+        rates=[name for name in gather.question.metrics if _is_rate(whole.measured[name].outcomes, True)],
+        policies=[_with_details(policy, log, gathered, main, assumed) for policy in overall.policies],
+        picked=panel.best(),
+        guardrails=gather.question.guardrails,
+        segments=list(map(in_segment, labels)),
         settings=settings,
-        notes=_notes(log, settings, even, range_is_known=is_rate or declared is not None),
+        notes=_notes(log, settings, even, range_is_known=is_rate or gather.declared is not None),
         source=log.source,
     )
 
 
-@dataclass(frozen=True)
-class _Panel:
-    """Judges every policy on some rows."""
-
-    request: Request
-    settings: Settings
-    accounts: dict[str, Account]
-    span: tuple[float, float]
-    declared: tuple[float, float] | None
-    higher_is_better: bool
-    propensity_error: float
-
-    def judge(self, label: str | None, segment: Segment, segments: int) -> SegmentResult:
-        baseline = self.settings.baseline_policy
-        comparisons = max(len(segment.policies) - (baseline is not None), 1) * segments
-        outcomes, alpha = spanning(segment.outcomes, *self.span), 1 - self.settings.confidence
-        rival = None if baseline is None else Rival(baseline, segment.policies[baseline], self.accounts[baseline])
-        judge = Judge(outcomes, self.request, alpha, comparisons, rival, self.propensity_error, self.declared)
-        logged = judge.production(segment.production, next(iter(self.accounts.values())))
-        policies = []
-        for name, evidence in segment.policies.items():
-            if name == baseline:
-                found = replace(judge, rival=None)(evidence, self.accounts[name])
-                same = Interval(0.0, 0.0, 0.0)
-                found = replace(found, lift=same, verdict="inconclusive", reasons=["It is the baseline."], outlook=None)
-            else:
-                found = judge(evidence, self.accounts[name], logged)
-            policies.append(PolicyResult(name=name, **vars(found if self.higher_is_better else found.mirrored())))
-        return SegmentResult(label, segment.outcomes.rows, logged if self.higher_is_better else -logged, policies)
-
-
-def _with_details(policy: PolicyResult, log: Log, gathered: Gathered, whole: Segment, assumed: str) -> PolicyResult:
+def _with_details(policy: PolicyResult, log: Log, gathered: Gathered, whole: Measured, assumed: str) -> PolicyResult:
     """What is known only of the whole log: the weights' spread, the rows that dominate, and the traffic."""
     name, traffic = policy.name, gathered.traffic
     assumes = assumed if policy.verdict == "better" else None
@@ -118,13 +118,14 @@ def _with_details(policy: PolicyResult, log: Log, gathered: Gathered, whole: Seg
     return policy
 
 
-def _assumed(log: Log, is_rate: bool, has_range: bool) -> str:
+def _assumed(log: Log, is_rate: bool, has_range: bool, groups: str | None) -> str:
     """What no log can show."""
     unseen = "within --outcome-range" if has_range else f"at most {MULTIPLE} times the usual {log.roles.outcome}"
     clauses = [
         "it was not fitted or picked on these rows",
         *["rows are independent"] * (not log.roles.cluster),
         *["--where does not depend on the action shown"] * (log.selection.where is not None),
+        *[f"actions that share a {groups} earn the same"] * (groups is not None),
         *["no rare, huge outcome went unseen"] * (not is_rate),
         f"traffic that the log cannot account for would get {unseen}",
     ]

@@ -1,8 +1,8 @@
-"""The one pass: what each batch adds to the evidence about every policy."""
+"""The one pass: what each batch adds to the evidence about every policy, on every outcome."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import TYPE_CHECKING
 
@@ -12,33 +12,68 @@ import polars as pl
 from replay.arrays import Floats, Ints
 from replay.checks.inspection import MAX_SEGMENTS, Inspection, Inspector, Sheet
 from replay.errors import ReplayError
-from replay.estimators.covariance import Buckets
+from replay.estimators.covariance import Buckets, Covariance
 from replay.estimators.dominance import HeaviestRows, WeightHistogram
-from replay.estimators.evidence import Evidence, Request
+from replay.estimators.evidence import Evidence, Request, Weighed
 from replay.estimators.family import Predictions
 from replay.estimators.moments import Rewards
 from replay.estimators.outcomes import Outcomes
+from replay.estimators.ratios import ratio_covariance
 from replay.estimators.sums import Additive
-from replay.evaluation.traffic import Traffic, sent
-from replay.logs.batch import Batch
-from replay.logs.needs import Kind, Needs
-from replay.policies.base import TargetPolicy, in_full
-from replay.policies.fixed import LoggedProbability, Uniform
+from replay.evaluation.question import MAIN, Question
+from replay.evaluation.scoring import scored
+from replay.evaluation.traffic import Traffic
+from replay.logs.batch import MAX_CELLS, Batch
+from replay.logs.needs import Kind, Needs, metric_key
+from replay.models.adjustment import Adjustment
+from replay.policies.base import TargetPolicy
+from replay.policies.fixed import LoggedProbability
 
 if TYPE_CHECKING:
     from replay.evaluation.reward import RewardModel
 
 BUCKETS, SEGMENT_BUCKETS = 8192, 1024  # For clusters. More give a steadier variance, but each segment needs its own.
-SHORTFALL = 1e-3  # Probabilities that add up to within this of 1 were only rounded.
+
+
+@dataclass(frozen=True)
+class Segmenting:
+    """Parts of the log that are also judged one by one."""
+
+    name: str
+    needs: Needs
+    labels: Callable[[Batch], pl.Series]
+
+    @classmethod
+    def by(cls, column: str) -> Segmenting:
+        return cls(column, Needs.of([column], Kind.CATEGORY), partial(Batch.column, name=column, kind=Kind.CATEGORY))
+
+    def parts(self, batch: Batch) -> Iterator[tuple[str | None, Ints]]:
+        groups = self.labels(batch).to_frame("label").with_row_index("rows").group_by("label").agg("rows")
+        _check_segments(groups.height)
+        for label, rows in zip(groups["label"].cast(pl.String), groups["rows"], strict=True):
+            yield label, rows.to_numpy().astype(np.intp)
+
+
+@dataclass(frozen=True)
+class Measured(Additive):
+    """The evidence about one outcome."""
+
+    outcomes: Outcomes
+    production: Evidence
+    policies: dict[str, Evidence]
 
 
 @dataclass(frozen=True)
 class Segment(Additive):
     """The evidence in some rows."""
 
-    outcomes: Outcomes
-    production: Evidence
-    policies: dict[str, Evidence]
+    measured: dict[str, Measured]
+    joint: Covariance | None  # Of several policies' main outcome. Each one's means start with its number.
+    ratios: dict[tuple[str, str], Covariance]  # By ratio and policy.
+
+    @property
+    def main(self) -> Measured:
+        return self.measured[MAIN]
 
 
 @dataclass(frozen=True)
@@ -66,119 +101,112 @@ def _check_segments(count: int) -> None:
         )
 
 
-def _undecided(batch: Batch, probabilities: Floats) -> Floats:
-    """A policy whose action is no candidate picks evenly, and ids that never match must not pass for a policy."""
-    counts = batch.choices.counts
-    is_even = probabilities.max(axis=1) * counts < 1 + 1e-9
-    return np.array([batch.events @ (counts > 1), batch.events @ (is_even & (counts > 1))])
-
-
-@dataclass(frozen=True)
-class _Scored:
-    """A policy's view of one batch."""
-
-    target: Floats  # Its probability of the logged action.
-    weights: Floats
-    model: Predictions | None = None
-    outside: Floats | None = None  # Its probability of actions that production could not take, if it has any.
-    sent: Floats | None = None
-    undecided: Floats | None = None
-
-    def take(self, rows: Ints | slice) -> _Scored:
-        model = self.model and Predictions(self.model.direct[rows], self.model.predicted[rows])
-        outside = None if self.outside is None else self.outside[rows]
-        return _Scored(self.target[rows], self.weights[rows], model, outside)
-
-
 @dataclass(frozen=True)
 class Gather:
     """A pure function of a batch, so that it can run on any worker."""
 
     policies: dict[str, TargetPolicy]
     inspector: Inspector
-    request: Request = field(default_factory=Request)
+    question: Question
+    requests: dict[str, Request] = field(default_factory=dict)  # By outcome.
     baseline: str | None = None
-    by: str | None = None
+    segmenting: Segmenting | None = None
     reward_model: RewardModel | None = None
+    adjustment: Adjustment | None = None
     declared: tuple[float, float] | None = None  # The rewards' range.
 
     @property
     def needs(self) -> Needs:
-        model = [self.reward_model.needs] if self.reward_model else []
-        return Needs.union([*(policy.needs for policy in self.policies.values()), self.inspector.needs, *model])
+        parts = (*self.policies.values(), self.inspector, self.segmenting, self.reward_model, self.adjustment)
+        return Needs.union(each.needs for each in parts if each)
+
+    def request(self, outcome: str) -> Request:
+        return self.requests.get(outcome, Request())
 
     def __call__(self, batch: Batch) -> Gathered:
-        rewards = Rewards.of(batch.reward, batch.weight)
+        if len(batch) * len(self.policies) > MAX_CELLS and len(batch) > 1:  # All their weights are held at once.
+            return self(batch.take(slice(len(batch) // 2))) + self(batch.take(slice(len(batch) // 2, None)))
+        outcomes = {name: Rewards.of(values, batch.weight) for name, values in self.question.outcomes(batch).items()}
+        rewards, cluster = outcomes[MAIN], self.inspector.cluster
         self._check_range(rewards)
-        expected = self.reward_model.expected(batch) if self.reward_model else None
-        sheet, cluster = Sheet(self.inspector, batch, rewards), self.inspector.cluster
-        buckets = Buckets.of(cluster.hashes(batch), SEGMENT_BUCKETS if self.by else BUCKETS) if cluster else None
-        baseline = None if self.baseline is None else self._score(self.policies[self.baseline], batch, expected)
-        parts = [
-            (label, rows, rewards.take(rows), buckets and buckets.take(rows)) for label, rows in self._segments(batch)
-        ]
-        segments = {label: self._empty_segment(part, clusters) for label, _, part, clusters in parts}
-        heaviest, histograms, traffic, undecided = {}, {}, {}, {}
-        # One policy at a time, so that its arrays stay in the cache and memory does not follow their number.
+        sheet = Sheet(self.inspector, batch, rewards, {name: each for name, each in outcomes.items() if name != MAIN})
+        weighed, heaviest, histograms, traffic, undecided = {}, {}, {}, {}, {}
         for name, policy in self.policies.items():
-            scored = baseline if baseline and name == self.baseline else self._score(policy, batch, expected)
-            for label, rows, part, clusters in parts:
-                own, rival = scored.take(rows), baseline.weights[rows] if baseline else None
-                segments[label].policies[name] = Evidence.of(
-                    own.weights, part, self.request, rival=rival, model=own.model, buckets=clusters, outside=own.outside
-                )
-            sheet.add(name, scored.target, scored.weights, isinstance(policy, LoggedProbability))
-            heaviest[name] = HeaviestRows.of(scored.weights, rewards, batch.position, batch.propensity)
-            histograms[name] = WeightHistogram.of(scored.weights, batch.position[0])
-            if scored.sent is not None:
-                traffic[name] = scored.sent
-            if scored.undecided is not None:
-                undecided[name] = scored.undecided
+            found = scored(policy, batch, self.inspector.support, self.reward_model)
+            weighed[name], weights = found.weighed, found.weighed.weights
+            sheet.add(name, found.target, weights, isinstance(policy, LoggedProbability))
+            heaviest[name] = HeaviestRows.of(weights, rewards, batch.position, batch.propensity)
+            histograms[name] = WeightHistogram.of(weights, batch.position[0])
+            if found.sent is not None:
+                traffic[name] = found.sent
+            if found.undecided is not None:
+                undecided[name] = found.undecided
+        buckets = (
+            Buckets.of(cluster.hashes(batch), SEGMENT_BUCKETS if self.segmenting else BUCKETS) if cluster else None
+        )
+        adjusted = self._adjusted(batch, weighed, list(outcomes))
+        parts: Iterator[tuple[str | None, Ints | slice]] = iter([(None, slice(None))])
+        segments = {
+            label: self._segment(rows, outcomes, adjusted, buckets and buckets.take(rows))
+            for label, rows in (self.segmenting.parts(batch) if self.segmenting else parts)
+        }
+        shapes = reduce(add, segments.values()).measured.items()
+        inspection = sheet.inspection(*_apart({name: each.outcomes for name, each in shapes}))
         moves = Traffic.of(batch, traffic) if traffic else None
-        inspection = sheet.inspection(None if self.by else segments[None].outcomes)
         return Gathered(segments, inspection, heaviest, histograms, moves, undecided)
 
-    def _empty_segment(self, rewards: Rewards, buckets: Buckets | None) -> Segment:
-        outcomes = Outcomes.of(rewards)
-        return Segment(outcomes, Evidence.of_production(outcomes, rewards, self.request, buckets), {})
+    def _adjusted(
+        self, batch: Batch, weighed: dict[str, Weighed], outcomes: list[str]
+    ) -> dict[str, dict[str, Weighed]]:
+        """By outcome and policy. A reward model is of the main outcome alone, and goes before the adjustment."""
+        foretold, found = self.adjustment.predictions(batch) if self.adjustment else {}, {}
+        for outcome in outcomes:
+            level = foretold.get(metric_key(outcome) if outcome != MAIN else "reward")
+            model = None if level is None else Predictions(level, level)
+            is_modelled = outcome == MAIN and self.reward_model
+            found[outcome] = weighed if is_modelled else {n: replace(each, model=model) for n, each in weighed.items()}
+        return found
 
-    def _score(self, policy: TargetPolicy, batch: Batch, expected: Floats | None) -> _Scored:
-        if expected is None and not policy.needs.choices:
-            target = policy.logged_probability(batch)
-            return _Scored(target, target / batch.propensity)
-        if self.reward_model and expected is not None and (edges := self.reward_model.edges) is not None:
-            target, logged = policy.logged_probability(batch), edges.searchsorted(batch.action.to_numpy())
-            direct = np.einsum("ij,ij->i", policy.shares_between(batch, edges), expected)
-            return _Scored(
-                target, target / batch.propensity, Predictions(direct, expected[np.arange(len(batch)), logged])
-            )
-        probabilities = in_full(policy).probabilities(batch)
-        undecided = None if batch.choices.fixed or isinstance(policy, Uniform) else _undecided(batch, probabilities)
-        if support := self.inspector.support:
-            probabilities = probabilities * support(batch)
-        events = sent(batch, probabilities)
-        target = batch.at_logged(probabilities)
-        scored = _Scored(target, target / batch.propensity, sent=events, undecided=undecided)
-        if events.sum() < batch.events.sum() - SHORTFALL:
-            outside = 1 - probabilities.sum(axis=1)
-            scored = replace(scored, outside=outside * (outside > SHORTFALL))
-        if expected is None:
-            return scored
-        direct = np.einsum("ij,ij->i", probabilities, expected)
-        if scored.outside is not None:  # An unknown action is taken to earn what the row's others do.
-            direct += scored.outside * expected.mean(axis=1)
-        return replace(scored, model=Predictions(direct, batch.at_logged(expected)))
+    def _segment(
+        self,
+        rows: Ints | slice,
+        all_outcomes: dict[str, Rewards],
+        all_weighed: dict[str, dict[str, Weighed]],
+        buckets: Buckets | None,
+    ) -> Segment:
+        outcomes = {name: each.take(rows) for name, each in all_outcomes.items()}
+        weighed = {name: {n: each.take(rows) for n, each in all_weighed[name].items()} for name in outcomes}
+        measured = {name: self._measured(outcomes[name], weighed[name], name, buckets) for name in outcomes}
+        rewards, policies, joint = outcomes[MAIN], weighed[MAIN], None
+        if len(policies) == 1 and not self.question.ratios:
+            return Segment(measured, None, {})
+        ones = np.ones(len(rewards.values))
+        if len(policies) > 1:
+            means: dict[str, tuple[Floats, Floats]] = {"logged": (ones, rewards.values)}
+            for number, each in enumerate(policies.values()):
+                means |= each.means(rewards, f"{number} ")
+            joint = Covariance.of(means, rewards, buckets)
+        rival = ones if self.baseline is None else policies[self.baseline].weights
+        ratios = {
+            (ratio, name): ratio_covariance(each.weights, rival, outcomes[ratio], outcomes[parts.bottom], buckets)
+            for ratio, parts in self.question.ratios.items()
+            for name, each in policies.items()
+        }
+        return Segment(measured, joint, ratios)
 
-    def _segments(self, batch: Batch) -> Iterator[tuple[str | None, Ints | slice]]:
-        if not self.by:
-            yield None, slice(None)
-            return
-        labels = batch.column(self.by, Kind.CATEGORY).to_frame("label")
-        groups = labels.with_row_index("rows").group_by("label").agg("rows")
-        _check_segments(groups.height)
-        for label, rows in zip(groups["label"].cast(pl.String), groups["rows"], strict=True):
-            yield label, rows.to_numpy().astype(np.intp)
+    def _measured(self, rewards: Rewards, weighed: dict[str, Weighed], name: str, buckets: Buckets | None) -> Measured:
+        outcomes, request = Outcomes.of(rewards), self.request(name)
+        rival = None if self.baseline is None else weighed[self.baseline]
+        policies = {
+            policy: Evidence.of(each, rewards, request, None if each is rival else rival, buckets)
+            for policy, each in weighed.items()
+        }
+        return Measured(outcomes, Evidence.of_production(outcomes, rewards, request, buckets), policies)
 
     def _check_range(self, rewards: Rewards) -> None:
         if self.declared and not self.declared[0] <= rewards.lowest <= rewards.highest <= self.declared[1]:
             raise ReplayError("The log has outcomes outside --outcome-range. Widen it to all that could ever occur.")
+
+
+def _apart(outcomes: dict[str, Outcomes]) -> tuple[Outcomes, dict[str, Outcomes]]:
+    return outcomes.pop(MAIN), outcomes

@@ -9,6 +9,7 @@ import numpy as np
 from replay.estimators.beta import Interval
 from replay.estimators.dominance import OCTAVES
 from replay.evaluation.estimates import Estimates, PolicyResult
+from replay.evaluation.metric_view import STATES
 from replay.render.axes import logarithmic
 from replay.render.document import Plot
 from replay.render.figures import Figures
@@ -24,13 +25,19 @@ MARKS = {
     "inconclusive": ("#0068a8", "o"),
     "not enough data": ("#777777", "x"),
 }
+MARKS |= {
+    STATES[True]: MARKS["better"],
+    STATES[False]: MARKS["worse"],
+    STATES[None]: MARKS["not enough data"],
+    "no guardrail": MARKS["inconclusive"],
+}
 MOST_LINES = 30
 Line = tuple[str, Interval, str]  # A label, an interval and a verdict.
 
 
 def plots_of(result: Estimates, figures: Figures) -> list[Plot]:
     rival = _label(result.settings.baseline_policy or "production")
-    policies = [each for each in result.policies if each.name != result.settings.baseline_policy] or result.policies
+    policies = [each for each in result.ranked if each.name != result.settings.baseline_policy] or result.policies
     best = (result.better or policies)[0]
     lifts = partial(_lifts, result, figures)
     reading = "Each bar is a confidence interval. One that stays clear of the dashed line shows a real difference."
@@ -49,6 +56,11 @@ def plots_of(result: Estimates, figures: Figures) -> list[Plot]:
             "Rows by importance weight. A few rows far to the right make an estimate unsteady.",
         ),
     ]
+    if any(each and each.relative_lift for each in best.metrics.values()):
+        caption = "Each bar is the confidence interval of a relative lift. A black stroke marks a guardrail's limit."
+        plots.insert(
+            1, Plot("metrics", f"{_label(best.name)} on every metric", partial(_metrics, result, best), caption)
+        )
     if result.segments:
         lines = [
             (part.segment or "(empty)", each.lift, each.verdict)
@@ -99,10 +111,25 @@ def _lifts(result: Estimates, figures: Figures, lines: Sequence[Line], ax: Axes)
     ax.set_xlabel(f"change in {_label(result.outcome)}{', points' * result.is_rate} ({_direction(result)})")
 
 
+def _metrics(result: Estimates, policy: PolicyResult, ax: Axes) -> None:
+    lines: list[Line] = []
+    for name in dict.fromkeys([result.outcome, *policy.metrics]):
+        if not (found := policy.metric(name)) or not found.relative_lift:
+            continue
+        states = {each.holds for each in policy.guardrails if each.metric == name}
+        state = next((STATES[each] for each in (False, None, True) if each in states), "no guardrail")
+        limits = [each.limit for each in result.guardrails if (each.metric, each.of) == (name, "relative_lift")]
+        ax.vlines(100 * np.array(limits), len(lines) - 0.3, len(lines) + 0.3, color="black", linewidth=2)
+        lines.append((name, found.relative_lift, state))
+    _forest(lines, 0.0, 100.0, ax)
+    ax.autoscale(axis="x")
+    ax.set_xlabel("relative lift, %")
+
+
 def _values(result: Estimates, figures: Figures, ax: Axes) -> None:
     logged, scale = result.logged, figures.scale
     ax.axvspan(logged.low * scale, logged.high * scale, color="#dddddd", label="production")
-    _forest([(p.name, Interval(p.value, p.low, p.high), p.verdict) for p in result.policies], logged.value, scale, ax)
+    _forest([(p.name, Interval(p.value, p.low, p.high), p.verdict) for p in result.ranked], logged.value, scale, ax)
     ax.set_xlabel(f"{_label(result.outcome)}{', %' * result.is_rate} ({_direction(result)})")
 
 

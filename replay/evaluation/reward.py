@@ -32,7 +32,7 @@ RANGES = 32
 WHO = "The reward model"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RewardModel:
     name: str
     needs: Needs

@@ -1,21 +1,21 @@
 """An evaluation in words and tables: the answer first, then the grounds for it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from replay.errors import listed
 from replay.evaluation.estimates import Estimates, PolicyResult
+from replay.evaluation.metric_view import MetricView, guardrail_clause, lift_cells, shared
 from replay.evaluation.plots import plots_of
 from replay.render.document import Document, Notes, Table, Tone
-from replay.render.figures import Figures
+from replay.render.figures import Figures, percent, percents
 
 
 def describe_evaluation(result: Estimates) -> Document:
     view = _View(result)
-    answer: list[Table | Notes] = [view.verdicts(), view.reasons(), view.outlooks(), view.caveats()]
-    answer += [readings_of(result.settings.readings), view.segments()]
-    settings = {"reward model": result.settings.reward_model}
+    answer: list[Table | Notes] = [view.verdicts(), view.reasons(), view.choice(), *metric_blocks(result)]
+    answer += [view.outlooks(), view.caveats(), readings_of(result.settings.readings), view.segments()]
+    settings = {"reward model": result.settings.reward_model, "action groups": result.settings.action_groups}
     return Document(
         "Evaluation",
         view.headline() + " (Propensities were estimated.)" * (result.settings.propensities == "estimated"),
@@ -26,16 +26,12 @@ def describe_evaluation(result: Estimates) -> Document:
     )
 
 
+def metric_blocks(result: Estimates) -> list[Table | Notes]:
+    return MetricView(result, _View(result).figures).blocks()
+
+
 def readings_of(readings: dict[str, str]) -> Notes:
     return Notes("How each model was read", [f"{name} is {reading}." for name, reading in readings.items()])
-
-
-def _shared(sentences: Iterable[tuple[str, str]]) -> list[str]:
-    """Each sentence once, after the policies that it is about."""
-    names: dict[str, list[str]] = {}
-    for name, sentence in sentences:
-        names.setdefault(sentence, []).append(name)
-    return [f"{listed(who, 4)}: {sentence}" for sentence, who in names.items()]
 
 
 @dataclass(frozen=True)
@@ -54,22 +50,31 @@ class _View:
 
     @property
     def contenders(self) -> list[PolicyResult]:
-        return [each for each in self.result.policies if each.name != self.result.settings.baseline_policy]
-
-    @property
-    def level(self) -> str:
-        return f"{self.result.settings.confidence * 100:.10g}%"
+        return self.result.contenders
 
     @property
     def tone(self) -> Tone:
-        verdicts = {each.verdict for each in self.contenders}
-        return "good" if "better" in verdicts else "bad" if verdicts == {"worse"} else "neutral"
+        if self.result.passes():
+            return "good"
+        are_bad = (each.verdict == "worse" or False in (g.holds for g in each.guardrails) for each in self.contenders)
+        return "bad" if all(are_bad) and self.contenders else "neutral"
 
     def headline(self) -> str:
         winners, policies = self.result.better, self.contenders
-        if winners:
-            others = f" So {'does' if len(winners) == 2 else 'do'} {listed((w.name for w in winners[1:]), 3)}."
-            return f"{winners[0].name} beats {self.rival}: {self._contrast(winners[0])}." + others * (len(winners) > 1)
+        if not winners:
+            return self._no_winner() + self._on_guardrails()
+        first, *others = winners
+        sentence = f"{first.name} beats {self.rival}: {self._contrast(first)}"
+        if first.guardrails:
+            sentence += f", {'and' if first.keeps_guardrails else 'but'} it {guardrail_clause(first)}"
+        if not (names := [each.name for each in others if each.keeps_guardrails]):
+            return f"{sentence}." + self._on_guardrails() * (len(policies) > 1 and not first.keeps_guardrails)
+        if first.keeps_guardrails:
+            return f"{sentence}. So {'does' if len(names) == 1 else 'do'} {listed(names, 3)}."
+        return f"{sentence}. Better and within every limit: {listed(names, 3)}."
+
+    def _no_winner(self) -> str:
+        policies = self.contenders
         verdicts = {each.verdict for each in policies}
         subject = policies[0].name if len(policies) == 1 else "any policy"
         if verdicts == {"not enough data"}:
@@ -82,25 +87,33 @@ class _View:
             return f"No clear difference between {subject} and {self.rival}: {self._contrast(policies[0])}."
         return f"No policy is shown to beat {self.rival}."
 
+    def _on_guardrails(self) -> str:
+        if not self.result.guardrails:
+            return ""
+        if len(self.contenders) == 1:
+            return f" It {guardrail_clause(self.contenders[0])}."
+        keepers = [each.name for each in self.contenders if each.keeps_guardrails]
+        return f" Within every limit: {listed(keepers, 3)}." if keepers else " No policy is shown to keep every limit."
+
     def _contrast(self, policy: PolicyResult) -> str:
-        result, figures, before = self.result, self.figures, policy.value - policy.lift.value
+        result, figures, relative = self.result, self.figures, policy.relative_lift
         measure = f"{result.outcome} rate" if result.is_rate else f"mean {result.outcome}"
-        # A relative change means something only for an outcome that is clearly above 0.
-        is_positive = before > 0 and min(policy.low, result.logged.low) > 0
-        change = (
-            f" ({policy.lift.value / before:+.1%})" if is_positive and abs(policy.lift.value) > before / 1e3 else ""
+        change = f" ({percent(relative.value)}; {percents(relative.low, relative.high)})" if relative else ""
+        return (
+            f"{measure} {figures.value(policy.value)} against {figures.value(policy.value - policy.lift.value)}{change}"
         )
-        return f"{measure} {figures.value(policy.value)} against {figures.value(before)}{change}"
+
+    @cached_property
+    def _is_relative(self) -> bool:
+        return all(each.relative_lift for each in self.contenders)
 
     def _row(self, policy: PolicyResult) -> list[str]:
-        figures, lift = self.figures, policy.lift
         if policy.name == self.result.settings.baseline_policy:
-            return [policy.name, figures.value(policy.value), "", "", "baseline"]
-        shown = figures.value(policy.value), figures.lift(lift.value), figures.lifts(lift.low, lift.high)
-        return [policy.name, *shown, policy.verdict]
+            return [policy.name, self.figures.value(policy.value), "", "", "", "baseline"]
+        return [policy.name, *lift_cells(policy, self.figures, self._is_relative), policy.verdict]
 
     def _header(self, first: str) -> list[str]:
-        return [first, "value", "lift", f"{self.level} interval", "verdict"]
+        return [first, "value", "lift", "relative" * self._is_relative, self.result.interval_title, "verdict"]
 
     def verdicts(self) -> Table:
         result, count = self.result, len(self.contenders)
@@ -108,12 +121,27 @@ class _View:
         caption += f" Lift: the difference from {self.rival}{', in percentage points' * result.is_rate}."
         caption += f" The intervals hold for the {count} policies together." * (count > 1)
         caption += " They stay valid as the log grows." * (result.settings.interval == "anytime")
-        rows = [["production", self.figures.value(result.logged.value), "", "", ""], *map(self._row, result.policies)]
-        return Table("", self._header("policy"), rows, "lrrrl", caption)
+        rows = [["production", self.figures.value(result.logged.value), *[""] * 4], *map(self._row, result.ranked)]
+        return Table("", self._header("policy"), rows, "lrrrrl", caption)
+
+    def choice(self) -> Notes:
+        result, picked = self.result, self.result.picked
+        if len(self.contenders) < 2:
+            return Notes("", [])
+        if not picked.tied:
+            return Notes("Which is best", [f"{picked.name}. Every other policy is shown to be worse."])
+        items = [f"{picked.name} has the best estimate, but the log cannot tell it from {listed(picked.tied, 8)}."]
+        found = result[picked.name]
+        if self.figures.lift(picked.lift) != self.figures.lift(found.lift.value):
+            expected, seen = self.figures.lift(picked.lift), self.figures.lift(found.lift.value)
+            if picked.relative_lift is not None and found.relative_lift:
+                expected, seen = percent(picked.relative_lift), percent(found.relative_lift.value)
+            items.append(f"The best of several estimates is partly luck. Expect a lift of {expected}, and not {seen}.")
+        return Notes("Which is best", items)
 
     def reasons(self) -> Notes:
         reasons = ((policy.name, reason) for policy in self.contenders for reason in policy.reasons)
-        return Notes("Why there is no verdict", _shared(reasons))
+        return Notes("Why there is no verdict", shared(reasons))
 
     def outlooks(self) -> Notes:
         size, items = self.figures.size, []
@@ -127,28 +155,29 @@ class _View:
         return Notes("How much more data", items)
 
     def values(self) -> Table:
-        result, values = self.result, self.figures.values
-        rows = [["production", values(result.logged.low, result.logged.high), "", ""]]
-        rows += [
-            [each.name, values(each.low, each.high), f"{each.ess:,.0f}", f"{each.mean_weight:.3g}"]
-            for each in result.policies
-        ]
-        header = ["policy", f"{self.level} interval of value", "effective rows", "mean weight"]
-        return Table("Evidence", header, rows, caption="Weights average 1 where the log can speak for a policy.")
+        result, values, lifts = self.result, self.figures.values, self.figures.lifts
+        rows = [["production", values(result.logged.low, result.logged.high), "", "", ""]]
+        for each in result.ranked:
+            lift = lifts(each.lift.low, each.lift.high) * (each.name != result.settings.baseline_policy)
+            rows.append([each.name, values(each.low, each.high), lift, f"{each.ess:,.0f}", f"{each.mean_weight:.3g}"])
+        caption = (
+            f"Value and lift have {result.interval_title}s. Weights average 1 where the log can speak for a policy."
+        )
+        return Table("Evidence", ["policy", "value", "lift", "effective rows", "mean weight"], rows, caption=caption)
 
     def estimates(self) -> Table:
         """IPS and SNIPS alone would only repeat the headline."""
-        policies = self.result.policies
-        names = list(policies[0].estimates) if len(policies[0].estimates) > 2 else []
+        policies = self.result.ranked
         rows = [
             [
-                each.name if name == names[0] else "",
+                each.name * (not number),
                 name + " (headline)" * (name == each.estimator),
-                self.figures.value(each.estimates[name]),
+                self.figures.value(estimate),
                 "" if name not in each.thresholds else f"{each.thresholds[name] or float('inf'):,.0f}",
             ]
             for each in policies
-            for name in names
+            for number, (name, estimate) in enumerate(each.estimates.items())
+            if len(each.estimates) > 2
         ]
         tuned = "chosen threshold" if policies[0].thresholds else ""
         return Table("Estimates", ["policy", "estimator", "value", tuned], rows, "llrr")
@@ -157,17 +186,19 @@ class _View:
         result, rows = self.result, []
         for part in result.segments:
             label = "(empty)" if part.segment is None else part.segment
-            rows.append([f"{label} ({part.rows:,} rows)", self.figures.value(part.logged.value), "", "", ""])
+            rows.append([f"{label} ({part.rows:,} rows)", self.figures.value(part.logged.value), *[""] * 4])
             rows += [[f"  {name}", *cells] for name, *cells in map(self._row, part.policies)]
         caption = "Each segment's own line gives production's value. The intervals hold for all segments together."
-        return Table(f"By {result.settings.by}", self._header("segment"), rows, "lrrrl", caption)
+        return Table(f"By {result.settings.by}", self._header("segment"), rows, "lrrrrl", caption)
 
     def caveats(self) -> Notes:
         result = self.result
-        items = _shared((each.name, each.assumes) for each in result.policies if each.assumes)
+        items = shared((each.name, each.assumes) for each in result.policies if each.assumes)
         allowances = ((each.name, reason) for each in result.policies for reason in each.allowances)
-        items += _shared((name, f"The intervals allow for this: {reason}") for name, reason in allowances)
+        items += shared((name, f"The intervals allow for this: {reason}") for name, reason in allowances)
         items += result.notes
+        if any(each.estimator == "adjusted" for each in result.policies):
+            items.append(f"The context foretells part of {result.outcome}. Taking that off narrowed the intervals.")
         if cluster := result.settings.cluster:
             items.append(f"Rows that share a {cluster} are taken to depend on each other.")
         for policy in result.policies:

@@ -13,7 +13,7 @@ from replay.errors import ReplayError
 from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.choices import Choices
 from replay.logs.distinct import Distinct
-from replay.logs.needs import Kind, Reading, key
+from replay.logs.needs import Kind, Reading, key, metric_key
 
 MAX_CELLS = 1 << 21  # Rows × choices in one batch.
 
@@ -129,6 +129,10 @@ class Batch(Contexts):
     def reward(self) -> Floats:
         """Higher is better: a loss is negated."""
         return self.frame["reward"].to_numpy()
+
+    def metric(self, name: str) -> Floats:
+        """A further outcome that the log was told to measure, in its own sign."""
+        return self.frame[metric_key(name)].to_numpy()
 
     @cached_property
     def weight(self) -> Floats | None:

@@ -16,8 +16,9 @@ from replay.logs.events.dedupe import deduplicated
 from replay.logs.formats import look_for
 from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import Source
+from replay.logs.formula import Formula, with_outcomes
 from replay.logs.keys import Fold, Key
-from replay.logs.needs import CHOICES, NOTHING, Kind, Needs
+from replay.logs.needs import CHOICES, NOTHING, Kind, Needs, Reading
 from replay.logs.origin import Origin
 from replay.logs.passes import Both, Scheduler, Step, Task, Tracker, Window, merged, run_here
 from replay.logs.reader import PropensityModel, Reader, Support
@@ -57,6 +58,7 @@ class Log(Printable):
     declared_actions: pl.Series | int | None = None
     action_features: pl.DataFrame | None = None
     inputs: tuple[str, ...] = ()  # The files, folders and patterns that were named.
+    formulas: dict[str, Formula] = field(default_factory=dict)  # The outcome and any metrics, by name in a batch.
     categorical: tuple[str, ...] = ()
     known_lists: Spelling | None = None  # How a policy's training log wrote its candidates.
     selection: Selection = field(default_factory=Selection)
@@ -98,6 +100,11 @@ class Log(Printable):
         first, last = self.window
         return replace(self, window=(0, None if last is None else last - first), skipped=self.skipped + first)
 
+    def measuring(self, formulas: dict[str, Formula], sources: Sequence[Source]) -> Log:
+        """The same log with further outcomes, from sources that have their columns."""
+        roles = with_outcomes(self.roles, formulas.values(), sources[0].schema)
+        return replace(self, sources=tuple(sources), roles=roles, formulas=self.formulas | formulas, _found=_Found())
+
     def current(self) -> Log:
         """The log as its files are now."""
         fresh = self.origin.if_changed() if self.origin else None
@@ -127,6 +134,12 @@ class Log(Printable):
         return replace(
             self, dedupe=False, window=(0, None), skipped=0, share=None, _found=_Found(spellings=self._spellings)
         )
+
+    @property
+    def without_propensities(self) -> Log:
+        """The same rows, for a pass that should not wait for propensities to be worked out."""
+        roles = replace(self.roles, propensity=self.roles.propensity_column)
+        return replace(self, roles=roles, propensity_model=None)
 
     @property
     def support(self) -> Support | None:
@@ -324,10 +337,21 @@ class Log(Printable):
         reader = Reader(
             self.roles, needs, actions, self.action_features, self.selection, self.skip_invalid, self.missing_outcome
         )
+        reader = replace(reader, formulas=self.formulas, operands=self._operands)
         look_for({name for name, _ in reader.columns}, self.sources)
         cells, lists = self._spellings.cell_types(needs, self.roles.time), self.roles.candidates
         known = self.candidates_spelling if lists and self._spellings.has_text(lists) else None
         return replace(reader, cell_types=cells, spellings=self._spellings.for_reading(reader.columns, cells, known))
+
+    @property
+    def _operands(self) -> dict[str, Reading]:
+        """How the columns of expressions are read: money as a number, and a label as its text."""
+        expressions = (each for each in self.formulas.values() if each.expression is not None)
+        names = {name for each in expressions for name in each.columns.values()}
+        return {
+            name: Kind.MEASURE if each.is_number else each if each.holds in ("vector", "duration") else Kind.CONTEXT
+            for name, each in self._spellings.of(sorted(names & set(self.columns))).items()
+        }
 
     def _steps[T](self, function: Callable[[Batch], T], needs: Needs, fold: bool) -> Iterator[Step[T]]:
         model = self.propensity_model

@@ -75,3 +75,8 @@ CHOICES = Needs(choices=True)
 def key(name: str, kind: Reading) -> str:
     """A column's name inside a batch, where it may stand once for each way of reading it."""
     return f"{kind.name}:{name}"
+
+
+def metric_key(name: str) -> str:
+    """That of a further outcome, which is read as the reward is."""
+    return f"reward {name}"

@@ -11,10 +11,11 @@ import polars as pl
 from replay.arrays import Flags, Floats
 from replay.errors import ReplayError
 from replay.logs.batch import Batch
-from replay.logs.cells.ids import FORMULA, is_missing
+from replay.logs.cells.ids import FORMULA, index_in, is_missing
 from replay.logs.cells.spelling import BARE, PLAIN, Spelling
 from replay.logs.distinct import Distinct
 from replay.logs.formats.source import FAULT, IGNORED, MAX_CANDIDATES, ROW, Source
+from replay.logs.formula import Formula
 from replay.logs.needs import Kind, Needs, Reading, key, without_advice
 from replay.logs.roles import Roles, find_column
 from replay.logs.selection import Selection
@@ -39,6 +40,7 @@ class PropensityModel:
     rows: int | None = None  # That it was fitted on, if it is a fitted model.
     support: Support | None = None  # None where nothing is known to be out of reach.
     holds_along: bool = True  # Whether it holds in every stretch of the log, and not just in all of it together.
+    table: Callable[[Batch], Floats] | None = None  # Rows × choices, where production's rule is known.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,8 @@ class Reader:
     cell_types: Mapping[str, pl.DataType] = field(default_factory=dict)
     propensity_model: PropensityModel | None = None
     spellings: Mapping[tuple[str, Reading], Spelling] = field(default_factory=dict)  # The log's own.
+    formulas: Mapping[str, Formula] = field(default_factory=dict)  # Each outcome, by its name in a batch.
+    operands: Mapping[str, Reading] = field(default_factory=dict)  # The log's columns that expressions read.
     numbered: bool = False  # Add each row's number in its source, as "row".
 
     def batches(self, source: Source, tally: Tally, start: int = 0) -> Iterator[Batch]:
@@ -73,7 +77,7 @@ class Reader:
 
     @property
     def columns(self) -> set[tuple[str, Reading]]:
-        return {*self._role_columns.values(), *self._job_columns.values()}
+        return {*self._role_columns.values(), *self.operands.items(), *self._job_columns.values()}
 
     @cached_property
     def _role_columns(self) -> dict[str, tuple[str, Reading]]:
@@ -81,7 +85,7 @@ class Reader:
         named: dict[str, tuple[str | None, Kind]] = {
             "action": (roles.action, Kind.NUMBER if roles.continuous else Kind.ID),
             "propensity": (roles.propensity_column, Kind.POSITIVE if roles.continuous else Kind.PROPENSITY),
-            "reward": (roles.outcome, Kind.NUMBER),
+            **{label: (each.column, Kind.NUMBER) for label, each in self.formulas.items() if each.expression is None},
             "weight": (roles.weight, Kind.POSITIVE),
             "candidates": (roles.candidates, Kind.ID_LIST),
             "time": (roles.time if self.selection.is_timed else None, Kind.TIME),
@@ -119,7 +123,7 @@ class Reader:
         frame = pl.DataFrame(columns | job_columns or None, height=rows.frame.height)
         batch = Batch(frame, self.actions, self.action_features)
         selected = self.selection.rows(batch)
-        faults += self._choice_faults(batch)
+        faults += self._choice_faults(batch) + self._add_expressions(rows, batch)
         valid = rows.admit(faults, selected)
         self._count_left_out(rows.tally, batch, faults, selected)
         position = np.arange(start, start + len(batch)) if valid is None else start + valid.cumsum() - 1
@@ -144,7 +148,7 @@ class Reader:
 
         if not self.roles.outcome:
             return
-        if lost := [fault.rows for fault in faults if fault.role in _AFTER_ACTION]:
+        if lost := [fault.rows for fault in faults if fault.role.startswith(_AFTER_ACTION)]:
             tally.lost += left_out(np.logical_or.reduce(lost) & (True if selected is None else selected))
         if selected is not None and self.selection.where is not None:
             tally.filtered += left_out(~selected)
@@ -162,7 +166,7 @@ class Reader:
                 columns[label] = as_cells(rows.column(name), self.cell_types[name], own)
                 continue
             columns[label], bad = convert(rows.column(name), kind, own)
-            if bad is not None and label == "reward" and self.missing_outcome is not None:
+            if bad is not None and label in self.formulas and self.missing_outcome is not None:
                 empty = is_missing(rows.column(name))
                 columns[label], bad = columns[label].set(empty, self.missing_outcome), bad & ~empty.to_numpy()
             if bad is not None and bad.any():
@@ -170,6 +174,24 @@ class Reader:
                     Fault(bad, name, (kind.completed(own) if isinstance(kind, Spelling) else kind).value, label)
                 )
         return columns, faults
+
+    def _add_expressions(self, rows: _Rows, batch: Batch) -> list[Fault]:
+        """Puts the outcomes that are worked out into the batch."""
+        table, faults = self._converted(rows, {name: (name, kind) for name, kind in self.operands.items()})
+        faults = [replace(fault, role="reward") for fault in faults]
+        for label, formula in self.formulas.items():
+            if formula.expression is None:
+                continue
+            own = {name: _of_shown(name, table.get(name), batch) for name in formula.columns.values()}
+            values, bad = convert(formula.values(own, self.missing_outcome), Kind.NUMBER)
+            batch.frame.insert_column(batch.frame.width, values.alias(label))
+            if bad is not None:
+                read = [name for name in own if name in table]
+                blamed = {name: bad & own[name].is_null().to_numpy() for name in read}
+                must_be = f"such that {formula.name} is {Kind.NUMBER.value}"
+                faults += [Fault(empty, name, must_be, label) for name, empty in blamed.items()]
+                faults.append(Fault(bad, str(read[0] if read else self.roles.action), must_be, label))
+        return faults
 
     def _choice_faults(self, batch: Batch) -> list[Fault]:
         action, candidates = self.roles.action, self.roles.candidates
@@ -261,12 +283,23 @@ class _Rows:
         return ReplayError(self.source.locate(self.numbers[index]) + problem)
 
 
+def _of_shown(name: str, values: pl.Series | None, batch: Batch) -> pl.Series:
+    """A feature of the actions, or a list beside the candidates, stands for its value for the action that was shown."""
+    if values is None:
+        assert batch.action_features is not None
+        places = pl.Series(index_in(batch.action, batch.action_features[:, 0]))
+        return batch.action_features[name].gather(places.replace(-1, None))
+    if values.dtype == pl.List and "candidates" in batch.frame:
+        return values.list.get(pl.Series(np.concatenate([each.chosen for each in batch.pieces()])), null_on_oob=True)
+    return values
+
+
 def _advice(fault: Fault, is_empty: bool) -> str:
     """Dropping rows is safe only for what was known before the action."""
-    if fault.role == "reward" and is_empty:
+    if fault.role.startswith("reward") and is_empty:
         return "If an empty outcome stands for 0, as after a left join, say --missing-outcome 0."
     if fault.role == "action" and not is_empty and fault.must_be.startswith("one of"):
         return "Add it there, since production showed it. To judge life without it, give a policy that never picks it."
-    if fault.role in _AFTER_ACTION or fault.role.startswith(Kind.PROBABILITY.name):
+    if fault.role.startswith((*_AFTER_ACTION, Kind.PROBABILITY.name)):
         return "Mend it: leaving such rows out could bias the answer."
     return _SKIP

@@ -39,7 +39,7 @@ class Roles:
 
     action: str | None = None
     propensity: str | None = None  # Or one of DECLARED_PROPENSITIES.
-    outcome: str | None = None
+    outcome: str | None = None  # A column, or the name of an expression.
     higher_is_better: bool = True
     context: tuple[str, ...] = ()
     weight: str | None = None
@@ -51,6 +51,7 @@ class Roles:
     cluster: str | None = None  # Rows that share it, such as a user's, are not independent.
     logged_by: str | None = None  # Names each row's logger.
     continuous: bool = False  # The action is an amount, and the propensity a density.
+    outcome_columns: tuple[str, ...] = ()  # Those of expressions and metrics that were not known beforehand.
 
     @property
     def propensity_column(self) -> str | None:
@@ -70,7 +71,12 @@ class Roles:
             self.outcome: "outcome",
             self.weight: "event weight",
         }
-        return {name: role for name, role in named.items() if name}
+        return dict.fromkeys(self.outcome_columns, "outcome") | {name: role for name, role in named.items() if name}
+
+    def how_to_vouch(self, column: str) -> str:
+        """An expression may also read what was known beforehand."""
+        is_operand = column in self.outcome_columns and column != self.outcome
+        return f" If {column} was known, and only enters an expression, name it in --context." * is_operand
 
 
 def _folded(name: str) -> str:
@@ -131,9 +137,18 @@ def check_grouping(column: str, flag: str, roles: Roles) -> str:
     if column in roles.after_action:
         raise ReplayError(
             f"{flag} {column} groups rows by the {roles.after_action[column]}, which biases every estimate."
-            " Name a column that was known before the action."
+            f" Name a column that was known before the action.{roles.how_to_vouch(column)}"
         )
     return column
+
+
+def check_context(roles: Roles) -> None:
+    for name in roles.context:
+        if name in roles.after_action:
+            raise ReplayError(
+                f"{name!r} is the {roles.after_action[name]}, which was not known before the action."
+                " Take it out of --context."
+            )
 
 
 def split_names(names: str | Iterable[str]) -> list[str]:

@@ -17,6 +17,7 @@ from replay.logs.events.long import FEATURES
 from replay.logs.formats import Data, look_for, open_sources, paths_in
 from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import Source
+from replay.logs.formula import Formula, Outcome, names_in, title_of, with_outcomes
 from replay.logs.log import Log, shared_columns
 from replay.logs.needs import Needs
 from replay.logs.origin import TABLES, Origin, absolute
@@ -30,6 +31,7 @@ from replay.logs.roles import (
     conventional,
     find_column,
     match_columns,
+    spelled_in,
     split_names,
     usual_column,
 )
@@ -37,7 +39,7 @@ from replay.logs.selection import Moment, Selection
 from replay.render.progress import tracked
 
 OPTIONAL_ROLES = ("weight", "candidates", "candidate_features", "time", "slot", "id", "cluster", "logged_by")
-COLUMN_ROLES = ("action", "propensity", "reward", "loss", "shown", "count", "outcome_time", *OPTIONAL_ROLES)
+COLUMN_ROLES = ("action", "propensity", "shown", "count", "outcome_time", *OPTIONAL_ROLES)
 MAX_CONTEXT_COLUMNS = 10_000
 Names = str | Iterable[str]
 
@@ -47,8 +49,8 @@ def scan(
     *,
     action: str | None = None,
     propensity: str | None = None,
-    reward: str | None = None,
-    loss: str | None = None,
+    reward: Outcome | None = None,
+    loss: Outcome | None = None,
     context: Names | None = None,
     categorical: Names | None = None,
     actions: int | str | Iterable[object] | None = None,
@@ -83,7 +85,7 @@ def scan(
     Args:
         data: A file, folder or glob, a list of them, "-" for standard input, or a Polars, pandas or Arrow table.
         action, propensity: Columns. Usual names are found unasked. `propensity` may be "uniform" or "estimate".
-        reward, loss: The outcome column, given as the one or the other.
+        reward, loss: The outcome, as the one or the other: a column, or an expression such as "click * bid - cost".
         context: The columns known before the action, as names or patterns such as "user_*". Never guessed.
         categorical: Context columns whose numbers are labels.
         actions: A count or a list of ids, where the log may not show them all.
@@ -132,19 +134,23 @@ def _opened(arguments: Json) -> Log:
     outcome = given.keys() & {"reward", "loss"}
     settled = {name: own for name, own in sources[0].options.items() if not (outcome and name in ("reward", "loss"))}
     options: Json = settled | given | {"continuous": given.get("continuous") or settled.get("continuous")}
-    roles = _with_usual_columns(_roles(options, columns), options, sources)
+    roles = _roles(options, columns)
+    features = read_action_features(options.get("action_features"), roles.action)
+    formula = _formula(given, roles, sources[0], features)
+    roles = _with_usual_columns(with_outcomes(roles, [formula], sources[0].schema), options, sources)
     _check_alike(sources, roles, given)
     declared = declared_actions(options.get("actions"), options.get("first_action"))
     sources = [source.offering(declared) for source in sources] if isinstance(declared, pl.Series) else sources
     if options.get("count", NO_COLUMN) != NO_COLUMN:
-        sources, roles = [_counted(sources, arguments, roles)], replace(roles, id=None)
+        sources, roles = [_counted(sources, arguments, roles, formula)], replace(roles, id=None)
     inputs = [path for table in TABLES for path in paths_in(options.get(table))]
     inputs += [each.path for each in files if isinstance(each, FileSource) and not isinstance(sources[0], FileSource)]
     return Log(
         tuple(sources),
         roles,
         declared_actions=declared,
-        action_features=read_action_features(options.get("action_features"), roles.action),
+        action_features=features,
+        formulas={"reward": formula},
         inputs=tuple(map(absolute, inputs)),
         categorical=match_columns(options.get("categorical", ()), columns),
         selection=Selection.parse(given.get("where"), given.get("since"), given.get("until"), roles, sources),
@@ -167,13 +173,20 @@ def _with_logger(given: Json) -> Json:
     return given | {"propensity": FROM_LOGGER} if "logger" in given else given
 
 
-def _counted(sources: Sequence[Source], given: Json, roles: Roles) -> Source:
+def _formula(given: Json, roles: Roles, source: Source, features: pl.DataFrame | None) -> Formula:
+    """Only the user may give an expression. What a file says of itself names a column."""
+    outcome = given.get("reward", given.get("loss"))
+    outcome = find_column(str(roles.outcome), source.schema) if outcome is None else outcome
+    return Formula.of(outcome, source.schema, () if features is None else features.columns[1:])
+
+
+def _counted(sources: Sequence[Source], given: Json, roles: Roles, formula: Formula) -> Source:
     if clash := [name for name in ("id", "dedupe", "outcomes") if str(given[name]) not in ("None", "False", NO_COLUMN)]:
         raise ReplayError(f"With --count a row is many events, which have no ids. Leave out --{clash[-1]}.")
     column = find_column(given["count"], sources[0].schema)
     if column in (*roles.context, *roles.after_action):
         raise ReplayError(f"{column!r} is the --count, which follows from the outcomes. Give it no other role.")
-    return Counted(sources, column, roles)
+    return Counted(sources, column, roles.time, formula.after_action(roles.context))
 
 
 def _assembly(given: Json, sources: Sequence[Source]) -> tuple[tuple[str, str], ...]:
@@ -194,7 +207,9 @@ def _names_in(given: Json) -> list[str] | None:
     roles = [
         given[role] for role in COLUMN_ROLES if given.get(role, NO_COLUMN) not in (NO_COLUMN, *DECLARED_PROPENSITIES)
     ]
-    return None if set("".join(names)) & set("*?[") else [*names, *roles]
+    outcomes = [given[role] for role in ("reward", "loss") if role in given]
+    is_open = set("".join(names)) & set("*?[") or not all(str(each).isidentifier() for each in outcomes)
+    return None if is_open else [*names, *roles, *outcomes]
 
 
 def _check_alike(sources: Sequence[Source], roles: Roles, given: Json) -> None:
@@ -256,8 +271,9 @@ def scan_contexts(
 
 def _roles(options: Json, columns: Collection[str]) -> Roles:
     given = [role for role in OPTIONAL_ROLES if options.get(role, NO_COLUMN) != NO_COLUMN]
-    named = {role: find_column(options[role], columns) for role in given}
-    for role in ("action", "propensity", "reward", "loss"):
+    named: Json = {role: find_column(options[role], columns) for role in given}
+    named |= {role: title_of(options[role], columns) for role in ("reward", "loss") if role in options}
+    for role in ("action", "propensity"):
         if role in options:
             declared = role == "propensity" and options[role] in DECLARED_PROPENSITIES
             named[role] = options[role] if declared else find_column(options[role], columns)
@@ -274,8 +290,10 @@ def _roles(options: Json, columns: Collection[str]) -> Roles:
     roles = Roles(outcome=outcome, higher_is_better=higher_is_better, continuous=continuous, context=(), **named)
     if roles.candidate_features and not roles.candidates:
         raise ReplayError("--candidate-features needs --candidates, to say which action each entry describes.")
+    read = [name for role in ("reward", "loss") if role in options for name in names_in(options[role], columns)]
+    unasked = {options.get("count"), *(spelled_in(name, columns) for name in read)}
     spare = [
-        name for name in columns if name != options.get("count") or name in split_names(options.get("context", ()))
+        name for name in columns if name not in unasked or spelled_in(name, split_names(options.get("context", ())))
     ]
     return replace(roles, context=_context(options.get("context", ()), roles, spare))
 
@@ -311,12 +329,6 @@ def _with_usual_columns(roles: Roles, options: Json, sources: Sequence[Source]) 
 def _context(patterns: Names, roles: Roles, columns: Collection[str]) -> tuple[str, ...]:
     not_context = {*roles.after_action, roles.candidates or "", roles.candidate_features or "", roles.logged_by or ""}
     context = match_columns(patterns, columns, unmatched=not_context)
-    for name in context:
-        if name in roles.after_action:
-            raise ReplayError(
-                f"{name!r} is the {roles.after_action[name]}, which was not known before the action."
-                " Take it out of --context."
-            )
     if len(context) > MAX_CONTEXT_COLUMNS:
         raise ReplayError(f"--context has {len(context):,} columns; the limit is {MAX_CONTEXT_COLUMNS:,}. Name fewer.")
     return context if roles.slot in (None, *context) else (*context, str(roles.slot))

@@ -51,7 +51,7 @@ class Selection:
             if name in roles.after_action:
                 raise ReplayError(
                     f"--where selects on {name!r}, the {roles.after_action[name]}, which would bias every estimate."
-                    " Select only on what was known before the action."
+                    f" Select only on what was known before the action.{roles.how_to_vouch(name)}"
                 )
         return cls(where, used, _moment("--since", since), _moment("--until", until))
 

@@ -25,11 +25,11 @@ class Halves:
     def needs(self) -> Needs:
         return self.cluster.needs if self.cluster else NOTHING
 
-    def _in_first(self, batch: Batch) -> Flags:
+    def in_first(self, batch: Batch) -> Flags:
         return draws_at(self.cluster.hashes(batch) if self.cluster else batch.position, self.seed, "fold") < 0.5
 
     def split(self, sample: Batch, purpose: str) -> list[Batch]:
-        first = self._in_first(sample)
+        first = self.in_first(sample)
         if first.all() or not first.any():
             what = "clusters" if self.cluster else "rows"
             raise ReplayError(f"{purpose} is fitted on each half of the log, and this one has too few {what} to halve.")
@@ -37,7 +37,7 @@ class Halves:
 
     def score(self, batch: Batch, scorers: Sequence[Scoring]) -> Floats:
         """Each half's rows, by the scorer that was fitted on the other half."""
-        first = self._in_first(batch)
+        first = self.in_first(batch)
         scores = np.zeros(batch.choices.codes.shape)
         for rows, scorer in zip((np.flatnonzero(~first), np.flatnonzero(first)), scorers, strict=True):
             if len(rows):

@@ -1,5 +1,6 @@
 """Propensities for a log that has none: a calibrated, cross-fitted model of the logger."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -26,18 +27,20 @@ NOTE = (
 )
 
 
-def logger_of(log: Log, seed: int) -> PropensityModel:
+def logger_of(log: Log, seed: int, seen_as: Callable[[Batch], Batch] = replace) -> PropensityModel:
+    """`seen_as` may put something coarser in place of each row's action."""
     inputs, halves = Inputs.of(log, PURPOSE), Halves(seed, log.cluster_key)
     needs = inputs.needs | halves.needs
-    first, second = halves.split(draw_sample(log, needs, SAMPLE_ROWS, seed), PURPOSE)
+    first, second = halves.split(seen_as(draw_sample(log, needs, SAMPLE_ROWS, seed)), PURPOSE)
     one, other = (_Logger.fit(half, inputs, seed) for half in (first, second))
     scorers: list[Scoring] = [one.calibrated(second).propensities, other.calibrated(first).propensities]
     return PropensityModel(
-        needs, partial(_logged, halves, scorers), "estimated from the context", NOTE, len(first) + len(second)
+        needs, partial(_logged, halves, scorers, seen_as), "estimated from the context", NOTE, len(first) + len(second)
     )
 
 
-def _logged(halves: Halves, scorers: list[Scoring], batch: Batch) -> Floats:
+def _logged(halves: Halves, scorers: list[Scoring], seen_as: Callable[[Batch], Batch], batch: Batch) -> Floats:
+    batch = seen_as(batch)
     return batch.at_logged(halves.score(batch, scorers))
 
 

@@ -95,6 +95,12 @@ class Production:
         chances = self.chances(batch)
         return chances[self.arms(batch), np.arange(len(batch))] if self.shares is None else self.shares @ chances
 
+    def table(self, batch: Batch) -> Floats:
+        """Rows × choices: the same for every action."""
+        tables = np.array([in_full(logger).probabilities(batch) for logger in self.loggers.values()])
+        arms, rows = self.arms(batch), np.arange(len(batch))
+        return tables[arms, rows] if self.shares is None else np.tensordot(self.shares, tables, 1)
+
     def support(self, batch: Batch) -> Flags:
         """Rows × choices: those that production might have shown."""
 
@@ -155,7 +161,10 @@ def _from_loggers(log: Log, seed: int) -> PropensityModel:
                 f"Every row has the propensity of the loggers' mixture, which takes {column} to be assigned at random."
             )
     support = production.support if found.gaps else None
-    return PropensityModel(production.needs, production.propensities, description, note, None, support, is_in_order)
+    table = production.table if all(isinstance(each, Policy) for each in loggers.values()) else None
+    return PropensityModel(
+        production.needs, production.propensities, description, note, None, support, is_in_order, table
+    )
 
 
 def _compared(production: Production, log: Log, seed: int) -> _Compared:

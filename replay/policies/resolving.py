@@ -43,8 +43,9 @@ def as_policy(given: object, log: Log, name: str = "The policy", spec: object | 
     """
     policy = _resolved(given, Catalogue(log, name), os.fspath(spec) if isinstance(spec, str | os.PathLike) else None)
     for column in map(log.column, policy.needs.names):
-        if column == log.roles.outcome:
-            raise ReplayError(f"{name} reads {column!r}, the outcome, which no policy can know. Use other columns.")
+        if log.roles.after_action.get(column) == "outcome":
+            advice = f"Use other columns.{log.roles.how_to_vouch(column)}"
+            raise ReplayError(f"{name} reads {column!r}, the outcome, which no policy can know. {advice}")
     policy.check(log)
     return policy
 

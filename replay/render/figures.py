@@ -37,3 +37,12 @@ class Figures:
 
     def lifts(self, low: float, high: float) -> str:
         return f"{self.lift(low)} to {self.lift(high)}"
+
+
+def percent(share: float) -> str:
+    """A relative lift."""
+    return f"{share + 0.0:+,.{1 if abs(share) >= 0.01 else 2}%}"
+
+
+def percents(low: float, high: float) -> str:
+    return f"{percent(low)} to {percent(high)}"

@@ -2,6 +2,7 @@
 
 from replay.arrays import Json
 from replay.errors import listed
+from replay.evaluation.metric_view import STATES
 from replay.render.document import Document, Notes, Table, Tone
 from replay.render.figures import Figures
 from replay.training.trained import Trained
@@ -49,4 +50,5 @@ def _held_out(result: Json) -> list[list[str]]:
         ["value", f"{figures.value(judged['value'])} ({figures.values(judged['low'], judged['high'])})"],
         ["production", f"{figures.value(logged['value'])} ({figures.values(logged['low'], logged['high'])})"],
         ["lift", f"{figures.lift(lift['value'])} ({figures.lifts(lift['low'], lift['high'])})"],
+        *([f"guardrail {each['rule']}", STATES[each["holds"]]] for each in judged.get("guardrails", ())),
     ]

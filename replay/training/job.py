@@ -7,6 +7,7 @@ import polars as pl
 from replay.auditing.leaks import find_leaks
 from replay.errors import ReplayError
 from replay.evaluation.job import judge_held_out
+from replay.evaluation.question import Question
 from replay.evaluation.result import Evaluation
 from replay.learners.protocol import Problem
 from replay.learners.state import Learner
@@ -40,7 +41,7 @@ def learn[Made: Trained](
     holdout: float,
     refit: bool,
     explore: float,
-    confidence: float,
+    question: Question,
 ) -> Training[Made]:
     """A policy of that kind, from new learners or carried on from an `earlier` one."""
     check_time_order(log)
@@ -55,7 +56,7 @@ def learn[Made: Trained](
 
     split = Split.of(log, holdout, problem.seed)
     run, policy = trained(split, learners)
-    held_out, personalisation = _judged(policy, split, run.samples.ranking, confidence)
+    held_out, personalisation = _judged(policy, split, run.samples.ranking, question)
     if refit:
         chosen = {name: learner for name, learner in learners.items() if name == run.winner.name}
         del run, policy  # Or two samples would be held at once.
@@ -75,13 +76,13 @@ def _policy[Made: Trained](kind: type[Made], run: Run, split: Split, earlier: Tr
 
 
 def _judged(
-    policy: Trained, split: Split, ranking: Ranking | None, confidence: float
+    policy: Trained, split: Split, ranking: Ranking | None, question: Question
 ) -> tuple[Evaluation | None, Personalisation | None]:
     if not split.held_out or not split.checked:
         return None, None
     ranking = ranking if policy.needs.columns else None  # A policy that reads nothing does not personalise.
     rivals: dict[str, TargetPolicy] = {SINGLE: ranking} if ranking else {}
-    held_out, *against = judge_held_out(split.held_out, {TRAINED: policy}, rivals, confidence, *split.checked)
+    held_out, *against = judge_held_out(split.held_out, {TRAINED: policy}, rivals, question, *split.checked)
     if not ranking:
         return held_out, None
     found = against[0][TRAINED]

@@ -128,3 +128,7 @@ class TrainingSummary[Made: Trained]:
     @property
     def any_better(self) -> bool:
         return self.holdout is not None and self.holdout.any_better
+
+    def passes(self, require_better: bool = True) -> bool:
+        """As an evaluation's, on the held-out rows."""
+        return self.holdout.passes(require_better) if self.holdout else not require_better

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from replay.evaluation.view import readings_of
+from replay.evaluation.view import metric_blocks, readings_of
 from replay.render.document import Document, Notes, Plot, Table
 from replay.render.figures import Figures
 from replay.render.text import printable
@@ -41,6 +41,7 @@ def describe_training[Made: Trained](result: TrainingSummary[Made]) -> Document:
     warnings += [] if result.holdout else result.policy.history.leaks
     blocks: list[Table | Notes] = [
         _values(result, figures),
+        *(metric_blocks(result.holdout) if result.holdout else ()),
         *notes,
         _personalising(result, figures),
         Notes("Refitted", [REFITTED] * result.policy.history.refitted),
@@ -90,7 +91,7 @@ def _values[Made: Trained](result: TrainingSummary[Made], figures: Figures) -> T
         caption = f"Held-out lift: {lift}{' points' * result.is_rate}, verdict: {frozen.verdict}. {caption}"
     rows.append(["learner while learning", f"{replay.rows:,}", _shown(replay.value, figures), ""])
     rows.append(["production, replayed rows", f"{replay.offered:,}", figures.value(replay.logged), ""])
-    level = f"{held.settings.confidence * 100:.10g}% interval" if held else ""
+    level = held.interval_title if held else ""
     return Table("", ["", "rows", result.policy.history.outcome, level], rows, caption=caption)
 
 

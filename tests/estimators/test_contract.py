@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from replay.estimators.betting import Bounds
 from replay.estimators.covariance import Buckets
-from replay.estimators.evidence import Evidence, Request
+from replay.estimators.evidence import Evidence, Request, Weighed
 from replay.estimators.family import ESTIMATORS, Predictions
 from replay.estimators.intervals import spanning
 from replay.estimators.moments import Rewards
@@ -20,6 +20,7 @@ from replay.estimators.unaccounted import Account
 from replay.estimators.verdict import Judge, Rival
 
 METHODS = ["plain", "weighted", "clustered", "rival", "model", "clustered model", "anytime", "weighted anytime"]
+METHODS += ["rival model", "clustered rival model"]
 OUTCOMES = {
     "clicks": lambda rng, chance: 1.0 * (rng.random(len(chance)) < chance),
     "revenue": lambda rng, chance: (rng.random(len(chance)) < chance / 3) * rng.lognormal(size=len(chance)),
@@ -40,15 +41,18 @@ def judged(method, outcome, seed, cuts=(), scale=1.0, shift=0.0, rows=3000):
     parts = []
     for part in np.split(np.arange(rows), sorted(cuts)):
         batch = Rewards.of(rewards[part], events[part] if "weighted" in method else None)
-        extras = {
-            "rival": theirs[part] if method == "rival" else None,
-            "model": Predictions(predicted[part], predicted[part]) if "model" in method else None,
-            "buckets": Buckets(buckets[part], 500) if "clustered" in method else None,
-        }
-        evidence = [Evidence.of(each[part], batch, request, **extras) for each in (weights, theirs)]
+        model = Predictions(predicted[part], predicted[part]) if "model" in method else None
+        own, other = (Weighed(each[part], model) for each in (weights, theirs))
+        clusters = Buckets(buckets[part], 500) if "clustered" in method else None
+        evidence = [
+            Evidence.of(own, batch, request, other if "rival" in method else None, clusters),
+            Evidence.of(other, batch, request, None, clusters),
+        ]
         parts.append(pickle.loads(pickle.dumps((Outcomes.of(batch), *evidence))))
     outcomes, ours, rival = (reduce(add, column) for column in zip(*parts, strict=True))
-    return Judge(outcomes, request, rival=Rival("the rival", rival, Account()) if method == "rival" else None)(ours)
+    return Judge(outcomes, request, rival=Rival("the rival", rival, Account()) if "rival" in method else None)(
+        ours, Account()
+    )
 
 
 def figures(found):
@@ -97,9 +101,9 @@ def test_any_rows_give_finite_ordered_limits(rows, alpha, clustered):
     batch = Rewards.of(rewards)
     outcomes = spanning(Outcomes.of(batch), min(rewards[0], -1), max(rewards[0], 1))
     evidence = Evidence.of(
-        weights, batch, Request(), buckets=Buckets(np.arange(len(rows)) // 2, 64) if clustered else None
+        Weighed(weights), batch, Request(), buckets=Buckets(np.arange(len(rows)) // 2, 64) if clustered else None
     )
-    found = Judge(outcomes, Request(), alpha)(evidence)
+    found = Judge(outcomes, Request(), alpha, alpha)(evidence, Account())
     assert np.isfinite(figures(found)).all()
     assert outcomes.lowest <= found.low <= found.value <= found.high <= outcomes.highest
     assert found.lift.low <= found.lift.value <= found.lift.high

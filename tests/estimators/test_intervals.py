@@ -6,9 +6,10 @@ from scipy.stats import binomtest
 
 from replay.estimators.beta import Beta
 from replay.estimators.betting import Bounds
-from replay.estimators.evidence import Evidence, Request
+from replay.estimators.evidence import Evidence, Request, Weighed
 from replay.estimators.moments import Rewards
 from replay.estimators.outcomes import Outcomes
+from replay.estimators.unaccounted import Account
 from replay.estimators.verdict import Judge
 
 MIXED = [(0.5, 0, 8800), (0.5, 1, 200), (4, 0, 950), (4, 1, 40), (40, 0, 28), (40, 1, 2)]  # weight, reward, rows
@@ -17,12 +18,12 @@ MIXED = [(0.5, 0, 8800), (0.5, 1, 200), (4, 0, 950), (4, 1, 40), (40, 0, 28), (4
 def gather(table, request=Request()):  # noqa: B008
     weights, rewards, rows = np.array(table, float).T
     batch = Rewards.of(rewards.repeat(rows.astype(int)))
-    return Outcomes.of(batch), Evidence.of(weights.repeat(rows.astype(int)), batch, request)
+    return Outcomes.of(batch), Evidence.of(Weighed(weights.repeat(rows.astype(int))), batch, request)
 
 
 def judged(table, request=Request()):  # noqa: B008
     outcomes, evidence = gather(table, request)
-    return Judge(outcomes, request)(evidence)
+    return Judge(outcomes, request)(evidence, Account())
 
 
 def with_whole_phantom(table):

@@ -184,8 +184,8 @@ def test_a_role_is_one_column(cli):
     ROWS.write_csv("log.csv")
     assert "twice" in cli("audit", "log.csv", "--reward", "click", "--reward", "x", status=2)
     for role in (
-        {"reward": ["click", "x"]},
-        {"loss": pl.col("x") * 2},
+        {"action": ["ad", "x"]},
+        {"weight": pl.col("x") * 2},
         {"context": [pl.col("x")]},
         {"context": pl.col("x")},
     ):

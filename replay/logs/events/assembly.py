@@ -9,10 +9,12 @@ from replay.errors import ReplayError, listed
 from replay.logs.cells.numbers import as_numbers
 from replay.logs.events.join import Join
 from replay.logs.events.long import CANDIDATES, FEATURES, Grouped, LongForm
-from replay.logs.events.outcomes import TIME_NAMES, OutcomeTable, click_column, microseconds, time_column
+from replay.logs.events.metrics import main_outcome
+from replay.logs.events.outcomes import TIME_NAMES, OutcomeTable, microseconds, time_column
 from replay.logs.events.shown import check_not_long
 from replay.logs.formats import look_for, open_sources
 from replay.logs.formats.source import Source
+from replay.logs.formula import SET_AFTERWARDS, names_in
 from replay.logs.log import Log
 from replay.logs.roles import (
     NO_COLUMN,
@@ -26,10 +28,9 @@ from replay.logs.roles import (
     usual_column,
 )
 
-OF_SHOWN = ("propensity", "reward", "loss", "weight", "count", "time", "cluster", "logged_by")
+OF_SHOWN = ("propensity", "weight", "count", "time", "cluster", "logged_by")
 FIRST_STAMP = 1e9  # As Unix time, in 2001. A smaller number is a length of time.
 TIMED_BY = "timed by"  # The column of times that the window was measured from.
-ANY_MATCH = "outcome"  # The column's name, where the user names none.
 
 
 def assembled(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source], Json]:
@@ -45,7 +46,9 @@ def assembled(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source],
         sources, given = _grouped(sources, given)
     elif shown is None and not sources[0].options and "slot" not in given and (id := _id(sources, given)):
         roles = (spelled_in(given[role], sources[0].schema) for role in ("action", *OF_SHOWN) if role in given)
-        check_not_long(sources[0], id, list(filter(None, roles)))
+        outcome = given.get("reward", given.get("loss"))
+        read = [] if outcome is None else names_in(outcome, sources[0].schema)
+        check_not_long(sources[0], id, list(filter(None, [*roles, *(spelled_in(n, sources[0].schema) for n in read)])))
     return _joined(sources, given) if "outcomes" in steps else (sources, given)
 
 
@@ -96,7 +99,10 @@ def _grouped(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source], 
 
 def _with_roles(columns: Collection[str], given: Json) -> list[str]:
     """The propensity and the outcome, as they are named or would be found."""
-    named = [spelled_in(given[role], columns) for role in ("propensity", "reward", "loss") if role in given]
+    outcome = given.get("reward", given.get("loss"))
+    read = [] if outcome is None else names_in(outcome, columns)
+    after = [name for name in read if len(read) == 1 or re.fullmatch(SET_AFTERWARDS, name)]
+    named = [spelled_in(name, columns) for name in (given.get("propensity"), *after) if name]
     unsaid = ["propensity"] * ("propensity" not in given or "logger" in given)
     unsaid += ["reward", "loss"] * (not given.keys() & {"reward", "loss", "outcomes"})
     return [*filter(None, named), *(name for name in columns if is_conventional(name, unsaid))]
@@ -128,17 +134,12 @@ def _joined(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source], J
                 f"A page has several slots, so {tables[0].name} needs the slot's column, or the action's."
             )
     role = "loss" if "loss" in given else "reward"
-    value = find_column(given[role], columns, tables[0].name) if role in given else click_column(tables)
+    outcome, values = main_outcome(given.get(role), sources[0].schema, tables)
     window, time, own_time = microseconds(given["window"]) if "window" in given else None, None, None
     if window:
         time = find_column(given["time"], sources[0].schema) if "time" in given else time_column(sources, "--time")
         own_time = given.get("outcome_time") or time_column(tables, "--outcome-time")
         own_time = find_column(own_time, columns, tables[0].name)
     own_keys = tuple(find_column(name, columns) for name in keys)
-    table = OutcomeTable(Log(tables, Roles()), own_keys, value, own_time, given.get("missing_outcome"))
-    column = spelled_in(value or ANY_MATCH, sources[0].schema) or value or ANY_MATCH
-    return Join(sources, table, tuple(keys), column, time, window).joined(), given | {
-        role: column,
-        "id": id,
-        TIMED_BY: time,
-    }
+    table = OutcomeTable(Log(tables, Roles(), missing_outcome=given.get("missing_outcome")), own_keys, values, own_time)
+    return Join(sources, table, tuple(keys), time, window).joined(), given | {role: outcome, "id": id, TIMED_BY: time}

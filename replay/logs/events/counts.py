@@ -15,7 +15,6 @@ from replay.logs.events.outcomes import CLICKS
 from replay.logs.events.sources import Concatenation, Wrapped
 from replay.logs.formats.source import FRAME_ROWS, ROW, Source
 from replay.logs.needs import Kind
-from replay.logs.roles import Roles
 from replay.logs.spellings import Spellings
 from replay.logs.validation import convert
 
@@ -27,9 +26,14 @@ LARGE_GROUP = 30  # Of events, which would hardly all have one outcome.
 class Counted(Wrapped):
     """A table of counts is sorted by what it counts, so its own order would mislead the checks and the holdout."""
 
-    def __init__(self, sources: Sequence[Source], column: str, roles: Roles) -> None:
+    def __init__(self, sources: Sequence[Source], column: str, time: str | None, outcomes: Sequence[str]) -> None:
         super().__init__(Concatenation(sources))
-        self.column, self.time, self.outcome = column, roles.time, str(roles.outcome)
+        self.column, self.time = column, time
+        self.measured = [name for name in outcomes if name in self.schema]
+
+    def measuring(self, outcomes: Sequence[str]) -> Counted:
+        assert isinstance(self.part, Concatenation)
+        return Counted(self.part.sources, self.column, self.time, list(dict.fromkeys([*self.measured, *outcomes])))
 
     def frames(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         order, counts, periods = self._rows
@@ -49,7 +53,10 @@ class Counted(Wrapped):
     @cached_property
     def _rows(self) -> tuple[Ints, Ints, Ints]:
         """The rows in order of time, with the count and the period of each."""
-        table, spellings = self._table([self.column, self.outcome, *filter(None, [self.time])]), Spellings([self.part])
+        table, spellings = (
+            self._table([self.column, *self.measured, *filter(None, [self.time])]),
+            Spellings([self.part]),
+        )
         counts = _as_counts(table[self.column]).to_numpy()
         if not (is_whole := (counts >= 0) & (counts == np.floor(counts))).all():
             first = int(is_whole.argmin())
@@ -59,7 +66,8 @@ class Counted(Wrapped):
             )
         if counts.sum() > MAX_EVENTS:
             raise ReplayError(f"The counts add up to {counts.sum():,.0f}; the limit is {MAX_EVENTS:,}. Use fewer days.")
-        self._check_outcome(as_numbers(table[self.outcome], spellings.of([self.outcome])[self.outcome]), counts)
+        for name, spelling in spellings.of(self.measured).items():
+            self._check_outcome(name, as_numbers(table[name], spelling), counts)
         periods = np.zeros(len(counts), np.int64)
         if self.time:
             times = convert(table[self.time], Kind.TIME, spellings.of_times(self.time))[0]
@@ -67,9 +75,9 @@ class Counted(Wrapped):
         order = periods.argsort(kind="stable")
         return order, counts[order].astype(np.int64), periods[order]
 
-    def _check_outcome(self, outcomes: pl.Series, counts: np.ndarray) -> None:
+    def _check_outcome(self, outcome: str, outcomes: pl.Series, counts: np.ndarray) -> None:
         """Events' own outcomes part a group into several rows. A total or a mean leaves it one."""
-        values, name = outcomes.fill_null(0).to_numpy(), self.outcome.casefold()
+        values, name = outcomes.fill_null(0).to_numpy(), outcome.casefold()
         is_click = name in CLICKS and np.isin(values, (0, 1)).all()
         is_named = name in CLICKS or re.search(SUMMARIES, name)
         if (
@@ -79,10 +87,10 @@ class Counted(Wrapped):
             or not (is_named or np.median(counts) >= LARGE_GROUP)
         ):
             return
-        others = [each for each in self.schema if each not in (self.column, self.outcome)]
+        others = [each for each in self.schema if each not in (self.column, outcome)]
         if counts.max() > 1 and self._table(others).drop(ROW).is_unique().all():
             raise ReplayError(
-                f"{self.outcome!r} looks like a total or a mean over each row's events, but with --count it must be"
+                f"{outcome!r} looks like a total or a mean over each row's events, but with --count it must be"
                 " the outcome of each one of them. Give the clicked events one row and the others another, each with"
                 " its count. If it is each event's own outcome, name the column reward."
             )

@@ -60,7 +60,9 @@ class Fates:
         found = self.running.rows(f"SELECT fate, count(*), count(DISTINCT record) FROM ({fates}) GROUP BY fate")
         ((rows, distinct),) = self.running.rows("SELECT coalesce(sum(copies), 0), count(*) FROM outcomes")
         counts = dict.fromkeys(("matched", "repeated", "late", "early", "too_recent"), 0)
-        counts |= {fate: once if fate == "matched" and not self.table.adds_up else all_ for fate, all_, once in found}
+        counts |= {
+            fate: once if fate == "matched" and not self.table.adds_up[0] else all_ for fate, all_, once in found
+        }
         counts["unmatched"] = distinct - sum(all_ for _, all_, _ in found)
         return counts | {"repeated": rows - sum(counts.values())}
 

@@ -24,7 +24,6 @@ from replay.logs.validation import convert
 TOO_RECENT = "impressions too recent to have had their whole --window"
 PART_BITS = 40  # Of a record's number. The bits above say in which part of the log it is.
 HOURS = ("hour", "rows", "last")
-_FOUND = np.dtype([("record", np.int64), ("value", np.float64)])
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,6 @@ class Join:
     sources: Sequence[Source]
     table: OutcomeTable
     keys: tuple[str, ...]
-    column: str  # That it adds.
     time: str | None
     window: int | None  # Microseconds.
 
@@ -75,22 +73,26 @@ class Join:
         as_whole, seen = has_whole_ids(self.sources, self.keys) and self.table.has_whole_ids(), _Seen()
         common = {"key": pl.Int64() if as_whole else pl.String(), "at": pl.Int64()}
         with engine() as running:
-            schema = pl.Schema(common | {"value": pl.Float64(), "content": pl.UInt64()})
+            labels, values = self.table.labels, ", ".join(self.table.labels)
+            schema = pl.Schema(common | dict.fromkeys(labels, pl.Float64()) | {"content": pl.UInt64()})
             running.feed("given", self.table.frames(as_whole), schema)
             running.rows(
-                'CREATE TABLE outcomes AS SELECT key, "at", value, count(*) AS copies FROM given'
-                ' GROUP BY key, "at", value, content'
+                f'CREATE TABLE outcomes AS SELECT key, "at", {values}, count(*) AS copies FROM given'
+                f' GROUP BY key, "at", {values}, content'
             )
             running.feed("impressions", self._impressions(as_whole, seen), pl.Schema(common | {"record": pl.Int64()}))
             running.rows(
-                'CREATE TABLE matches AS SELECT record, i."at" AS shown, o.rowid AS outcome, o.value,'
+                f'CREATE TABLE matches AS SELECT record, i."at" AS shown, o.rowid AS outcome, {values},'
                 ' o."at" - i."at" AS delay FROM impressions i JOIN outcomes o USING (key)'
             )
             hours = seen.hours.group_by("hour").agg(pl.sum("rows"), pl.max("last")).sort("hour")
             (fates := Fates(running, self.table, self.window, hours, seen.example)).check()
-            total = "sum(value ORDER BY value)" if self.table.adds_up else "max(value)"
-            query = f"SELECT record, {total} FROM fates WHERE fate = 'matched' GROUP BY record ORDER BY record"
-            found, unusable = _on_disk(running.frames(query)), np.concatenate(seen.unusable)
+            totals = ", ".join(
+                f"sum({each} ORDER BY {each})" if adds_up else f"max({each})"
+                for each, adds_up in zip(labels, self.table.adds_up, strict=True)
+            )
+            query = f"SELECT record, {totals} FROM fates WHERE fate = 'matched' GROUP BY record ORDER BY record"
+            found, unusable = _on_disk(running.frames(query), labels), np.concatenate(seen.unusable)
             return _Matches(found, unusable, seen.latest, fates.cutoff, fates.counts, fates.doubts)
 
     def _impressions(self, as_whole: bool, seen: _Seen) -> Iterator[pl.DataFrame]:
@@ -112,16 +114,17 @@ class Join:
                     yield rows
 
 
-def _on_disk(frames: Iterator[pl.DataFrame]) -> np.ndarray:
+def _on_disk(frames: Iterator[pl.DataFrame], labels: list[str]) -> np.ndarray:
+    fields = np.dtype([("record", np.int64), *((label, np.float64) for label in labels)])
     with TemporaryFile() as file:
         for frame in frames:
-            file.write(np.rec.fromarrays([each.to_numpy() for each in frame], _FOUND).tobytes())
+            file.write(np.rec.fromarrays([each.to_numpy() for each in frame], fields).tobytes())
         file.flush()
-        return np.memmap(file, _FOUND, "r") if file.tell() else np.zeros(0, _FOUND)
+        return np.memmap(file, fields, "r") if file.tell() else np.zeros(0, fields)
 
 
 class Joined(Wrapped):
-    """A source, or a part of one, with a column of outcomes. `number` is that of its first part."""
+    """A source, or a part of one, with columns of outcomes. `number` is that of its first part."""
 
     def __init__(self, part: Source, join: Join, number: int) -> None:
         super().__init__(part)
@@ -129,7 +132,7 @@ class Joined(Wrapped):
 
     @property
     def schema(self) -> Mapping[str, pl.DataType]:
-        return {**self.part.schema, self.join.column: pl.Float64()}
+        return {**self.part.schema, **dict.fromkeys(self.join.table.values, pl.Float64())}
 
     @property
     def options(self) -> Json:
@@ -144,7 +147,7 @@ class Joined(Wrapped):
         return self.join.matches.doubts
 
     def is_text(self, name: str) -> bool:
-        return name != self.join.column and self.part.is_text(name)
+        return name not in self.join.table.values and self.part.is_text(name)
 
     def split(self) -> Sequence[Source]:
         return [Joined(part, self.join, number) for number, part in enumerate(self.parts, self.number)]
@@ -156,9 +159,9 @@ class Joined(Wrapped):
         return first
 
     def frames(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
-        if self.join.column not in columns:
+        others = [name for name in columns if name not in self.join.table.values]
+        if len(others) == len(columns):
             return self.part.frames(columns, numeric)
-        others = [name for name in columns if name != self.join.column]
         numbered = enumerate(self.parts, self.number)
         return (frame for number, part in numbered for frame in self._with_outcomes(part, number, others, numeric))
 
@@ -170,14 +173,13 @@ class Joined(Wrapped):
         cause = f"its {needed} is empty or unreadable, and --outcomes needs it"
         timed = [find_column(str(join.time), part.schema)] if matches.latest[number] > matches.cutoff else []
         for frame in part.frames(list(dict.fromkeys([*columns, *timed])), {*numeric} - {*timed}):
-            span, values, is_unusable = (
-                [start, start + frame.height],
-                np.zeros(frame.height),
-                np.zeros(frame.height, bool),
-            )
+            span, is_unusable = [start, start + frame.height], np.zeros(frame.height, bool)
             own = matches.found[slice(*(bisect_left(matches.found["record"], end) for end in span))]
-            values[own["record"] - start] = own["value"]
+            for name, label in zip(join.table.values, join.table.labels, strict=True):
+                values = np.zeros(frame.height)
+                values[own["record"] - start] = own[label]
+                frame = frame.with_columns(pl.Series(name, values))
             is_unusable[matches.unusable[slice(*matches.unusable.searchsorted(span))] - start] = True
-            frame = marked(frame.with_columns(pl.Series(join.column, values)), FAULT, is_unusable, cause)
+            frame = marked(frame, FAULT, is_unusable, cause)
             yield marked(frame, IGNORED, join.times(frame, part) > matches.cutoff, TOO_RECENT) if timed else frame
             start += frame.height

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -15,8 +16,9 @@ from replay.logs.cells.ids import as_ids
 from replay.logs.cells.numbers import as_numbers
 from replay.logs.cells.spelling import Spelling
 from replay.logs.formats.source import Source
+from replay.logs.formula import Formula
 from replay.logs.log import Log
-from replay.logs.needs import NOTHING, Kind, Needs
+from replay.logs.needs import NOTHING, Kind, Needs, metric_key
 from replay.logs.roles import find_column, spelled_in
 from replay.logs.spellings import Spellings
 
@@ -30,35 +32,43 @@ UNITS = {"weeks?|w": 604_800, "days?|d": 86_400, "hours?|hrs?|h": 3600, "minutes
 class OutcomeTable:
     log: Log
     keys: tuple[str, ...]  # The event's id; on a page, also what tells its slots apart.
-    value: str | None  # Without one, any match counts as 1.
+    values: dict[str, Formula | None]  # By the column that each adds. With no formula, any match counts as 1.
     time: str | None
-    missing: float | None
 
-    @property
-    def adds_up(self) -> bool:
-        return self.value is not None and self.value.casefold() not in CLICKS
+    @cached_property
+    def adds_up(self) -> list[bool]:
+        """For each value. An impression has one click at most, and meets a condition or does not."""
+        return [
+            each is not None and each.name.casefold() not in CLICKS and not each.is_condition
+            for each in self.values.values()
+        ]
 
     def has_whole_ids(self) -> bool:
         return has_whole_ids(self.log.sources, self.keys)
 
     def frames(self, as_whole: bool) -> Iterator[pl.DataFrame]:
-        """Of `key`, `at`, `value`, and `content`, which identical rows share."""
-        value_kind = Kind.NUMBER if self.missing is None else Kind.MEASURE
-        needs = Needs.of(self.keys, Kind.CATEGORY) | Needs.of(filter(None, [self.value]), value_kind)
-        needs |= Needs.of(filter(None, [self.time]), Kind.TIME) | (self.log.row_key.needs if self.adds_up else NOTHING)
+        """Of `key`, `at`, `value0` and so on, and `content`, which identical rows share."""
+        formulas = {metric_key(name): each for name, each in self.values.items() if each}
+        log, adds_up = self.log.measuring(formulas, self.log.sources), any(self.adds_up)
+        needs = Needs.of(self.keys, Kind.CATEGORY) | Needs.of(filter(None, [self.time]), Kind.TIME)
 
         def frame(batch: Batch) -> pl.DataFrame:
-            values = batch.column(self.value, value_kind) if self.value else pl.Series(np.ones(len(batch)))
+            values = (batch.metric(name) if each else np.ones(len(batch)) for name, each in self.values.items())
             return pl.DataFrame(
                 {
                     "key": joining_key([batch.column(name, Kind.CATEGORY) for name in self.keys], as_whole),
                     "at": batch.column(self.time, Kind.TIME).to_physical() if self.time else np.zeros(len(batch), int),
-                    "value": values if self.missing is None else values.fill_nan(None).fill_null(self.missing),
-                    "content": self.log.row_key.hashes(batch) if self.adds_up else batch.position.astype(np.uint64),
+                    **dict(zip(self.labels, values, strict=True)),
+                    "content": log.row_key.hashes(batch) if adds_up else batch.position.astype(np.uint64),
                 }
             )
 
-        return self.log.map(frame, needs)
+        return log.map(frame, needs | (log.row_key.needs if adds_up else NOTHING))
+
+    @property
+    def labels(self) -> list[str]:
+        """The values' names in the engine, which no user's text enters."""
+        return [f"value{number}" for number in range(len(self.values))]
 
 
 def has_whole_ids(sources: Sequence[Source], keys: Sequence[str]) -> bool:

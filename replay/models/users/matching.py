@@ -76,7 +76,7 @@ class Catalogue:
         if role := log.roles.after_action.get(column):
             raise ReplayError(
                 f"{self.who} reads {column!r}, the {role}, which is not known when an action is chosen."
-                " Fit it without that column."
+                f" Fit it without that column.{log.roles.how_to_vouch(column)}"
             )
         lists = self._beside_candidates(column)
         return Input(name, "list", column, lists) if lists else Input(name, "row", column)

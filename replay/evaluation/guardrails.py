@@ -1,0 +1,64 @@
+"""Limits that a policy must keep, such as hide<=+5%."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from replay.errors import ReplayError
+from replay.estimators.beta import Interval
+from replay.estimators.ratios import Metric
+
+_RULE = r"\s*(?P<metric>.+?)\s*(?P<side><=?|>=?|≤|≥)\s*(?P<sign>[-+−]?)\s*"
+_RULE += r"(?P<size>(\d+\.?\d*|\.\d+)(e-?\d+)?)\s*(?P<percent>%?)\s*"
+FORMS = "hide<=+5% limits the relative lift, hide<=+0.001 the lift, and hide<=0.02 the value itself"
+
+
+@dataclass(frozen=True)
+class GuardrailResult:
+    rule: str
+    metric: str
+    holds: bool | None  # None where the log cannot tell.
+    reasons: list[str]  # Why it cannot.
+
+
+@dataclass(frozen=True)
+class Guardrail:
+    rule: str
+    metric: str
+    is_ceiling: bool
+    limit: float
+    of: Literal["relative_lift", "lift", "interval"]
+
+    @classmethod
+    def parse(cls, rule: str) -> Guardrail:
+        if not isinstance(rule, str) or not (found := re.fullmatch(_RULE, rule)):
+            raise ReplayError(
+                f"The guardrail {rule!r:.60} must be a metric, <= or >=, and a limit: {FORMS}."
+                " In a shell, put it in quotes."
+            )
+        size = float(found["size"]) * (-1 if found["sign"] in ("-", "−") else 1)
+        if not found["sign"] and ((size and found["percent"]) or found["size"] + found["percent"] == "0"):
+            raise ReplayError(
+                f"The guardrail {rule!r} could limit a change or a level. Give a change its sign, and a level its"
+                f" decimals: {FORMS}."
+            )
+        is_ceiling, name = found["side"][0] in "<≤", found["metric"]
+        if found["percent"] and size:
+            return cls(rule, name, is_ceiling, size / 100, "relative_lift")
+        return cls(rule, name, is_ceiling, size, "lift" if found["sign"] or found["percent"] else "interval")
+
+    def limited(self, metric: Metric | None) -> Interval | None:
+        """The figure that it limits."""
+        return getattr(metric, self.of) if metric else None
+
+    def judged(self, metric: Metric | None, objections: list[str]) -> GuardrailResult:
+        """It holds or fails only if the whole interval lies on that side of the limit."""
+        figure, holds = self.limited(metric), None
+        if figure is None:
+            objections = [*objections, f"The log does not show that what {self.metric} is divided by differs from 0."]
+        elif not objections:
+            low, high = (figure.low, figure.high) if self.is_ceiling else (-figure.high, -figure.low)
+            limit = self.limit if self.is_ceiling else -self.limit
+            holds = True if high <= limit else False if low > limit else None
+            objections = ["Its interval lies on both sides of the limit."] * (holds is None)
+        return GuardrailResult(self.rule, self.metric, holds, objections)
