@@ -1,6 +1,6 @@
 """How often do 95% intervals hold the truth? Ours, through the public API, beside the usual ones.
 
-    python -m benchmarks.intervals [--obd bts/men/men.csv] [--only clustered] [--cells]
+    python -m benchmarks.intervals [--obd bts/men/men.csv] [--only clustered] [--confidence 0.9] [--cells]
 
 Every regime gets a first round of logs. Those that come near the floor get a larger round of fresh ones, and only
 that is reported. The exit status is 1 if a regime is under the floor by more than simulation error.
@@ -9,7 +9,7 @@ that is reported. The exit status is 1 if a regime is under the floor by more th
 import argparse
 import sys
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,6 +21,7 @@ import replay
 from benchmarks.regimes import Regime, regimes
 
 COVERAGE_FLOOR, FALSE_BETTER_CEILING, WIDTH_CEILING = 0.94, 0.03, 0.6
+OURS = ("ours", "lift", "relative")
 PEERS = ("normal", "bootstrap", "Cressie-Read")
 
 
@@ -30,6 +31,8 @@ def ours(regime: Regime, frame: pl.DataFrame) -> dict:
     return {
         "ours": policy.low <= regime.value <= policy.high,
         "lift": policy.lift.low - 1e-12 <= regime.lift <= policy.lift.high + 1e-12,
+        "relative": not (found := policy.relative_lift)
+        or found.low - 1e-9 <= regime.relative_lift <= found.high + 1e-9,
         "better": result.any_better,
         "width": policy.high - policy.low,
     }
@@ -82,12 +85,17 @@ class Cell:
         return abs(self.regime.lift) < 1e-9
 
     @property
+    def leeway(self) -> float:
+        """The misses that its level allows, over those that 95% allows."""
+        return (1 - self.regime.options.get("confidence", 0.95)) / 0.05
+
+    @property
     def false_better(self) -> float:
         return self.ours["better"].mean() if self.is_null else 0.0
 
     @property
     def coverage(self) -> float:
-        return min(self.ours["ours"].mean(), self.ours["lift"].mean())
+        return min(self.ours[key].mean() for key in OURS)
 
     @property
     def relative_width(self) -> float:
@@ -97,7 +105,8 @@ class Cell:
         """Whether results this poor have less than that chance in a regime that is exactly on the floor."""
         logs = len(self.ours)
         covered, misled = round(self.coverage * logs), round(self.false_better * logs)
-        return min(binom.cdf(covered, logs, COVERAGE_FLOOR), binom.sf(misled - 1, logs, FALSE_BETTER_CEILING)) < chance
+        floor, ceiling = 1 - (1 - COVERAGE_FLOOR) * self.leeway, FALSE_BETTER_CEILING * self.leeway
+        return min(binom.cdf(covered, logs, floor), binom.sf(misled - 1, logs, ceiling)) < chance
 
 
 def measure(regime: Regime, logs: int, retest: int, seed: int) -> Cell:
@@ -109,7 +118,7 @@ def measure(regime: Regime, logs: int, retest: int, seed: int) -> Cell:
         others.append(peers(regime, frame, rng))
     cell = Cell(regime, pl.DataFrame(own), pl.DataFrame(others))
     is_slow = regime.options.get("reward_model") == "logistic" or len(regime.policies) > 2
-    if retest and (cell.coverage < 0.955 or cell.false_better > 0.02):
+    if retest and (1 - cell.coverage > 0.045 * cell.leeway or cell.false_better > 0.02 * cell.leeway):
         fresh = [ours(regime, regime.draw(rng)) for _ in range(retest // 3 if is_slow else retest)]
         return Cell(regime, pl.DataFrame(fresh), cell.peers)
     return cell
@@ -119,7 +128,7 @@ def summary(name: str, cells: list[Cell]) -> str:
     """The worst of these cells, and their median width."""
     nulls = [cell for cell in cells if cell.is_null]
     shares = [
-        *(min(cell.ours[key].mean() for cell in cells) for key in ("ours", "lift")),
+        *(min(cell.ours[key].mean() for cell in cells) for key in OURS),
         *(min(cell.peers[peer].mean() if peer in cell.peers else np.nan for cell in cells) for peer in PEERS),
         max((cell.false_better for cell in nulls), default=np.nan),
         max((cell.peers["normal better"].mean() for cell in nulls), default=np.nan),
@@ -135,14 +144,17 @@ def main() -> None:
     parser.add_argument("--logs", type=int, default=120, help="logs in a regime's first round")
     parser.add_argument("--retest", type=int, default=900, help="logs in its second, if it needs one")
     parser.add_argument("--only", help="one family of regimes")
+    parser.add_argument("--confidence", type=float, default=0.95, help="our level; the peers stay at 95%%")
+    parser.add_argument("--every", type=int, default=1, help="take only one regime in so many")
     parser.add_argument("--cells", action="store_true", help="also print each regime")
     options = parser.parse_args()
 
-    header = ["Family", "Regimes", "Value", "Lift", *PEERS, 'False "better"', "The same, normal", "Width"]
+    header = ["Family", "Regimes", "Value", "Lift", "Relative", *PEERS, 'False "better"', "The same, normal", "Width"]
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
     families = defaultdict(list)
     for seed, regime in enumerate(regimes(options.obd)):
-        if options.only in (None, regime.family):
+        if options.only in (None, regime.family) and seed % options.every == 0:
+            regime = replace(regime, options=regime.options | {"confidence": options.confidence})
             cell = measure(regime, options.logs, options.retest, seed)
             families[regime.family].append(cell)
             if options.cells:
@@ -156,7 +168,7 @@ def main() -> None:
     print(f"\nMedian coverage of the value: {np.median([cell.ours['ours'].mean() for cell in cells]):.1%}")
     print(f"Median width over Cressie-Read's: {width:.3f} (at most {WIDTH_CEILING} wanted)")
     print(f"Under the floor beyond simulation error: {[f'{r.family}: {r.label}' for r in failed] or 'none'}")
-    sys.exit(bool(failed) or bool(width > WIDTH_CEILING and not options.only))
+    sys.exit(bool(failed) or bool(width > WIDTH_CEILING and not options.only and options.confidence == 0.95))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,10 @@ class Regime:
     options: dict = field(default_factory=dict)
     policies: dict = field(default_factory=lambda: {"target": "prob:target"})
 
+    @property
+    def relative_lift(self) -> float:
+        return self.lift / abs(self.value - self.lift)
+
 
 @dataclass(frozen=True)
 class Weights:

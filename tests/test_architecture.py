@@ -15,6 +15,7 @@ import pytest
 import replay
 from replay.logs import spellings
 from replay.logs.formats.memory import Frame
+from replay.models import adjustment
 
 ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "docs/architecture.md").read_text()
@@ -87,6 +88,7 @@ def test_how_often_a_job_reads_the_log(clicks, context, monkeypatch, job, passes
 
     monkeypatch.setattr(Frame, "frames", counted)
     monkeypatch.setattr(spellings, "HEAD_ROWS", 250)
+    monkeypatch.setattr(adjustment, "HEAD_ROWS", 250)
     parts = list(clicks.with_columns(request_id=pl.Series(np.arange(len(clicks)))).iter_slices(250))
     job(replay.scan(parts, context=context))
     assert sum(read) / len(clicks) == pytest.approx(passes, abs=0.3)

@@ -127,7 +127,7 @@ class Beta:
 def _beta_reach(a: float, b: float, tail: float) -> float:
     """How far above its mean a Beta(a, b) law leaves `tail` of its mass, worked from the end that keeps precision."""
     if min(a, b) > 1e8:  # the quantile function is slow out here, and the law is normal
-        return float(-ndtri(tail) * (a * b / (a + b) ** 3) ** 0.5)
+        return float(-ndtri(tail) * (a / (a + b) * b / (a + b) / (a + b)) ** 0.5)
     if a <= b:
         return float(betaincinv(a, b, 1 - tail)) - a / (a + b)
     return b / (a + b) - float(betaincinv(b, a, tail))

@@ -123,7 +123,7 @@ class Judge:
             allowances=allowances,
             outlook=None if verdict in ("better", "worse") else outlook(outcomes, evidence, lift, lift_alpha, growth),
             estimator=estimator,
-            estimates=estimates | {estimator: estimates.get(estimator, value.value)},
+            estimates=estimates | {estimator: value.value} if is_modelled else estimates,
             thresholds={name: found[name][1] for name, each in self.request.estimators.items() if each.tuned},
             rough=outcomes.informative_rows(weights) < AMPLE,
             ess=weights.effective_rows,

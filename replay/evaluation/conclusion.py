@@ -10,8 +10,8 @@ from replay.estimators.outcomes import Outcomes
 from replay.estimators.unaccounted import MULTIPLE, Account, Flaw
 from replay.evaluation.estimates import PolicyResult, SegmentResult, Settings
 from replay.evaluation.gather import Gather, Gathered, Measured
+from replay.evaluation.jury import Jury
 from replay.evaluation.options import seen_range
-from replay.evaluation.panel import Panel
 from replay.evaluation.question import MAIN
 from replay.evaluation.result import Evaluation
 from replay.logs.log import Log
@@ -68,7 +68,7 @@ def conclude(
         for name, each in whole.measured.items()
     }
     spans |= {MAIN: gather.declared} if gather.declared else {}
-    panel = Panel(gather, whole, by_outcome(accounts), spans, reservations.propensity_error)
+    jury = Jury(gather, whole, by_outcome(accounts), spans, reservations.propensity_error)
     labels = _in_order(list(gathered.segments)) if gather.segmenting else []
     is_checked = settings.by in gathered.inspection.columns and labels
     located = {
@@ -82,9 +82,9 @@ def conclude(
             here, overall = (each.policies[name].unsupported / each.outcomes.events for each in (segment.main, main))
             unsupported = max(account.unsupported - overall, 0.0) + here
             own[name] = replace(located[name][label] if located else account, unsupported=unsupported)
-        return replace(panel, segment=segment, accounts=by_outcome(own), segments=len(labels)).result(label)
+        return replace(jury, segment=segment, accounts=by_outcome(own), segments=len(labels)).result(label)
 
-    overall, is_rate = panel.result(None), _is_rate(outcomes, is_reward)
+    overall, is_rate = jury.result(None), _is_rate(outcomes, is_reward)
     assumed = _assumed(log, is_rate, gather.declared is not None, settings.action_groups)
     return Evaluation(
         tally=tally,
@@ -96,7 +96,7 @@ def conclude(
         logged_metrics=overall.logged_metrics,
         rates=[name for name in gather.question.metrics if _is_rate(whole.measured[name].outcomes, True)],
         policies=[_with_details(policy, log, gathered, main, assumed) for policy in overall.policies],
-        picked=panel.best(),
+        picked=jury.best(),
         guardrails=gather.question.guardrails,
         segments=list(map(in_segment, labels)),
         settings=settings,

@@ -190,7 +190,7 @@ def contradiction(outcomes: Outcomes, grouped: Evidence, alone: Evidence, column
     reason = (
         f"Its own actions earn other than the rest that share their {column}. Use finer groups, or leave out {FLAG}."
     )
-    return [reason] * (abs(one.value - other.value) > np.hypot(*_reaches(one, other)))
+    return [reason] * bool(abs(one.value - other.value) > np.hypot(*_reaches(one, other)))
 
 
 def _reaches(one: Interval, other: Interval) -> tuple[float, float]:

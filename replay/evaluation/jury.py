@@ -34,7 +34,7 @@ class _Judged:
 
 
 @dataclass(frozen=True)
-class Panel:
+class Jury:
     gather: Gather
     segment: Segment
     accounts: dict[str, dict[str, Account]]  # By outcome and policy.
