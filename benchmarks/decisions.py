@@ -37,7 +37,7 @@ def holds(interval, truth: float) -> bool:
 def claims(found, value: float, base: float) -> Claims:
     figures = (found, found.lift, found.relative_lift) if found else (None, None, None)
     truths = value, value - base, (value - base) / abs(base)
-    return dict(zip(("value", "lift", "relative lift"), map(holds, figures, truths), strict=True))
+    return dict(zip(("value", "lift", "relative lift"), map(holds, figures, truths, strict=True), strict=True))
 
 
 COSTS = {  # Each is a row's cost from its click and its price, with its mean from the click rate and the mean price.

@@ -223,7 +223,7 @@ def _typed(values: pl.Series, dtype: pl.DataType) -> pl.Series:
 
 def _options(log: Log) -> Json:
     roles = asdict(log.roles)
-    del roles["outcome_columns"]
+    del roles["outcome_columns"], roles["unvouched"]
     outcome = {"reward" if roles.pop("higher_is_better") else "loss": roles.pop("outcome")}
     declared = log.declared_actions
     return {

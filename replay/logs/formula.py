@@ -96,9 +96,12 @@ class Formula:
 
 def with_outcomes(roles: Roles, formulas: Iterable[Formula], schema: Schema) -> Roles:
     """The roles, told which further columns followed the action."""
-    read = (name for each in formulas for name in each.after_action(roles.context))
-    after = [name for name in read if name in schema and not schema[name].is_nested()]
-    check_context(roles := replace(roles, outcome_columns=tuple(dict.fromkeys([*roles.outcome_columns, *after]))))
+    after, sure = list(roles.outcome_columns), {roles.outcome, *roles.outcome_columns} - {*roles.unvouched}
+    for formula in formulas:
+        after += [name for name in formula.after_action(roles.context) if not schema.get(name, pl.List).is_nested()]
+        sure |= {*formula.after_action(formula.columns.values())}
+    unvouched = tuple(name for name in after if name not in sure)
+    check_context(roles := replace(roles, outcome_columns=tuple(dict.fromkeys(after)), unvouched=unvouched))
     return roles
 
 

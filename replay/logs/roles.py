@@ -52,6 +52,7 @@ class Roles:
     logged_by: str | None = None  # Names each row's logger.
     continuous: bool = False  # The action is an amount, and the propensity a density.
     outcome_columns: tuple[str, ...] = ()  # Those of expressions and metrics that were not known beforehand.
+    unvouched: tuple[str, ...] = ()  # Of those, the ones that are only taken for such, since the context lacks them.
 
     @property
     def propensity_column(self) -> str | None:
@@ -75,8 +76,7 @@ class Roles:
 
     def how_to_vouch(self, column: str) -> str:
         """An expression may also read what was known beforehand."""
-        is_operand = column in self.outcome_columns and column != self.outcome
-        return f" If {column} was known, and only enters an expression, name it in --context." * is_operand
+        return f" If {column} was known before the action, name it in --context." * (column in self.unvouched)
 
 
 def _folded(name: str) -> str:

@@ -39,10 +39,12 @@ def test_segments_are_in_numeric_order_with_the_empty_one_last(two_arms):
     assert [part.segment for part in segments] == ["1", "9", "10", None]
 
 
-def test_more_policies_widen_the_lift_but_not_the_value(two_arms):
-    among = replay.evaluate(replay.scan(two_arms), {str(n): "always:b" for n in range(5)}).policies[0]
-    assert vars(among.lift) == pytest.approx(vars(one(two_arms, confidence=0.99).lift))
-    assert width(among) == pytest.approx(width(one(two_arms)))
+def test_copies_of_a_policy_widen_next_to_nothing_and_only_the_best_ones_value(two_arms):
+    best, other, *_ = replay.evaluate(replay.scan(two_arms), {str(n): "always:b" for n in range(5)}).policies
+    alone = one(two_arms)
+    assert vars(other.lift) == pytest.approx(vars(alone.lift), rel=0.005)
+    assert width(other) == pytest.approx(width(alone))
+    assert width(alone) < width(best) < 1.05 * width(alone)
 
 
 def test_rows_logged_four_times_gain_nothing_once_clustered(two_arms):
