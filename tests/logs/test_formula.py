@@ -107,7 +107,7 @@ def test_its_columns_cannot_leak():
     ):
         with pytest.raises(ReplayError, match=advice):
             replay.scan(ROWS, reward="click * bid - fee", **options)
-    with pytest.raises(ReplayError, match="the outcome.*that column.$"):
+    with pytest.raises(ReplayError, match=r"the outcome.*that column.$"):
         replay.evaluate(
             replay.scan(ROWS, reward="click * bid"), pl.when(click=1).then(pl.lit("a")).otherwise(pl.lit("b"))
         )
