@@ -5,6 +5,7 @@ from .api.learned import LearnedPolicy as LearnedPolicy
 from .api.learned import load as load
 from .api.learned import predict as predict
 from .api.live import Live as Live
+from .api.plan import plan as plan
 from .api.scanning import scan as scan
 from .api.simulate import AdClicks as AdClicks
 from .api.simulate import simulate as simulate
@@ -24,6 +25,7 @@ from .learners.fkm import Fkm as Fkm
 from .learners.monster import Monster as Monster
 from .logs.log import Log as Log
 from .models.catalogue import ActionClassifier as ActionClassifier
+from .planning.result import Plan as Plan
 from .policies.base import Policy as Policy
 from .policies.continuous import Smoothed as Smoothed
 from .policies.fixed import Always as Always

@@ -14,6 +14,7 @@ from replay.render.text import printable
 COMMANDS = (
     "demo",
     "evaluate",
+    "plan",
     "train",
     "predict",
     "audit",

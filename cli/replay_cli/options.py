@@ -22,7 +22,7 @@ def _column(flag: str, help: str, metavar: str = "COLUMN") -> click.Option:
     return click.Option([flag], metavar=metavar, help=help, multiple=True, callback=only_one)
 
 
-def _joined(flag: str, metavar: str, help: str, join: Callable[[tuple[str, ...]], str] = ",".join) -> click.Option:
+def joined(flag: str, metavar: str, help: str, join: Callable[[tuple[str, ...]], str] = ",".join) -> click.Option:
     """Given twice, both count."""
     return click.Option(
         [flag], metavar=metavar, help=help, multiple=True, callback=lambda _, __, all: join(all) or None
@@ -46,8 +46,8 @@ LOG_OPTIONS = [
     _column("--propensity", "The logger's probability of it; or 'uniform', or 'estimate'."),
     _column("--reward", "The outcome, if higher is better: a column, or SQL such as 'click * bid - cost'.", "EXPR"),
     _column("--loss", "The same, if lower is better.", "EXPR"),
-    _joined("--context", "COLUMNS", "What was known before the action: a,b,user_*."),
-    _joined("--categorical", "COLUMNS", "Context columns whose numbers are labels."),
+    joined("--context", "COLUMNS", "What was known before the action: a,b,user_*."),
+    joined("--categorical", "COLUMNS", "Context columns whose numbers are labels."),
     click.Option(["--actions"], metavar="COUNT|IDS", help="All actions, if the log may not show them all."),
     CANDIDATES,
     _column("--candidate-features", "A list with the features of each candidate."),
@@ -74,7 +74,7 @@ LOG_OPTIONS = [
     _column("--time", "When each row was logged."),
     click.Option(["--since"], metavar="TIME", help="Keep rows from this time on."),
     click.Option(["--until"], metavar="TIME", help="Keep rows before this time."),
-    _joined("--where", "SQL", "Keep rows that match: \"device = 'mobile'\".", _all_of),
+    joined("--where", "SQL", "Keep rows that match: \"device = 'mobile'\".", _all_of),
     click.Option(["--continuous"], is_flag=True, help="The action is an amount, and the propensity a density."),
     FORMAT,
     click.Option(["--missing-outcome"], type=float, metavar="VALUE", help="What an empty outcome stands for."),

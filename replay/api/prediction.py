@@ -115,7 +115,7 @@ def table_of(policy: Trained, contexts: Data | Log, options: Options) -> Log:
     if isinstance(contexts, Log):
         if options:
             raise ReplayError(f"The log is already open, so give {listed(options)} to replay.scan.")
-        contexts = replace(checked_log(contexts), known_lists=policy.lists)
+        contexts = replace(checked_log(contexts, needs_propensities=False), known_lists=policy.lists)
         if not contexts.roles.action:
             return contexts
         # Its rows are only contexts now, and the actions that it happens to show are not all that are on offer.

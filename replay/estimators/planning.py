@@ -43,7 +43,7 @@ def outlook(outcomes: Outcomes, evidence: Evidence, lift: Interval, alpha: float
     at_target = z * sqrt(variance + slope * target)
     root = (at_target + sqrt(at_target**2 + 4 * target * padding)) / (2 * target)
     rows = outcomes.rows * max(root * root, growth, 1.0)
-    return Outlook(detectable, target, _round_up(rows) if rows < 1e18 else None)
+    return Outlook(detectable, target, round_up(rows) if rows < 1e18 else None)
 
 
 def _variance(outcomes: Outcomes, evidence: Evidence, alpha: float) -> tuple[float, float]:
@@ -63,7 +63,7 @@ def _variance(outcomes: Outcomes, evidence: Evidence, alpha: float) -> tuple[flo
     return variance, scale / outcomes.variance * skew * sums.favoured.square * outcomes.events / sums.favoured.total / 2
 
 
-def _round_up(count: float) -> int:
+def round_up(count: float) -> int:
     """To two figures, since it is a rough guide."""
     step = 10 ** max(floor(log10(count)) - 1, 0)
     return int(ceil(count / step) * step)

@@ -22,7 +22,7 @@ from replay.logs.needs import CHOICES, NOTHING, Kind, Needs, Reading
 from replay.logs.origin import Origin
 from replay.logs.passes import Both, Scheduler, Step, Task, Tracker, Window, merged, run_here
 from replay.logs.reader import PropensityModel, Reader, Support
-from replay.logs.roles import DECLARED_PROPENSITIES, NO_COLUMN, Roles, check_grouping, find_column
+from replay.logs.roles import DECLARED_PROPENSITIES, NO_COLUMN, Roles, check_grouping, find_column, no_propensities
 from replay.logs.selection import Selection
 from replay.logs.spellings import Spellings
 from replay.logs.tally import Tally
@@ -393,11 +393,13 @@ class Log(Printable):
         return ReplayError(f"{self.name} has no rows to use.{passed_over} Check that it is the right file.")
 
 
-def checked_log(given: object, cluster: str | None = None) -> Log:
+def checked_log(given: object, cluster: str | None = None, needs_propensities: bool = True) -> Log:
     """The log that a job was given, with that column for its cluster if one is named."""
     if not isinstance(given, Log):
         raise ReplayError(f"The log is a {type(given).__name__}. Open it first, with replay.scan(...).")
     given = replace(given.current(), origin=None)  # A job keeps to the files as it found them.
+    if needs_propensities and given.roles.action and not given.roles.propensity:
+        raise no_propensities(name for name in given.columns if name != given.roles.action)
     if cluster is None:
         return given
     column = None if cluster == NO_COLUMN else given.grouping(cluster, "--cluster")

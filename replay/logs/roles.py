@@ -111,16 +111,18 @@ def conventional(roles: Sequence[str], columns: Iterable[str]) -> tuple[str, str
         names = " and ".join(repr(column) for column, _ in found)
         raise ReplayError(f"The columns {names} could each be the {what}. Choose one with {flags}.")
     if not found:
-        ways_out = (
-            " If you know production's rule, give it with --logger, as in --logger epsilon:0.1:choice:COLUMN. If it"
-            " chose evenly at random, say --propensity uniform. Otherwise --propensity estimate models it from"
-            " --context or, for an A/B test, takes the observed shares."
-        )
-        raise ReplayError(
-            f"No {what} column was found among {listed(columns, 30)}. Name it with {flags}."
-            + {"action": " The others are --propensity and --reward.", "propensity": ways_out}.get(what, "")
-        )
+        others = " The others are --propensity and --reward." * (what == "action")
+        raise ReplayError(f"No {what} column was found among {listed(columns, 30)}. Name it with {flags}.{others}")
     return found[0]
+
+
+def no_propensities(columns: Iterable[str]) -> ReplayError:
+    return ReplayError(
+        f"No propensity column was found among {listed(columns, 30)}. Name it with --propensity COLUMN. If you know"
+        " production's rule, give it with --logger, as in --logger epsilon:0.1:choice:COLUMN. If it chose evenly at"
+        " random, say --propensity uniform. Otherwise --propensity estimate models it from --context or, for an A/B"
+        " test, takes the observed shares. If production never explores, `replay plan` says how much it would have to."
+    )
 
 
 def is_conventional(column: str, roles: Iterable[str] = CONVENTIONS) -> bool:

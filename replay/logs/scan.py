@@ -30,6 +30,7 @@ from replay.logs.roles import (
     check_grouping,
     conventional,
     find_column,
+    is_conventional,
     match_columns,
     spelled_in,
     split_names,
@@ -280,9 +281,12 @@ def _roles(options: Json, columns: Collection[str]) -> Roles:
     for either in (["action"], ["propensity"], ["reward", "loss"]):
         if not named.keys() & either:
             taken = [name for role, name in named.items() if role not in ("id", "cluster")]
-            column, role = conventional(either, [name for name in columns if name not in taken])
-            named[role] = column
-    if len(set(core := [named[role] for role in ("action", "propensity", "reward", "loss") if role in named])) < 3:
+            spare = [name for name in columns if name not in taken]
+            if either != ["propensity"] or any(is_conventional(name, either) for name in spare):  # `plan` needs none.
+                column, role = conventional(either, spare)
+                named[role] = column
+    core = [named[role] for role in ("action", "propensity", "reward", "loss") if role in named]
+    if len(set(core)) < len(core):
         raise ReplayError(f"The action, propensity and outcome must be three columns, not {', '.join(core)}.")
     higher_is_better = "reward" in named
     outcome = named.pop("reward" if higher_is_better else "loss")

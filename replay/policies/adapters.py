@@ -77,11 +77,13 @@ class Expression(Policy):
     def needs(self) -> Needs:
         return Needs.of(self._columns, choices=True)
 
-    def probabilities(self, contexts: Contexts) -> Floats:
+    def picks(self, contexts: Contexts) -> pl.Series:
         frame = contexts.table(self._columns).with_columns(__row=pl.Series(contexts.position))
         with users_code("The policy's expression"):
-            actions = cast(pl.Series, called(self.expression, frame))
-        return _picked(contexts, actions, "The policy's expression")
+            return cast(pl.Series, called(self.expression, frame))
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        return _picked(contexts, self.picks(contexts), "The policy's expression")
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,8 +96,11 @@ class Choice(Policy):
     def needs(self) -> Needs:
         return Needs.of([self.column], Kind.ID, choices=True)
 
+    def picks(self, contexts: Contexts) -> pl.Series:
+        return contexts.column(self.column, Kind.ID)
+
     def probabilities(self, contexts: Contexts) -> Floats:
-        return picking(contexts.choices, contexts.column(self.column, Kind.ID))
+        return picking(contexts.choices, self.picks(contexts))
 
 
 @dataclass(frozen=True)

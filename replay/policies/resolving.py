@@ -41,12 +41,18 @@ def as_policy(given: object, log: Log, name: str = "The policy", spec: object | 
 
     `spec` is where an object that is already imported came from.
     """
+    policy = unchecked_policy(given, log, name, spec)
+    policy.check(log)
+    return policy
+
+
+def unchecked_policy(given: object, log: Log, name: str, spec: object | None = None) -> TargetPolicy:
+    """The same, though it may name actions that the log lacks."""
     policy = _resolved(given, Catalogue(log, name), os.fspath(spec) if isinstance(spec, str | os.PathLike) else None)
     for column in map(log.column, policy.needs.names):
         if log.roles.after_action.get(column) == "outcome":
             advice = f"Use other columns.{log.roles.how_to_vouch(column)}"
             raise ReplayError(f"{name} reads {column!r}, the outcome, which no policy can know. {advice}")
-    policy.check(log)
     return policy
 
 

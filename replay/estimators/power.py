@@ -1,0 +1,101 @@
+"""The chance that a log which has yet to be written will show a lift.
+
+No formula stands in for the verdict here. The sums that such a log should hold are put to the real interval and gates.
+"""
+
+from dataclasses import dataclass, replace
+from math import exp, log, sqrt
+
+from scipy.special import ndtr, ndtri
+
+from replay.estimators.beta import Beta
+from replay.estimators.gates import LEAST_DIFFERING_ROWS
+from replay.estimators.moments import Moments
+from replay.estimators.outcomes import Outcomes
+from replay.estimators.planning import POWER, round_up
+
+MOST_ROWS = 1e18
+
+
+@dataclass(frozen=True)
+class Earnings:
+    """The rewards of some traffic."""
+
+    mean: float
+    variance: float
+
+    def shifted(self, by: float, outcomes: Outcomes) -> Earnings:
+        """Clicks and purchases become more or less frequent, which moves their variance. Other rewards just shift."""
+        mean, end = self.mean + by, outcomes.usual_end
+        if not outcomes.one_sided or self.mean == end:
+            return Earnings(mean, self.variance)
+        square = (self.variance + (self.mean - end) ** 2) * (mean - end) / (self.mean - end)
+        return Earnings(mean, max(square - (mean - end) ** 2, 0.0))
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """How much more one policy will weigh a row than the other does, on one side of a comparison."""
+
+    square: float  # The mean square, over all rows.
+    largest: float
+
+
+@dataclass(frozen=True)
+class Prospect:
+    """A comparison to come, on rows like those of `outcomes`."""
+
+    outcomes: Outcomes
+    alpha: float
+    moved: float  # The share of the traffic on which the two policies differ.
+    earnings: Earnings  # Of that traffic, today.
+    favoured: Weighing
+    avoided: Weighing
+    dependence: float = 1.0
+    unexplained: float = 1.0  # The share of the variance that the context leaves.
+    supported: bool = False  # Every action will have had an even chance.
+
+    def rows_to_detect(self, lift: float) -> int | None:
+        """The fewest rows that give the verdict `better` four times in five."""
+        few, many = 0.0, log(MOST_ROWS)
+        if self.power(MOST_ROWS, lift) < POWER:
+            return None
+        while many - few > 1e-4:
+            middle = (few + many) / 2
+            few, many = (few, middle) if self.power(exp(middle), lift) >= POWER else (middle, many)
+        return round_up(exp(many))
+
+    def power(self, rows: float, lift: float) -> float:
+        """It is closest near four in five, since the interval is that of a log which is just so unlucky."""
+        outcomes, gap, bad_luck = _grown(self.outcomes, rows), lift / self.moved, float(ndtri(POWER))
+        raised = self.earnings.shifted(gap, outcomes)
+        ours, theirs = self._side(outcomes, self.favoured, raised), self._side(outcomes, self.avoided, self.earnings)
+        scale = self.dependence * self.unexplained
+        error = sqrt(scale * (ours.variance + theirs.variance))
+        if not error:
+            return 0.0
+        step = bad_luck * scale / error
+        favoured = self._side(outcomes, self.favoured, raised.shifted(-step * ours.variance, outcomes))
+        avoided = self._side(outcomes, self.avoided, self.earnings.shifted(step * theirs.variance, outcomes))
+        # By chance, half of all logs lack some of the policy's weight. In the others its side measures the moved share.
+        beta = Beta(outcomes, self.alpha, self.dependence, self.unexplained)
+        missing = 0.0 if self.supported else 0.8 * favoured.total_error(outcomes.rows)
+        lacking = beta.lift(favoured, avoided, avoided, (missing, 0.0))
+        low = (lacking.low + beta.lift(favoured, avoided, favoured, (0.0, 0.0)).low) / 2
+        differing = min(favoured.effective_rows, avoided.effective_rows)
+        ungated = ndtr((differing + 0.5 - LEAST_DIFFERING_ROWS) / sqrt(differing))
+        return float(ungated * ndtr(bad_luck + low / self.moved / error))
+
+    def _side(self, outcomes: Outcomes, weighing: Weighing, earnings: Earnings) -> Moments:
+        events, mean = outcomes.events, min(max(earnings.mean, outcomes.lowest), outcomes.highest)
+        scatter = weighing.square * events * outcomes.informative_weight * earnings.variance
+        square = weighing.square * outcomes.logged.square
+        return Moments(mean, self.moved * events, square, 0.0, 0.0, scatter, weighing.largest)
+
+
+def _grown(outcomes: Outcomes, rows: float) -> Outcomes:
+    """The same rewards, in a log of that many rows."""
+    times, logged = rows / outcomes.rows, outcomes.logged
+    sums = {name: getattr(logged, name) * times for name in ("total", "square", "first", "cross", "second")}
+    powers = tuple(power * times for power in outcomes.powers)
+    return replace(outcomes, rows=max(round(rows), 1), logged=replace(logged, **sums), powers=powers)
