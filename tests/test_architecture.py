@@ -73,10 +73,11 @@ def test_the_folders_of_the_tests_are_those_of_the_source():
         (lambda log: replay.evaluate(log, "prob:propensity"), 1),
         (lambda log: replay.evaluate(log, "uniform"), 2),
         (replay.audit, 2),
+        (lambda log: replay.plan(log, "choice:ad"), 2),
         (lambda log: replay.train(log, holdout=0), 3),
         (replay.train, 3),
     ],
-    ids=["evaluate a column", "evaluate", "audit", "train on all", "train"],
+    ids=["evaluate a column", "evaluate", "audit", "plan", "train on all", "train"],
 )
 def test_how_often_a_job_reads_the_log(clicks, context, monkeypatch, job, passes):
     read, frames = [], Frame.frames

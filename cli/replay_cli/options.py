@@ -43,7 +43,7 @@ CANDIDATES = _column("--candidates", "Each row's eligible actions, as a list or 
 ACTION_FEATURES = click.Option(["--action-features"], metavar="FILE", help="A row of features for each action.")
 LOG_OPTIONS = [
     _column("--action", "The action that was shown."),
-    _column("--propensity", "The logger's probability of it; or 'uniform', or 'estimate'."),
+    _column("--propensity", "The logger's probability of it; or 'uniform', 'estimate' or 'none'."),
     _column("--reward", "The outcome, if higher is better: a column, or SQL such as 'click * bid - cost'.", "EXPR"),
     _column("--loss", "The same, if lower is better.", "EXPR"),
     joined("--context", "COLUMNS", "What was known before the action: a,b,user_*."),

@@ -32,6 +32,7 @@ def _certain_rows(subject: Subject) -> Iterator[Finding]:
         ", and check that no context column was recorded after the action."
         if subject.estimated
         else "; if the logger did choose at random, 1 is a placeholder for the real propensity."
+        " `replay plan` says how much to explore."
     )
     yield Finding(CHECK, "alarm" if share > 0.99 else "note", message, advice)
 

@@ -4,7 +4,7 @@ No formula stands in for the verdict here. The sums that such a log should hold 
 """
 
 from dataclasses import dataclass, replace
-from math import exp, log, sqrt
+from math import exp, log, pi, sqrt
 
 from scipy.special import ndtr, ndtri
 
@@ -77,14 +77,20 @@ class Prospect:
         step = bad_luck * scale / error
         favoured = self._side(outcomes, self.favoured, raised.shifted(-step * ours.variance, outcomes))
         avoided = self._side(outcomes, self.avoided, self.earnings.shifted(step * theirs.variance, outcomes))
-        # By chance, half of all logs lack some of the policy's weight. In the others its side measures the moved share.
-        beta = Beta(outcomes, self.alpha, self.dependence, self.unexplained)
-        missing = 0.0 if self.supported else 0.8 * favoured.total_error(outcomes.rows)
-        lacking = beta.lift(favoured, avoided, avoided, (missing, 0.0))
-        low = (lacking.low + beta.lift(favoured, avoided, favoured, (0.0, 0.0)).low) / 2
+        low = self._lower_limit(outcomes, favoured, avoided)
         differing = min(favoured.effective_rows, avoided.effective_rows)
         ungated = ndtr((differing + 0.5 - LEAST_DIFFERING_ROWS) / sqrt(differing))
         return float(ungated * ndtr(bad_luck + low / self.moved / error))
+
+    def _lower_limit(self, outcomes: Outcomes, favoured: Moments, avoided: Moments) -> float:
+        """By chance half of all logs lack some of the policy's weight, for which the interval is padded further."""
+        beta = Beta(outcomes, self.alpha, self.dependence, self.unexplained)
+        missing = 0.0 if self.supported else sqrt(2 / pi) * favoured.total_error(outcomes.rows)
+        whole = beta.lift(favoured, avoided, favoured, (0.0, 0.0)).low
+        lacking = beta.lift(favoured, avoided, avoided, (missing, 0.0)).low
+        # A lift reaches no further than the two values do.
+        rival = beta.value(outcomes.logged, 1.0)
+        return (whole + max(lacking, whole - (rival.high - rival.value))) / 2
 
     def _side(self, outcomes: Outcomes, weighing: Weighing, earnings: Earnings) -> Moments:
         events, mean = outcomes.events, min(max(earnings.mean, outcomes.lowest), outcomes.highest)

@@ -85,7 +85,7 @@ def scan(
 
     Args:
         data: A file, folder or glob, a list of them, "-" for standard input, or a Polars, pandas or Arrow table.
-        action, propensity: Columns. Usual names are found unasked. `propensity` may be "uniform" or "estimate".
+        action, propensity: Columns. Usual names are found unasked. `propensity` may be "uniform", "estimate" or "none".
         reward, loss: The outcome, as the one or the other: a column, or an expression such as "click * bid - cost".
         context: The columns known before the action, as names or patterns such as "user_*". Never guessed.
         categorical: Context columns whose numbers are labels.
@@ -276,7 +276,7 @@ def _roles(options: Json, columns: Collection[str]) -> Roles:
     named |= {role: title_of(options[role], columns) for role in ("reward", "loss") if role in options}
     for role in ("action", "propensity"):
         if role in options:
-            declared = role == "propensity" and options[role] in DECLARED_PROPENSITIES
+            declared = role == "propensity" and options[role] in (*DECLARED_PROPENSITIES, NO_COLUMN)
             named[role] = options[role] if declared else find_column(options[role], columns)
     for either in (["action"], ["propensity"], ["reward", "loss"]):
         if not named.keys() & either:
@@ -285,6 +285,8 @@ def _roles(options: Json, columns: Collection[str]) -> Roles:
             if either != ["propensity"] or any(is_conventional(name, either) for name in spare):  # `plan` needs none.
                 column, role = conventional(either, spare)
                 named[role] = column
+    if named.get("propensity") == NO_COLUMN:
+        del named["propensity"]
     core = [named[role] for role in ("action", "propensity", "reward", "loss") if role in named]
     if len(set(core)) < len(core):
         raise ReplayError(f"The action, propensity and outcome must be three columns, not {', '.join(core)}.")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from replay.errors import ReplayError, listed
 from replay.estimators.gates import LEAST_CLUSTERS
 from replay.logs.log import Log
+from replay.logs.roles import Roles
 from replay.planning.cost import cost_of_exploring, worst_reward
 from replay.planning.figures import ABTest, Option
 from replay.planning.offer import with_actions_of
@@ -42,13 +43,8 @@ def make_plan(
     tried = shares or [0.0, *USUAL_SHARES]
     piloting = Piloting(policy, tried, log.support, log.cluster_key, None if rows_per_day else roles.time)
     pilot, tally = log.fold(piloting, piloting.needs)
+    _check(pilot, log.roles)
     outcomes, mean, sign = pilot.outcomes, pilot.outcomes.logged.mean, 1 if roles.higher_is_better else -1
-    if not outcomes.variance or abs(mean) < 1e-9 * outcomes.variance**0.5:
-        problem = "averages 0" if outcomes.variance else f"is {sign * mean + 0.0:g} on every row"
-        raise ReplayError(
-            f"{roles.outcome} {problem}, so a lift cannot be sized as a share of it. Give a longer log, or another"
-            " outcome."
-        )
     rows_per_day = rows_per_day or (outcomes.rows / pilot.period.days if pilot.period else None)
     sizer, cost = Sizer(pilot, alpha, lift * abs(mean)), cost_of_exploring(pilot, alpha)
     reason = _obstacle(sizer, name, lift)
@@ -87,6 +83,19 @@ def make_plan(
         tally=tally,
         source=[*log.source, ("rows", f"{outcomes.rows:,}")],
     )
+
+
+def _check(pilot: Pilot, roles: Roles) -> None:
+    outcomes = pilot.outcomes
+    if not outcomes.variance or abs(outcomes.logged.mean) < 1e-9 * outcomes.variance**0.5:
+        problem = "averages 0" if outcomes.variance else "is the same on every row"
+        raise ReplayError(f"{roles.outcome} {problem}, so no lift can be sized. Give a longer log, or another outcome.")
+    if pilot.even_untried.is_in_excess(outcomes.events):
+        raise ReplayError(
+            "The propensities are too small for the actions that the log shows. If more were on offer, list them in"
+            " --actions. If production is deterministic and that column is something else, say --propensity none."
+            " Otherwise run `replay audit` to find the cause."
+        )
 
 
 def _obstacle(sizer: Sizer, name: str, lift: float) -> str | None:

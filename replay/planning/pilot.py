@@ -27,6 +27,7 @@ from replay.policies.base import Policy, TargetPolicy
 BUCKETS = 8192
 DAY = 86_400_000  # In milliseconds.
 CERTAIN = 1 - 1e-9
+MOST_EXCESS = 0.1  # Weights that average more than 1 by this much would spoil a plan.
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ class Untried(Additive):
     def share(self, events: float) -> float:
         is_real = self.lacking > max(3 * sqrt(self.scatter), ROUNDING * events)
         return (self.known + self.lacking * is_real) / events
+
+    def is_in_excess(self, events: float) -> bool:
+        return -self.lacking > max(4 * sqrt(self.scatter), MOST_EXCESS * events)
 
 
 @dataclass(frozen=True)

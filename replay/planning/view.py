@@ -22,7 +22,7 @@ def describe_plan(plan: Planned) -> Document:
     if plan.reason:
         blocks: list[Table | Notes] = [Notes("Keep in mind", plan.notes), plan.tally.left_out]
         return Document("Plan", plan.reason, blocks, source=plan.source)
-    fields = Table("Fields to log", ["field", "what it holds"], list(plan.fields.items()), "ll")
+    fields = Notes("Fields to log", [f"{name}: {meaning}" for name, meaning in plan.fields.items()])
     later = Notes(
         "Then judge it",
         [plan.command, "Without --baseline-policy the rival is the new log's own mean, which exploring has changed."],
@@ -77,9 +77,7 @@ def _options(plan: Planned) -> Table:
         cost = [_range(option.cost_share), _range(total, is_share=False) if total else ""]
         return [_percent(option.explore, 4), rows, _days(option.days), *cost]
 
-    caption = (
-        f"These rows give the verdict `better` four times in five, at {_percent(plan.confidence, 10)} confidence. "
-    )
+    caption = f"These rows give a verdict of better four times in five, at {_percent(plan.confidence, 10)} confidence. "
     if plan.options[-1].cost.value is not None:
         caption += "The cost is a confidence interval, measured on this log."
     else:
@@ -103,8 +101,8 @@ def _ab_test(plan: Planned) -> Notes:
     ]
     if test.split_by:
         items.append(
-            f"It is split by {test.split_by}, which takes {test.design_effect:.2g} times the rows of a split by rows."
-            " If each has more rows than in this log, it takes more."
+            f"It is split by {test.split_by}, which takes {test.design_effect:.1f} times the rows of a split by rows."
+            " That factor grows if each has more rows in the test than in this log."
         )
     return Notes("The A/B test that would confirm it", items)
 
@@ -147,7 +145,7 @@ def _draw(plan: Planned, options: list[Option], ax: Axes) -> None:
     for place, option in enumerate(options):
         if option.days is not None:
             label, point = f"{_days(option.days)} day{'s' * (option.days > 1)}", (place, rows[place])
-            ax.annotate(label, point, (0, 7), textcoords="offset points", ha="center", color=BLUE)
+            ax.annotate(label, point, (3, 5), textcoords="offset points", color=BLUE)
     ax.set_xticks(places, [_percent(option.explore, 4) for option in options])
     ax.set_ylabel("rows", color=BLUE)
     ax.set(xlabel="share of the traffic explored", xlim=(-0.5, len(options) - 0.5), zorder=1)

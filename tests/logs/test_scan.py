@@ -38,7 +38,7 @@ def test_usual_names_are_found_in_any_case(tmp_path):
     [
         ("action,item_id,propensity,click", {}, "'action' and 'item_id'"),
         ("action,propensity,click,loss", {}, "'click' and 'loss'"),
-        ("action,x,y,click", {}, "--propensity uniform"),
+        ("action,prob,pscore,click", {}, "'prob' and 'pscore'"),
         ("action,propensity,click,x", {"context": "click"}, "the outcome"),
         ("action,propensity,click,user", {"context": "usr"}, "Did you mean 'user'"),
         ("action,propensity,click,x", {"context": "u_*"}, "No column matches"),
