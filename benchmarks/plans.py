@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 
 import replay
-from replay.estimators.evidence import Evidence, Request
+from replay.estimators.evidence import Evidence, Request, Weighed
 from replay.estimators.moments import Rewards
 from replay.estimators.outcomes import Outcomes
 from replay.estimators.unaccounted import Account
@@ -103,7 +103,7 @@ class Regime:
         own = {"reward" if self.sign > 0 else "loss": "y", "action": "action"}
         own |= {"candidates": "offer"} if self.offered and not roles else {}
         own |= {"weight": "k"} if self.kept < 1 else {}
-        own |= {"context": "x"} if self.context else {}
+        own |= {"context": "x"} if self.context and not roles else {}
         return replay.scan(frame, progress=False, **own | roles)
 
     def plan(self, rng: np.random.Generator, rows: int = PILOT_ROWS) -> replay.Plan:
@@ -147,10 +147,9 @@ def verdicts(cells: list[tuple[float, float, float]], counts: np.ndarray, accoun
     """For so many rows of each (weight, rival's weight, reward): is it better than the rival, and than the log?"""
 
     def sums(cell: tuple[float, float, float], count: int) -> np.ndarray:
-        ours, theirs, reward = (np.array([each], float) for each in cell)
-        rewards, request = Rewards.of(reward), Request()
-        paired, alone = Evidence.of(ours, rewards, request, rival=theirs), Evidence.of(ours, rewards, request)
-        one = np.array([Outcomes.of(rewards), paired, Evidence.of(theirs, rewards, request, rival=theirs), alone])
+        ours, theirs = (Weighed(np.array([each])) for each in cell[:2])
+        rewards, pairs = Rewards.of(np.array([cell[2]], float)), ((ours, theirs), (theirs, None), (ours, None))
+        one = np.array([Outcomes.of(rewards), *(Evidence.of(own, rewards, Request(), rival) for own, rival in pairs)])
         parts = []
         for bit in reversed(f"{count:b}"):  # Sums merge, so doubling multiplies them.
             parts += [one] * int(bit)
@@ -170,6 +169,7 @@ TUNING = [
     Regime("revenue", 4, 0.1, 0.5, 0.2, 0.4, "revenue"),
     Regime("dense", 10, 5.0, 0.5, 0.05, 0.03, "dense"),
     Regime("dense, with context", 5, 10.0, 0.5, 0.1, 0.01, "dense", context=2.0),
+    Regime("dense, with just enough rows to use the context", 5, 10.0, 0.5, 0.1, 0.02, "dense", context=2.0),
     Regime("a rare loss", 3, 0.1, 0.6, 0.2, 0.2, "complaint"),
     Regime("candidates", 8, 0.1, 0.5, 0.2, 0.3, offered=8),
     Regime("returning users", 4, 0.1, 0.5, 0.2, 0.25, visits=20),

@@ -63,7 +63,7 @@ def _variance(outcomes: Outcomes, evidence: Evidence, alpha: float) -> tuple[flo
     return variance, scale / outcomes.variance * skew * sums.favoured.square * outcomes.events / sums.favoured.total / 2
 
 
-def round_up(count: float) -> int:
-    """To two figures, since it is a rough guide."""
-    step = 10 ** max(floor(log10(count)) - 1, 0)
+def round_up(count: float, figures: int = 2) -> int:
+    """To few figures, since it is a rough guide."""
+    step = 10 ** max(floor(log10(count)) + 1 - figures, 0)
     return int(ceil(count / step) * step)

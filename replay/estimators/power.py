@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 from replay.estimators.beta import Beta
 from replay.estimators.gates import LEAST_DIFFERING_ROWS
 from replay.estimators.moments import Moments
-from replay.estimators.outcomes import Outcomes
+from replay.estimators.outcomes import AMPLE, Outcomes
 from replay.estimators.planning import POWER, round_up
 
 MOST_ROWS = 1e18
@@ -63,34 +63,45 @@ class Prospect:
         while many - few > 1e-4:
             middle = (few + many) / 2
             few, many = (few, middle) if self.power(exp(middle), lift) >= POWER else (middle, many)
-        return round_up(exp(many))
+        return round_up(exp(many), 3)  # Near a gate, a tenth more rows would add much power.
 
     def power(self, rows: float, lift: float) -> float:
-        """It is closest near four in five, since the interval is that of a log which is just so unlucky."""
-        outcomes, gap, bad_luck = _grown(self.outcomes, rows), lift / self.moved, float(ndtri(POWER))
-        raised = self.earnings.shifted(gap, outcomes)
+        outcomes = _grown(self.outcomes, rows)
+        sides = (self._side(outcomes, each, self.earnings) for each in (self.favoured, self.avoided))
+        scarcer = min(sides, key=lambda side: side.effective_rows)
+
+        def chance_of(share: float) -> float:
+            """That the scarcer side gets at least that share of the rows that it is due."""
+            return float(ndtr((1 - share) * sqrt(scarcer.effective_rows)))
+
+        plain, modelled = (self._chance(outcomes, lift, left) for left in (1.0, min(self.unexplained, 1.0)))
+        is_ample = chance_of(AMPLE / outcomes.informative_rows(scarcer))  # Otherwise no model is used.
+        return chance_of((LEAST_DIFFERING_ROWS - 0.5) / scarcer.effective_rows) * (
+            plain + is_ample * (modelled - plain)
+        )
+
+    def _chance(self, outcomes: Outcomes, lift: float, unexplained: float) -> float:
+        """That the interval clears 0. It is closest near four in five, being that of a log which is just so unlucky."""
+        raised, bad_luck = self.earnings.shifted(lift / self.moved, outcomes), float(ndtri(POWER))
         ours, theirs = self._side(outcomes, self.favoured, raised), self._side(outcomes, self.avoided, self.earnings)
-        scale = self.dependence * self.unexplained
-        error = sqrt(scale * (ours.variance + theirs.variance))
-        if not error:
-            return 0.0
+        scale = self.dependence * unexplained
+        if not (error := sqrt(scale * (ours.variance + theirs.variance))):
+            return 1.0
         step = bad_luck * scale / error
         favoured = self._side(outcomes, self.favoured, raised.shifted(-step * ours.variance, outcomes))
         avoided = self._side(outcomes, self.avoided, self.earnings.shifted(step * theirs.variance, outcomes))
-        low = self._lower_limit(outcomes, favoured, avoided)
-        differing = min(favoured.effective_rows, avoided.effective_rows)
-        ungated = ndtr((differing + 0.5 - LEAST_DIFFERING_ROWS) / sqrt(differing))
-        return float(ungated * ndtr(bad_luck + low / self.moved / error))
+        low = self._lower_limit(Beta(outcomes, self.alpha, self.dependence, unexplained), favoured, avoided)
+        return float(ndtr(bad_luck + low / self.moved / error))
 
-    def _lower_limit(self, outcomes: Outcomes, favoured: Moments, avoided: Moments) -> float:
+    def _lower_limit(self, beta: Beta, favoured: Moments, avoided: Moments) -> float:
         """By chance half of all logs lack some of the policy's weight, for which the interval is padded further."""
-        beta = Beta(outcomes, self.alpha, self.dependence, self.unexplained)
-        missing = 0.0 if self.supported else sqrt(2 / pi) * favoured.total_error(outcomes.rows)
+        missing = 0.0 if self.supported else sqrt(2 / pi) * favoured.total_error(beta.outcomes.rows)
         whole = beta.lift(favoured, avoided, favoured, (0.0, 0.0)).low
         lacking = beta.lift(favoured, avoided, avoided, (missing, 0.0)).low
-        # A lift reaches no further than the two values do.
-        rival = beta.value(outcomes.logged, 1.0)
-        return (whole + max(lacking, whole - (rival.high - rival.value))) / 2
+        if beta.unexplained == 1:  # Then a lift reaches no further than the two values do.
+            rival = beta.value(beta.outcomes.logged, 1.0)
+            lacking = max(lacking, whole - (rival.high - rival.value))
+        return (whole + lacking) / 2
 
     def _side(self, outcomes: Outcomes, weighing: Weighing, earnings: Earnings) -> Moments:
         events, mean = outcomes.events, min(max(earnings.mean, outcomes.lowest), outcomes.highest)

@@ -6,6 +6,7 @@ from replay.errors import ReplayError, listed
 from replay.estimators.gates import LEAST_CLUSTERS
 from replay.logs.log import Log
 from replay.logs.roles import Roles
+from replay.models.adjustment import Adjustment
 from replay.planning.cost import cost_of_exploring, worst_reward
 from replay.planning.figures import ABTest, Option
 from replay.planning.offer import with_actions_of
@@ -41,7 +42,8 @@ def make_plan(
     policy.check(log)
     log = with_propensities(log, seed)
     tried = shares or [0.0, *USUAL_SHARES]
-    piloting = Piloting(policy, tried, log.support, log.cluster_key, None if rows_per_day else roles.time)
+    time = None if rows_per_day else roles.time
+    piloting = Piloting(policy, tried, log.support, log.cluster_key, time, Adjustment.of(log, seed))
     pilot, tally = log.fold(piloting, piloting.needs)
     _check(pilot, log.roles)
     outcomes, mean, sign = pilot.outcomes, pilot.outcomes.logged.mean, 1 if roles.higher_is_better else -1
@@ -118,6 +120,8 @@ def _notes(log: Log, pilot: Pilot, policy: TargetPolicy, added: list[str]) -> It
         yield log.propensity_model.note
     if pilot.explored:
         yield "Production explores already, and each share comes on top of that."
+    if pilot.residuals:
+        yield "The context foretells part of the outcome, so keep --context. The A/B test is sized without it."
     if added:
         yield f"The log never shows {listed(added, 5)}, which the policy picks. Exploration must include that."
     if not isinstance(policy, Policy):

@@ -12,16 +12,17 @@ import numpy as np
 from replay.arrays import Flags, Floats
 from replay.errors import ReplayError
 from replay.estimators.covariance import Buckets
-from replay.estimators.evidence import Evidence, Request
+from replay.estimators.evidence import Evidence, Request, Weighed
 from replay.estimators.gates import ROUNDING
 from replay.estimators.moments import Rewards, dot
-from replay.estimators.outcomes import Outcomes
-from replay.estimators.power import Weighing
+from replay.estimators.outcomes import AMPLE, Outcomes
+from replay.estimators.power import Earnings, Weighing
 from replay.estimators.sums import Additive, split
 from replay.logs.batch import Batch
 from replay.logs.keys import Key
-from replay.logs.needs import CHOICES, NOTHING, Kind, Needs
+from replay.logs.needs import Kind, Needs
 from replay.logs.reader import Support
+from replay.models.adjustment import Adjustment
 from replay.policies.base import Policy, TargetPolicy
 
 BUCKETS = 8192
@@ -99,10 +100,33 @@ class Period:
 
 
 @dataclass(frozen=True)
+class Earned(Additive):
+    """On all the traffic, and on that which the policy moves."""
+
+    whole: Outcomes
+    moved: Outcomes | None
+
+    @classmethod
+    def of(cls, rewards: Rewards, leaving: Floats) -> Earned:
+        rows = np.flatnonzero(leaving)
+        moved = Outcomes.of(Rewards.of(rewards.values[rows], rewards.weigh(leaving)[rows])) if len(rows) else None
+        return cls(Outcomes.of(rewards), moved)
+
+    @property
+    def of_moved(self) -> Earnings:
+        """As far as the log tells that traffic from the rest."""
+        whole, moved = self.whole, self.moved or self.whole
+        gap, clicks = moved.logged.above(whole.logged), whole.informative_rows(moved.logged)
+        noise = whole.logged.variance * whole.logged.effective_rows / moved.logged.effective_rows
+        trust = max(clicks / (clicks + AMPLE), 1 - 4 * noise / gap**2 if gap else 0.0)
+        return Earnings(whole.logged.mean + trust * gap, whole.variance + trust * (moved.variance - whole.variance))
+
+
+@dataclass(frozen=True)
 class Pilot(Additive):
-    outcomes: Outcomes
+    earned: Earned
+    residuals: Earned | None  # The same, less what the context foretells.
     production: Evidence
-    left: Outcomes | None  # What production earns on the traffic that the policy moves.
     avoided: Flow
     favoured: Flow  # Among the actions that production takes.
     fresh: Flow  # Among the others, if all traffic were spread evenly.
@@ -112,6 +136,10 @@ class Pilot(Additive):
     explored: int  # Rows with a propensity below 1.
     differing: int  # Rows on which the policy is not production.
     period: Period | None
+
+    @property
+    def outcomes(self) -> Outcomes:
+        return self.earned.whole
 
 
 @dataclass(frozen=True)
@@ -123,11 +151,12 @@ class Piloting:
     support: Support | None
     cluster: Key | None
     time: str | None
+    adjustment: Adjustment | None
 
     @property
     def needs(self) -> Needs:
-        own = Needs.of(filter(None, [self.time]), Kind.TIME) | (self.cluster.needs if self.cluster else NOTHING)
-        return own | self.policy.needs | CHOICES
+        parts = (each.needs for each in (self.policy, self.cluster, self.adjustment) if each)
+        return Needs.union([Needs.of(filter(None, [self.time]), Kind.TIME, choices=True), *parts])
 
     def __call__(self, batch: Batch) -> Pilot:
         rewards, events, even = Rewards.of(batch.reward, batch.weight), batch.events, 1 / batch.choices.counts
@@ -139,18 +168,18 @@ class Piloting:
         untried = elsewhere if closed is not None else elsewhere * is_certain
         unshown = even * closed.sum(axis=1) if closed is not None else (1 - even) * is_certain
         more, less = split(target, today)
-        leaving = np.flatnonzero(less)
+        foretold = self.adjustment.predictions(batch).get("reward") if self.adjustment else None
         buckets = Buckets.of(self.cluster.hashes(batch), BUCKETS) if self.cluster else None
         square = dot(events / even, np.einsum("ij,ij->i", others, others))
         return Pilot(
-            outcomes := Outcomes.of(rewards),
-            Evidence.of_production(outcomes, rewards, Request(), buckets),
-            Outcomes.of(Rewards.of(batch.reward[leaving], (events * less / today)[leaving])) if len(leaving) else None,
+            earned := Earned.of(rewards, less / today),
+            None if foretold is None else Earned.of(Rewards.of(batch.reward - foretold, batch.weight), less / today),
+            Evidence.of_production(earned.whole, rewards, Request(), buckets),
             Flow.of(less, chances, events / today),
             Flow.of(more, chances, events / today),
             Flow(dot(events, elsewhere), np.array([square]), np.array([(others / even[:, None]).max()])),
             Untried.of(untried, target / today, events),
-            Evidence.of(even / today, rewards, Request(), buckets=buckets),
+            Evidence.of(Weighed(even / today), rewards, Request(), buckets=buckets),
             Untried.of(unshown, even / today, events),
             int(np.count_nonzero(~is_certain)),
             int(np.count_nonzero((more + less > ROUNDING * today) | (untried > ROUNDING))),

@@ -2,6 +2,7 @@
 
 import shlex
 
+from replay.errors import listed
 from replay.logs.log import Log
 from replay.logs.roles import is_conventional
 
@@ -28,7 +29,7 @@ def fields_to_log(log: Log, explores: bool, spec: str | None) -> dict[str, str]:
         (None if spec else CANDIDATE, "The chance that the candidate gives the action that was shown."),
         (roles.action, "The action that was shown."),
         (roles.propensity_column or "propensity", f"The chance that it had, unrounded: {propensity}."),
-        (roles.outcome, "The outcome, on every row, also where nothing happened."),
+        (listed(log.formulas["reward"].columns.values()), "The outcome, on every row, also where nothing happened."),
         (roles.weight, "One over the row's sampling rate. The sizes are for rows that are sampled as today's are."),
     ]
     return {name: meaning for name, meaning in fields if name}

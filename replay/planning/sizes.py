@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from replay.estimators.outcomes import AMPLE
 from replay.estimators.power import Earnings, Prospect, Weighing
 from replay.planning.pilot import Pilot
 
@@ -25,12 +24,13 @@ class Sizer:
 
     @cached_property
     def earnings(self) -> Earnings:
-        """Those of the moved traffic, as far as the log tells them from the rest's."""
-        whole, left = self.pilot.outcomes, self.pilot.left or self.pilot.outcomes
-        gap, clicks = left.logged.above(whole.logged), whole.informative_rows(left.logged)
-        noise = whole.logged.variance * whole.logged.effective_rows / left.logged.effective_rows
-        trust = max(clicks / (clicks + AMPLE), 1 - 4 * noise / gap**2 if gap else 0.0)
-        return Earnings(whole.logged.mean + trust * gap, whole.variance + trust * (left.variance - whole.variance))
+        return self.pilot.earned.of_moved
+
+    @cached_property
+    def unexplained(self) -> float:
+        """The share of the moved traffic's variance that `evaluate` cannot take off with the context."""
+        residuals, variance = self.pilot.residuals, self.earnings.variance
+        return residuals.of_moved.variance / variance if residuals and variance else 1.0
 
     @property
     def largest_lift(self) -> float:
@@ -52,11 +52,13 @@ class Sizer:
             Weighing(tried.square + fresh.square / share, max(tried.largest, fresh.largest / share)) if share else tried
         )
         avoided = pilot.avoided.weighing(self.moved, index)
-        prospect = Prospect(pilot.outcomes, self.alpha, self.moved, self.earnings, favoured, avoided)
+        prospect = Prospect(
+            pilot.outcomes, self.alpha, self.moved, self.earnings, favoured, avoided, unexplained=self.unexplained
+        )
         return prospect.rows_to_detect(self.lift)
 
     def splitting(self) -> int | None:
-        """An A/B test compares its arms whole, also where they act alike."""
+        """An A/B test compares its arms' plain means, also where they act alike."""
         outcomes, arm = self.pilot.outcomes, Weighing(2.0, 2.0)
         earnings = Earnings(outcomes.logged.mean, outcomes.variance)
         prospect = Prospect(outcomes, self.alpha, 1.0, earnings, arm, arm, self.design_effect, supported=True)

@@ -64,9 +64,12 @@ def _headline(plan: Planned) -> str:
     elif not option.explore:
         answer = f"{aim}, production explores enough already: log {_size(option.rows, option.days)}."
     else:
+        cost = (
+            f"costs {_range(option.cost_share)} of" if plan.higher_is_better else f"adds {_range(option.cost_share)} to"
+        )
         answer = (
             f"{aim}, explore on {_percent(option.explore, 4)} of the traffic for {_size(option.rows, option.days)}."
-            f" Meanwhile that costs {_range(option.cost_share)} of the {_measure(plan)}."
+            f" Meanwhile that {cost} the {_measure(plan)}."
         )
     return answer + (f" An A/B test would take {_size(test.rows, test.days)}." if test.rows else "")
 

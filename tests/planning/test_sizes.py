@@ -18,8 +18,8 @@ def plan(frame, policy="choice:new", scan=None, **options):
 
 
 def rounded_up(rows, exact):
-    """To two figures. At a lift of 1%, padding and the rise in variance add under 3%."""
-    return exact <= rows <= exact * 1.03 + 10 ** (len(str(rows)) - 2)
+    """At a lift of 1%, padding, rounding and the rise in variance add under 3%."""
+    return exact <= rows <= exact * 1.03
 
 
 def test_rows_follow_the_variance_of_the_rows_that_differ(fixed):
@@ -52,6 +52,15 @@ def test_a_huge_lift_still_needs_thirty_rows_that_differ(fixed):
     assert 30 < plan(dense, lift=0.15).options[0].rows * 0.5 * 0.1 / 4 < 40
 
 
+def test_the_context_takes_its_share_off_the_variance(fixed):
+    x, noise = np.random.default_rng(0).normal(size=(2, len(fixed)))
+    dense = fixed.with_columns(x=x, click=5 + 3 * x + noise)
+    plain, adjusted = (plan(dense, scan=scan, lift=0.002) for scan in ({}, {"context": "x"}))
+    assert adjusted.options[0].rows / plain.options[0].rows == pytest.approx(0.1, rel=4 * (4 / 4000) ** 0.5)
+    assert adjusted.ab_test == plain.ab_test
+    assert adjusted.command.endswith("--context x")
+
+
 def test_moved_rows_count_with_their_own_click_rate(fixed):
     keen = fixed.with_columns(click=pl.col("click") * (pl.col("ad") != pl.col("new")))
     assert plan(keen).moved_from == pytest.approx(0.05, rel=0.05)
@@ -81,8 +90,8 @@ def test_the_form_of_a_deterministic_log_changes_nothing(fixed, change, scan):
 
 def test_the_outcomes_scale_and_sign_change_no_size(fixed):
     expected = plan(fixed, lift=0.2)
-    for outcome, role in (100 * pl.col("click"), "reward"), (-pl.col("click"), "loss"):
-        result = plan(fixed.with_columns(click=outcome), scan={role: "click"}, lift=0.2)
+    for outcome, role in (100 * pl.col("click"), "reward"), (-pl.col("click"), "loss"), ("2 * click", "reward"):
+        result = plan(fixed, scan={role: outcome}, lift=0.2)
         assert (result.options[0].rows, result.ab_test) == (expected.options[0].rows, expected.ab_test)
         assert result.options[0].cost_share.high == pytest.approx(expected.options[0].cost_share.high)
 
