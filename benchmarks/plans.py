@@ -37,7 +37,7 @@ class Regime:
     differs: float  # The share of rows on which the candidate's pick is not production's.
     explore: float
     lift: float
-    outcome: str = "click"  # Or revenue, dense, or either of complaint and delay, which are losses.
+    outcome: str = "click"  # Or revenue, basket or dense; or complaint or delay, which are losses.
     soft: float = 0.0  # The share that the candidate spreads evenly.
     today: float = 0.0  # The share that production spreads evenly already.
     offered: int = 0  # If set, rows list from 2 to so many candidates.
@@ -96,6 +96,8 @@ class Regime:
             return mean + self.context * x + rng.normal(size=len(mean))
         if self.outcome == "delay":
             return rng.gamma(3, mean / 3)
+        if self.outcome == "basket":  # The lift makes purchases larger, and no more frequent.
+            return (rng.random(len(mean)) < self.mean) * rng.lognormal(-0.5, 1, len(mean)) * mean / self.mean
         happened = rng.random(len(mean)) < mean
         return happened * (rng.lognormal(-0.5, 1, len(mean)) if self.outcome == "revenue" else 1.0)
 
@@ -167,6 +169,7 @@ TUNING = [
     Regime("a tenth differs, few clicks decide", 5, 0.05, 0.1, 0.1, 0.3),
     Regime("the gate of 30 rows decides", 10, 0.2, 0.2, 0.05, 0.45),
     Regime("revenue", 4, 0.1, 0.5, 0.2, 0.4, "revenue"),
+    Regime("revenue, from larger purchases", 3, 0.2, 1.0, 0.3, 0.2, "basket"),
     Regime("dense", 10, 5.0, 0.5, 0.05, 0.03, "dense"),
     Regime("dense, with context", 5, 10.0, 0.5, 0.1, 0.01, "dense", context=2.0),
     Regime("dense, with just enough rows to use the context", 5, 10.0, 0.5, 0.1, 0.02, "dense", context=2.0),
