@@ -151,6 +151,6 @@ def _draw(plan: Planned, options: list[Option], ax: Axes) -> None:
             ax.annotate(label, point, (3, 5), textcoords="offset points", color=BLUE)
     ax.set_xticks(places, [_percent(option.explore, 4) for option in options])
     ax.set_ylabel("rows", color=BLUE)
-    ax.set(xlabel="share of the traffic explored", xlim=(-0.5, len(options) - 0.5), zorder=1)
+    ax.set(xlabel="share of the traffic explored", xlim=(-0.5, len(options) - 0.25), zorder=1)
     ax.patch.set_visible(False)
     ax.legend(handles=[*lines, bars], loc="upper center", frameon=False)
