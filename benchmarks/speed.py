@@ -1,6 +1,6 @@
 """Every job through the command line and the library, beside its peer: `python -m benchmarks.speed [PART ...]`.
 
-The parts are targets, checks, jobs, shapes, scaling, starts and cluster. A command's time is that of the whole process.
+The parts are the functions in PARTS. A command's time is that of the whole process.
 The library's is that of one call, in a process that has made it once before on a small log. All run on two threads.
 """
 
@@ -208,6 +208,20 @@ def forms() -> Iterator[list[str]]:
         yield [name, f"{run.seconds:.1f} s", f"{run.peak_mb:,.0f} MB"]
 
 
+def metrics() -> Iterator[list[str]]:
+    log, sparse = Shape(10 * M, policies=20), [f"--metric m{n}=click*p{n}" for n in (1, 2, 3)]
+    dense = [f"--metric p{n}" for n in (1, 2, 3)]
+    for name, flags, more in (
+        ("Three that are mostly 0", "", sparse),
+        ("Three that are dense", "", dense),
+        ("One of each, and their ratio", "", [sparse[0], dense[1], "--ratio r=m1/click"]),
+        ("Three dense, for three policies", "--policy prob:p4 --policy prob:p5", dense),
+        ("Three dense, with the context", "{context}", dense),
+    ):
+        one, four = (Job(" ".join([EVALUATE.command, flags, *each])).through_command(log, 3) for each in ([], more))
+        yield [name, _shown(one), _shown(four), f"{four.seconds / one.seconds:.2f}x"]
+
+
 def checks() -> Iterator[list[str]]:
     for line in python("-c", ALWAYS_CHECKED, Shape(10 * M).path, repeats=5).output.splitlines():
         label, seconds = line.split("|")
@@ -290,6 +304,7 @@ PARTS = {
     scorers: ["Scorer of 10M pairs", "Evaluating it", "Its own scoring", "Ratio", "Peak memory"],
     joins: ["Ids of 100M impressions", "Joining and evaluating", "DuckDB's bare join", "Ratio", "Peak memory"],
     forms: ["Evaluating", "Time", "Peak memory"],
+    metrics: ["Metrics beside the click, 10M rows", "The click alone", "All four", "Ratio"],
     checks: ["Check", "When", "Added to 10M rows", "Peak memory"],
     jobs: ["Job: command; library", "10,000 rows", "1M rows", "10M rows"],
     shapes: ["1M rows", "evaluate", "doubly robust", "train", "audit"],

@@ -1,9 +1,13 @@
 """Names for the NumPy arrays that pass between the parts, and the few operations that all of them share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -16,6 +20,18 @@ type Matrix = Floats | csr_array
 
 # Streams keep one seed's draws for different purposes independent of each other.
 STREAMS = ("sample", "fold", "rejection", "predict", "shuffle", "learner", "holdout", "thinning")
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For small matrix products. Where the cores are busy, BLAS's threads make those hundreds of times slower."""
+    with _libraries().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def draws_at(positions: Ints, seed: int, stream: str) -> Floats:

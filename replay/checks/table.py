@@ -104,7 +104,7 @@ class CellSums:
         total = self._summed(self.cell, weights)
         square = total if weights is None else self._summed(self.cell, weights**2 if squares is None else squares)
         firsts = (
-            self._summed(self.cell[each.away], each.distance * (1.0 if weights is None else weights[each.away]))
+            self._summed(self.cell[each.away], each.distance if weights is None else weights[each.away] * each.distance)
             for each in self.outcomes
         )
         self.sums[name] = np.stack([total, square, *firsts])

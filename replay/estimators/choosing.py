@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri
 
-from replay.arrays import Floats
+from replay.arrays import Floats, one_thread
 from replay.estimators.beta import Interval
 from replay.estimators.propagation import correlations, weighted_sum
 
@@ -60,6 +60,7 @@ class Field:
         return correlations(self.covariance)
 
 
+@one_thread()
 def _normal(covariance: Floats) -> tuple[Floats, Floats]:
     """Independent draws, and errors with that covariance. Principal axes keep the policies' order from mattering."""
     sizes, axes = np.linalg.eigh(covariance)

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from operator import iadd
+from functools import cached_property
 
 import numpy as np
 
-from replay.arrays import Floats, Ints
+from replay.arrays import Floats, Ints, one_thread
 from replay.estimators.moments import BLOCK, Rewards, pivot_of
 
 type Signs = Mapping[str, float]  # A sum of means: the factor of each, by its name.
@@ -38,19 +37,27 @@ class Covariance:
     products: Floats | None  # (columns, columns), summed over independent rows
 
     @classmethod
+    @one_thread()
     def of(cls, means: Mapping[str, tuple[Floats, Floats]], rewards: Rewards, buckets: Buckets | None) -> Covariance:
         """`means` gives the weights w and the values y of each mean."""
         pivots = np.array([pivot_of(values) for _, values in means.values()])
-        columns = np.empty((2 * len(means), len(rewards.values)))
-        for number, (weights, values) in enumerate(means.values()):
-            columns[2 * number] = rewards.weigh(weights)
-            np.subtract(values, pivots[number], out=columns[2 * number + 1])
-        columns[1::2] *= columns[::2]
+
+        def columns(rows: slice) -> Floats:
+            table = np.empty((len(means), 2, len(rewards.values[rows])))
+            for pair, pivot, (weights, values) in zip(table, pivots, means.values(), strict=True):
+                pair[0] = weights[rows] if rewards.events is None else weights[rows] * rewards.events[rows]
+                np.multiply(values[rows] - pivot, pair[0], out=pair[1])
+            return table.reshape(2 * len(means), -1)
+
         if buckets is not None:
-            totals = np.column_stack([np.bincount(buckets.rows, column, buckets.count) for column in columns])
+            totals = np.column_stack([np.bincount(buckets.rows, each, buckets.count) for each in columns(slice(None))])
             return cls(tuple(means), pivots, totals.astype(float), None)
-        blocks = (columns[:, start : start + BLOCK] for start in range(0, columns.shape[1], BLOCK))
-        return cls(tuple(means), pivots, columns.sum(axis=1)[None], reduce(iadd, (each @ each.T for each in blocks)))
+        totals, products = np.zeros((1, 2 * len(means))), np.zeros((2 * len(means), 2 * len(means)))
+        for start in range(0, len(rewards.values), BLOCK):  # A block stays in the cache.
+            block = columns(slice(start, start + BLOCK))
+            totals += block.sum(axis=1)
+            products += block @ block.T
+        return cls(tuple(means), pivots, totals, products)
 
     def __add__(self, other: Covariance) -> Covariance:
         def moved(sums: Floats) -> Floats:
@@ -94,6 +101,7 @@ class Covariance:
         """That of a signed sum of the means."""
         return max(float(self.between([signs]).item()), 0.0)
 
+    @one_thread()
     def between(self, several: Sequence[Signs]) -> Floats:
         """The covariance matrix of several signed sums, by the delta method."""
         totals, firsts = self._sums

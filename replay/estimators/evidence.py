@@ -72,8 +72,9 @@ class Evidence(Additive):
         request: Request,
         rival: Weighed | None = None,
         buckets: Buckets | None = None,
+        known: WeightSums | None = None,
     ) -> Evidence:
-        """`rival` is the policy to beat, if that is not production; `buckets` are the rows' clusters."""
+        """`rival` is the policy to beat, if that is not production; `known`, its sums on another outcome."""
         bounds, covariance, model = request.bounds, None, own.model
         weights, theirs = own.weights, rival.weights if rival else None
         if model or buckets is not None:
@@ -86,7 +87,7 @@ class Evidence(Additive):
             means |= {"explained": (weights, model.explained)} if model and model.explained is not None else {}
             covariance = Covariance.of(means, rewards, buckets)
         return cls(
-            WeightSums.of(weights, rewards, theirs),
+            known.on(weights, rewards, theirs) if known else WeightSums.of(weights, rewards, theirs),
             covariance,
             Bets.of(weights, rewards, bounds) if bounds else None,
             Bets.of(weights - 1, rewards, bounds) if bounds and rival is None else None,

@@ -12,6 +12,7 @@ LEAST_CLICKS = 10
 LEAST_DIFFERING_ROWS = 30
 LEAST_CLUSTERS = 30
 FEW_CLUSTERS = "If one id stands for all unknown users, empty it. If the column is no user's id, say --cluster none."
+PLAN = "`replay plan` says how much production would have to explore."
 ROUNDING = 5e-3  # Weights this close to the rival's differ only by how the probabilities were written down.
 
 
@@ -32,7 +33,7 @@ def doubts(outcomes: Outcomes, evidence: Evidence, rival: str, is_same: bool) ->
         reason = f"On every logged row it acts just as {rival} does: there is no difference beyond rounding."
         return [Doubt(reason, is_tie=True)]
     if not sums.weights.total:
-        return [Doubt("It never takes the action that was logged, so no row says anything about it.")]
+        return [Doubt(f"It never takes the action that was logged, so no row says anything about it. {PLAN}")]
     return list(_scarcity(outcomes, evidence, rival))
 
 
@@ -46,7 +47,8 @@ def _scarcity(outcomes: Outcomes, evidence: Evidence, rival: str) -> Iterator[Do
         yield _too_few(worth + " {} (the effective sample size)", rows, LEAST_ROWS, binding=is_thin)
     elif is_thin:
         where = f"rows show what happens where it differs from {rival}"
-        yield _too_few("In effect only {} " + where, differing, LEAST_DIFFERING_ROWS)
+        few = _too_few("In effect only {} " + where, differing, LEAST_DIFFERING_ROWS)
+        yield few if differing else Doubt(f"{few.reason} {PLAN}")
     if not outcomes.variance:
         yield Doubt("Every row has the same outcome, so nothing tells one policy from another.", is_tie=True)
     elif clicks < LEAST_CLICKS:

@@ -65,8 +65,8 @@ class Rewards:
     def ends(self) -> tuple[float, ...]:
         """The two lowest and the two highest rewards, in order; all of them, if there are no more."""
         others = self.values[self.away]
-        padded = np.append(others, np.full(min(len(self.values) - len(others), 4), self.pivot))
-        return outermost(padded)
+        pivots = min(len(self.values) - len(others), 4)
+        return outermost(np.append(others, np.full(pivots, self.pivot)) if pivots else others)
 
     @cached_property
     def best_rows(self) -> Ints:
@@ -106,10 +106,14 @@ class Moments:
     @classmethod
     def of(cls, weights: Floats, rewards: Rewards) -> Moments:
         a = rewards.weigh(weights)
-        away = a[rewards.away]
+        return cls(0.0, float(a.sum()), dot(a, a), 0.0, 0.0, 0.0, float(weights.max())).on(a[rewards.away], rewards)
+
+    def on(self, away: Floats, rewards: Rewards) -> Moments:
+        """The same weights on those rewards. `away` is a on the rows that may differ from their pivot."""
         ax = away * rewards.distance
-        sums = float(a.sum()), dot(a, a), float(ax.sum()), dot(away, ax), dot(ax, ax)
-        return cls(rewards.pivot, *sums, float(weights.max()))
+        return Moments(
+            rewards.pivot, self.total, self.square, float(ax.sum()), dot(away, ax), dot(ax, ax), self.largest
+        )
 
     @classmethod
     def of_production(cls, rewards: Rewards) -> Moments:

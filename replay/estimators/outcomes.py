@@ -6,7 +6,7 @@ from math import comb, sqrt
 
 import numpy as np
 
-from replay.estimators.moments import Moments, Rewards, outermost
+from replay.estimators.moments import Moments, Rewards, dot, outermost
 
 AMPLE = 100  # Effective clicks from which an outcome's shape is known well enough to rely on.
 
@@ -27,11 +27,10 @@ class Outcomes:
         rows = len(rewards.values)
         logged = Moments.of_production(rewards)
         term = rewards.distance if rewards.events is None else rewards.distance * rewards.events[rewards.away]
-        powers = [logged.total, logged.first]
-        for _ in range(3):
-            term = term * rewards.distance
-            powers.append(float(term.sum()))
-        return cls(rows, logged, tuple(powers), rewards.lowest, rewards.highest, rewards.ends)
+        square = rewards.distance * rewards.distance
+        second = square if rewards.events is None else term * rewards.distance
+        powers = logged.total, logged.first, dot(term, rewards.distance), dot(term, square), dot(second, square)
+        return cls(rows, logged, powers, rewards.lowest, rewards.highest, rewards.ends)
 
     def __add__(self, other: Outcomes) -> Outcomes:
         theirs = other._shifted(other.logged.pivot - self.logged.pivot)

@@ -55,6 +55,14 @@ class WeightSums(Additive):
         weighed = rewards.weigh(weights)
         return cls(Moments.of(weights, rewards), favoured, avoided, dot(weighed * weighed, weights), excess)
 
+    def on(self, weights: Floats, rewards: Rewards, rival: Floats | None = None) -> WeightSums:
+        """The same weights on another outcome, which spares what depends on the weights alone."""
+        own, events = weights[rewards.away], None if rewards.events is None else rewards.events[rewards.away]
+        sides = own, *split(own, None if rival is None else rival[rewards.away])
+        pairs = zip((self.weights, self.favoured, self.avoided), sides, strict=True)
+        whole, favoured, avoided = (each.on(side if events is None else side * events, rewards) for each, side in pairs)
+        return WeightSums(whole, favoured, avoided, self.cube, self.excess)
+
     @property
     def typical_weight(self) -> float:
         """The weight of the rows that carry the variance."""

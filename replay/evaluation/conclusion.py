@@ -49,7 +49,7 @@ def conclude(
     own_flaws = {
         (outcome, name): (
             *reservations.flaws.get(outcome, ()),
-            *(() if outcome == MAIN else accountant.late_in(outcome, name, evidence)),
+            *(accountant.late_in(outcome, name, evidence) if outcome in gather.question.watched else ()),
         )
         for outcome, measured in whole.measured.items()
         for name, evidence in measured.policies.items()

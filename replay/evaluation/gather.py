@@ -129,7 +129,7 @@ class Gather:
         outcomes = {name: Rewards.of(values, batch.weight) for name, values in self.question.outcomes(batch).items()}
         rewards, cluster = outcomes[MAIN], self.inspector.cluster
         self._check_range(rewards)
-        sheet = Sheet(self.inspector, batch, rewards, {name: each for name, each in outcomes.items() if name != MAIN})
+        sheet = Sheet(self.inspector, batch, rewards, {name: outcomes[name] for name in self.question.watched})
         weighed, heaviest, histograms, traffic, undecided = {}, {}, {}, {}, {}
         for name, policy in self.policies.items():
             found = scored(policy, batch, self.inspector.support, self.reward_model)
@@ -150,8 +150,8 @@ class Gather:
             label: self._segment(rows, outcomes, adjusted, buckets and buckets.take(rows))
             for label, rows in (self.segmenting.parts(batch) if self.segmenting else parts)
         }
-        shapes = reduce(add, segments.values()).measured.items()
-        inspection = sheet.inspection(*_apart({name: each.outcomes for name, each in shapes}))
+        shapes = {name: reduce(add, (each.measured[name].outcomes for each in segments.values())) for name in outcomes}
+        inspection = sheet.inspection(shapes[MAIN], {name: shapes[name] for name in self.question.watched})
         moves = Traffic.of(batch, traffic) if traffic else None
         return Gathered(segments, inspection, heaviest, histograms, moves, undecided)
 
@@ -176,7 +176,9 @@ class Gather:
     ) -> Segment:
         outcomes = {name: each.take(rows) for name, each in all_outcomes.items()}
         weighed = {name: {n: each.take(rows) for n, each in all_weighed[name].items()} for name in outcomes}
-        measured = {name: self._measured(outcomes[name], weighed[name], name, buckets) for name in outcomes}
+        measured: dict[str, Measured] = {}
+        for name in outcomes:
+            measured[name] = self._measured(outcomes[name], weighed[name], name, buckets, measured.get(MAIN))
         rewards, policies, joint = outcomes[MAIN], weighed[MAIN], None
         if len(policies) == 1 and not self.question.ratios:
             return Segment(measured, None, {})
@@ -194,11 +196,20 @@ class Gather:
         }
         return Segment(measured, joint, ratios)
 
-    def _measured(self, rewards: Rewards, weighed: dict[str, Weighed], name: str, buckets: Buckets | None) -> Measured:
+    def _measured(
+        self, rewards: Rewards, weighed: dict[str, Weighed], name: str, buckets: Buckets | None, main: Measured | None
+    ) -> Measured:
         outcomes, request = Outcomes.of(rewards), self.request(name)
         rival = None if self.baseline is None else weighed[self.baseline]
         policies = {
-            policy: Evidence.of(each, rewards, request, None if each is rival else rival, buckets)
+            policy: Evidence.of(
+                each,
+                rewards,
+                request,
+                None if each is rival else rival,
+                buckets,
+                main.policies[policy].sums if main else None,
+            )
             for policy, each in weighed.items()
         }
         return Measured(outcomes, Evidence.of_production(outcomes, rewards, request, buckets), policies)
@@ -206,7 +217,3 @@ class Gather:
     def _check_range(self, rewards: Rewards) -> None:
         if self.declared and not self.declared[0] <= rewards.lowest <= rewards.highest <= self.declared[1]:
             raise ReplayError("The log has outcomes outside --outcome-range. Widen it to all that could ever occur.")
-
-
-def _apart(outcomes: dict[str, Outcomes]) -> tuple[Outcomes, dict[str, Outcomes]]:
-    return outcomes.pop(MAIN), outcomes

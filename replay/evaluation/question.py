@@ -10,6 +10,8 @@ import polars as pl
 
 from replay.arrays import Floats
 from replay.errors import ReplayError
+from replay.estimators.moments import Rewards
+from replay.estimators.outcomes import Outcomes
 from replay.evaluation.guardrails import Guardrail
 from replay.logs.batch import Batch
 from replay.logs.events.metrics import with_metrics
@@ -20,7 +22,7 @@ from replay.logs.roles import spelled_in
 type Named[T] = T | Sequence[T] | Mapping[str, T]  # Text may be NAME=EXPR.
 type Quotient = str | tuple[Outcome, Outcome]
 MAIN = ""  # The main outcome's key, which no metric can have.
-GUESSING_ROWS = 100_000
+HEAD_ROWS = 100_000
 MAX_METRICS = 100
 
 
@@ -39,31 +41,40 @@ class Question:
     metrics: tuple[str, ...] = ()
     ratios: dict[str, Ratio] = field(default_factory=dict)
     guardrails: tuple[Guardrail, ...] = ()
+    watched: tuple[str, ...] = ()  # The metrics that are mostly nothing, where a late outcome would look like none.
 
     def outcomes(self, batch: Batch) -> dict[str, Floats]:
         """The main one as a reward, and the others in their own sign. A ratio has its surplus under its name."""
-        plain = dict.fromkeys([*self.metrics, *(each.bottom for each in self.ratios.values())])
         surpluses = {
             name: self._values(batch, each.top) - each.guess * self._values(batch, each.bottom)
             for name, each in self.ratios.items()
         }
-        return {MAIN: batch.reward} | {name: self._values(batch, name) for name in plain} | surpluses
+        return {MAIN: batch.reward} | {name: self._values(batch, name) for name in self._plain} | surpluses
+
+    @property
+    def _plain(self) -> list[str]:
+        return list(dict.fromkeys([*self.metrics, *(each.bottom for each in self.ratios.values())]))
 
     def _values(self, batch: Batch, name: str) -> Floats:
         return self.sign * batch.reward + 0.0 if name == self.outcome else batch.metric(name)
 
-    def guessed(self, log: Log) -> Question:
-        """With each ratio's value on the log's head. A poor guess only widens its intervals."""
-        if not self.ratios:
+    def settled(self, log: Log) -> Question:
+        """With what the log's head shows of the metrics. A poor guess at a ratio only widens its intervals."""
+        names = [*self._plain, *(each.top for each in self.ratios.values())]
+        if not names:
             return self
-        parts = [(each.top, each.bottom) for each in self.ratios.values()]
-        head = log.head(GUESSING_ROWS).without_propensities
-        sums = head.fold(
-            lambda batch: np.array([[batch.events @ self._values(batch, n) for n in two] for two in parts])
-        )
-        pairs = zip(self.ratios.items(), sums[0].tolist(), strict=True)
-        ratios = {name: replace(each, guess=top / bottom if bottom else 0.0) for (name, each), (top, bottom) in pairs}
-        return replace(self, ratios=ratios)
+
+        def shapes(batch: Batch) -> np.ndarray:
+            return np.array([Outcomes.of(Rewards.of(self._values(batch, name), batch.weight)) for name in names])
+
+        head = dict(zip(names, log.head(HEAD_ROWS).without_propensities.fold(shapes)[0], strict=True))
+        means = {name: each.logged.mean for name, each in head.items()}
+        ratios = {
+            name: replace(each, guess=means[each.top] / means[each.bottom] if means[each.bottom] else 0.0)
+            for name, each in self.ratios.items()
+        }
+        watched = tuple(name for name in self._plain if head[name].one_sided or not head[name].variance)
+        return replace(self, ratios=ratios, watched=watched)
 
 
 def asked(
@@ -102,7 +113,7 @@ def asked(
         raise ReplayError(f"{len(names) + len(divided):,} metrics were asked for; the limit is {MAX_METRICS}.")
     read.pop(outcome, None)
     log = with_metrics(log, read) if read else log
-    return log, Question(float(confidence), outcome, sign, names, divided, limits).guessed(log)
+    return log, Question(float(confidence), outcome, sign, names, divided, limits).settled(log)
 
 
 def _by_name(given: object, what: str, log: Log) -> dict[str, object]:

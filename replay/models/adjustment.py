@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from replay.arrays import Floats, Ints
+from replay.arrays import Floats, Ints, one_thread
 from replay.logs.batch import Batch
 from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.log import Log, shared_columns
@@ -82,6 +82,7 @@ class _Fitted:
     tables: list[Floats]  # For each column of labels, outcomes × labels. The last is for a label that is not known.
 
     @classmethod
+    @one_thread()
     def of(cls, numbers: Floats, codes: list[Ints], levels: list[int], outcomes: Floats, events: Floats) -> _Fitted:
         """By backfitting: the numbers by ridge regression, and then each column of labels, in turn."""
         terms, weights = _Terms.fit(numbers, outcomes), events / events.mean()
@@ -102,6 +103,7 @@ class _Fitted:
                 left -= table[:, own]
         return cls(terms, slopes, start - slopes @ centres, tables)
 
+    @one_thread()
     def predict(self, numbers: Floats, codes: list[Ints]) -> Floats:
         """Outcomes × rows."""
         chunks = (numbers[:, start : start + CHUNK_ROWS] for start in range(0, max(numbers.shape[1], 1), CHUNK_ROWS))
