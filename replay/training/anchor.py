@@ -30,16 +30,24 @@ def imitation(encoder: Encoder, sample: Batch) -> PairModel:
 def click_model(
     logger: PairModel, sample: Batch, whole: Whole, before: PairModel | None, seed: int, in_full: bool
 ) -> PairModel:
-    """The rows behind an earlier model are gone, so this one learns what that gets wrong."""
-    encoder, rows, estimator, base = logger.encoder, whole.rows, CrossedEffects(), logger if logger.layout else None
+    behind = whole if in_full else None
     if before and before.layout:
-        if not np.ptp(sample.reward):
-            return before
-        base = before if len(_chain(before)) < MAX_GENERATIONS else _condensed(before, encoder.inputs, sample, seed)
-        rows += before.rows
-        estimator = CrossedEffects(offset_weight=1.0, scale=max(whole.rows / rows, LEAST_NEWS))
-    model = PairModel.fit(estimator, encoder, sample, sample.reward, seed, base=base, whole=whole if in_full else None)
-    return replace(model, rows=rows)
+        return corrected(before, logger.encoder, sample, whole.rows, seed, behind)
+    base = logger if logger.layout else None
+    model = PairModel.fit(CrossedEffects(), logger.encoder, sample, sample.reward, seed, base=base, whole=behind)
+    return replace(model, rows=whole.rows)
+
+
+def corrected(
+    before: PairModel, encoder: Encoder, sample: Batch, rows: int, seed: int, whole: Whole | None = None
+) -> PairModel:
+    """The rows behind an earlier model are gone, so this one learns what that gets wrong on so many new ones."""
+    if not np.ptp(sample.reward):
+        return before
+    base = before if len(_chain(before)) < MAX_GENERATIONS else _condensed(before, encoder.inputs, sample, seed)
+    estimator = CrossedEffects(offset_weight=1.0, scale=max(rows / (rows + before.rows), LEAST_NEWS))
+    model = PairModel.fit(estimator, encoder, sample, sample.reward, seed, base=base, whole=whole)
+    return replace(model, rows=rows + before.rows)
 
 
 def _chain(model: PairModel | None) -> list[PairModel]:

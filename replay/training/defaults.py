@@ -13,7 +13,7 @@ import numpy as np
 from replay.logs.batch import Batch
 from replay.logs.log import Log
 from replay.logs.sample import thinned
-from replay.models.base import Model, OutcomeModel
+from replay.models.base import OutcomeModel
 from replay.models.blend import Blend
 from replay.models.encoding import Encoder, Inputs
 from replay.models.examples import Whole
@@ -24,7 +24,7 @@ from replay.models.pairs import PairModel
 from replay.policies.base import TargetPolicy
 from replay.policies.greedy import Argmax
 from replay.policies.specs import named
-from replay.training.anchor import LEAST_NEWS, click_model, imitation
+from replay.training.anchor import LEAST_NEWS, click_model, corrected, imitation
 from replay.training.pool import DEFAULT_ONLY, Pool
 
 BLEND, EFFECTS, NETWORK = "blend", "effects", "network"
@@ -72,6 +72,7 @@ PRIOR = {BLEND: 0.895, EFFECTS: 0.02, **dict.fromkeys(CONTENDERS, 0.02), "logger
 class DefaultPool(Pool):
     rows: int  # That will be learned from.
     blend: Blend | None = None  # The latest.
+    effects: PairModel | None = None  # As it was last fitted, with no correction since.
     before: PairModel | None = None  # The `effects` of the policy that is resumed.
     set_aside: dict[str, str] = field(default_factory=dict)  # Each with the reason.
     unseen_from: int = 0
@@ -109,9 +110,22 @@ class DefaultPool(Pool):
             self._review(sample, seed)
         else:
             logger = self._refit(sample, whole, seed)
+        return self._blended() | {"logger": Argmax(logger)}
+
+    def correct(self, recent: Batch, rows: int, seed: int) -> dict[str, TargetPolicy]:
+        """Far cheaper than `fit`: only `effects` learns, from a sample of the rows that have come since then."""
+        assert self.inputs
+        assert self.effects
+        self._review(recent, seed)
         assert self.blend
-        models: dict[str, Model] = {BLEND: self.blend, **self.blend.members, "logger": logger}
-        return {name: Argmax(model) for name, model in models.items()}
+        effects = corrected(self.effects, Encoder.fit(recent, self.inputs), recent, rows, seed)
+        self.blend = replace(self.blend, members=self.blend.members | {EFFECTS: effects})
+        self.unseen_from = int(recent.position[-1]) + 1
+        return self._blended()
+
+    def _blended(self) -> dict[str, TargetPolicy]:
+        assert self.blend
+        return {name: Argmax(model) for name, model in ({BLEND: self.blend} | self.blend.members).items()}
 
     def _refit(self, sample: Batch, whole: Whole, seed: int) -> PairModel:
         """Returns the model of production."""
@@ -121,7 +135,7 @@ class DefaultPool(Pool):
         shares = self.blend.weights if self.blend else self._first_shares()
         # Before the last fit, passes over the log are worth it only to see what the network makes of many clicks.
         is_in_full = whole.rows >= self.rows or (NETWORK in shares and whole.unusual_rows > STREAMED_CLICKS)
-        effects = click_model(logger, sample, whole, self.before, seed, is_in_full)
+        self.effects = effects = click_model(logger, sample, whole, self.before, seed, is_in_full)
         members: dict[str, OutcomeModel] = {EFFECTS: effects}
         for name in (each for each in CONTENDERS if each in shares):
             if self.blend and self.before and self.rows < self.before.rows:
@@ -148,6 +162,8 @@ class DefaultPool(Pool):
 
     def _review(self, sample: Batch, seed: int) -> None:
         assert self.blend
+        if len(self.blend.members) == 1:
+            return
         unseen = thinned(sample.take(sample.position >= self.unseen_from), STACKING_ROWS, seed)
         news = self.rows / (self.rows + self.before.rows) if self.before else 1.0
         blend = self.blend.reweighted(unseen, max(news, LEAST_NEWS)) if len(unseen) else self.blend

@@ -11,6 +11,7 @@ from replay.learners import Exp4, Fkm
 from replay.learners.exp4 import Exp4State
 from replay.learners.protocol import Problem
 from replay.learners.state import Learner
+from replay.logs.census import Census
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.models.examples import Whole
@@ -36,6 +37,7 @@ class Run:
     """Learners that have been through the first `rows` of a log."""
 
     log: Log
+    census: Census
     rows: int
     entrants: list[Entrant]
     pool: Pool | None
@@ -65,7 +67,7 @@ class Run:
             # Doubly robust losses need no baseline, so the default pool's may as well stand still.
             is_default = isinstance(pool, DefaultPool) and isinstance(entrant.trainer, ExpertTrainer)
             entrant.trainer.state.expect(usual, is_settled=is_common or is_default)
-        return cls(log, rows, entrants, pool, samples)._learned(stops, keep, problem.seed)
+        return cls(log, census, rows, entrants, pool, samples)._learned(stops, keep, problem.seed)
 
     @classmethod
     def resume(cls, policy: Trained, experts: object, log: Log, rows: int, seed: int) -> Run:
@@ -92,12 +94,22 @@ class Run:
         entrants = [Entrant(history.learner, history.learner, trainer)]
         samples = Samples.of(log, _needs(entrants, pool), list(filter(None, stops)), seed)
         check_same_outcome(history, log, samples.whole)
-        return cls(log, rows, entrants, pool, samples)._learned(stops, _keep(log, trainer.state.problem.mode), seed)
+        keep = _keep(log, trainer.state.problem.mode)
+        return cls(log, log.census(), rows, entrants, pool, samples)._learned(stops, keep, seed)
 
     @property
     def winner(self) -> Entrant:
         """It is chosen on the replayed rows, before the held-out ones are touched."""
         return min(self.entrants, key=lambda each: np.inf if each.totals.mean_loss is None else each.totals.mean_loss)
+
+    @property
+    def needs(self) -> Needs:
+        return _needs(self.entrants, self.pool)
+
+    def advise(self, experts: dict[str, TargetPolicy]) -> None:
+        """From now on, these experts take the place of their namesakes."""
+        for entrant in self.entrants:
+            self._advise(entrant, experts)
 
     def _learned(self, stops: list[int], keep: float | None, seed: int) -> Run:
         advised = [each.trainer for each in self.entrants if isinstance(each.trainer, ExpertTrainer)]
@@ -111,9 +123,7 @@ class Run:
             sample = self.samples.before.get(start)
             # Rows without a click have nothing to teach, and must not replace what was learned before.
             if self.pool and self.pool.inputs and sample and (start == stops[0] or np.ptp(sample.reward)):
-                experts = self.pool.fit(sample, seed, Whole(self.log.between(0, start), self.log.census()))
-                for entrant in self.entrants:
-                    self._advise(entrant, experts)
+                self.advise(self.pool.fit(sample, seed, Whole(self.log.between(0, start), self.census)))
             if stop:
                 replay(self.log.between(start, stop), self.entrants, keep, self.rows)
         return self
@@ -133,7 +143,7 @@ class Run:
         is_default = (
             type(state) is Exp4State and state.rate == "adaptive" and state.baseline == state.problem.usual_loss
         )
-        is_sparse = 4 * self.log.census().unusual_rows < self.log.census().rows
+        is_sparse = 4 * self.census.unusual_rows < self.census.rows
         return is_default and state.skips and not (is_sparse and self.rows > SAMPLE_ROWS)
 
 

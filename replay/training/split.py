@@ -55,7 +55,7 @@ class Split:
         """A user's rows, and copies of a row, stay on one side. Time order comes first where that fools nobody."""
         if not holdout:
             return cls(log, log, log.census().rows, log.census().rows)
-        inspector, diagnosis, returning = _checked(log, seed)
+        inspector, diagnosis, returning = checked(log, seed)
         total, roles = log.census().rows, log.roles
         if (stop := total - round(holdout * total)) in (0, total):
             raise ReplayError(f"{total:,} rows are too few to split by --holdout {holdout}. Use a longer log.")
@@ -63,7 +63,7 @@ class Split:
         if inspector.cluster and returning is not None and not roles.time:
             users = Fold(inspector.cluster, 0.0, holdout, seed)
             return split._apart(users, total, f"all the rows of a random share of the {roles.cluster} values")
-        if inspector.cluster and returning is not None and _actions_stick(returning):
+        if inspector.cluster and returning is not None and actions_stick(returning):
             users = Fold(inspector.cluster, 0.0, HELD_USERS, seed)
             return split._apart(users, stop, f"the last rows of one {roles.cluster} in three")
         if diagnosis.repeats and diagnosis.repeats.key and not roles.time:
@@ -94,7 +94,7 @@ class Split:
         return replace(split, rows=int(counts[1]), description=description)
 
 
-def _checked(log: Log, seed: int) -> tuple[Inspector, Diagnosis, pl.DataFrame | None]:
+def checked(log: Log, seed: int) -> tuple[Inspector, Diagnosis, pl.DataFrame | None]:
     """In one pass, the checks and a sample of the users with several rows, unless there are next to none."""
     inspector, returning = Inspector.of(log, seed=seed), None
     if inspector.cluster:
@@ -115,7 +115,7 @@ def _visits(inspector: Inspector, batch: Batch) -> Sketch:
     return Sketch.of(inspector.cluster.hashes(batch), action=draws.actions.keys[draws.shown], chance=draws.chance)
 
 
-def _actions_stick(users: pl.DataFrame) -> bool:
+def actions_stick(users: pl.DataFrame) -> bool:
     """If each row's action is drawn afresh, a policy that repeats a user's first action has a mean weight of 1."""
     weights = ((users["action"] == users["last action"]) / users["last chance"]).to_numpy()
     if weights.mean() <= 1:

@@ -1,0 +1,1 @@
+"""Walking forward through a log: each period is judged on a policy that was trained on its past."""

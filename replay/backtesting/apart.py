@@ -1,0 +1,52 @@
+"""Keeping users and copies apart, where judging later rows would not be enough."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from replay.backtesting.periods import Periods
+from replay.checks.diagnosis import Diagnosis
+from replay.checks.inspection import Inspector
+from replay.checks.repeats import SLIGHT
+from replay.checks.sketch import Sketch
+from replay.logs.keys import Fold, Key
+from replay.logs.log import Log
+from replay.training.split import HELD_USERS, actions_stick, checked
+
+
+@dataclass(frozen=True)
+class Sides:
+    learned: Log
+    judged: Log
+    inspector: Inspector
+    diagnosis: Diagnosis  # Of the whole log.
+    note: str | None = None  # Why the two differ, if they do.
+
+    @classmethod
+    def of(cls, log: Log, periods: Periods, seed: int) -> Sides:
+        inspector, diagnosis, returning = checked(log, seed)
+        sides, roles = cls(log, log, inspector, diagnosis), log.roles
+        if inspector.cluster and returning is not None and actions_stick(returning):
+            return sides._apart(
+                inspector.cluster, seed, f"Rows that share a {roles.cluster} tend to share their action"
+            )
+        # Copies without an id are known by having the same time, so they lie in one period.
+        if diagnosis.repeats and log.id_key and _come_again_later(log, log.id_key, periods):
+            key = inspector.cluster or log.id_key
+            return sides._apart(key, seed, f"Some values of {roles.id} come again in a later period")
+        return sides
+
+    def _apart(self, key: Key, seed: int, why: str) -> Sides:
+        learned, judged = Fold(key, HELD_USERS, 1.0, seed), Fold(key, 0.0, HELD_USERS, seed)
+        note = (
+            f"{why}, which would flatter a policy that had learned from the earlier ones. So one {key.columns[0]} in"
+            " three is judged, and the policies learn from the others."
+        )
+        log = self.learned
+        return replace(self, learned=replace(log, share=learned), judged=replace(log, share=judged), note=note)
+
+
+def _come_again_later(log: Log, key: Key, periods: Periods) -> bool:
+    needs = key.needs | periods.needs
+    keys = log.fold(lambda batch: Sketch.of(key.hashes(batch), period=periods.numbers(batch)), needs)[0].keys
+    return bool(keys.select((pl.col("period") != pl.col("last period")).mean()).item() >= SLIGHT)

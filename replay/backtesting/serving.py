@@ -1,0 +1,50 @@
+"""The policy that a backtest judges: on each row, that of the row's period."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from replay.arrays import Floats, Ints
+from replay.backtesting.periods import Periods
+from replay.logs.batch import Batch, Contexts
+from replay.logs.log import Log
+from replay.logs.needs import Needs
+from replay.policies.base import Policy, TargetPolicy, in_full
+
+
+@dataclass(frozen=True, eq=False)
+class Served(Policy):
+    periods: Periods
+    policies: dict[int, TargetPolicy]  # By the period's number.
+    objections: list[str]
+
+    @cached_property
+    def needs(self) -> Needs:
+        return Needs.union([self.periods.needs, *(policy.needs for policy in self.policies.values())])
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        def gather() -> Floats:
+            table = np.zeros(contexts.choices.codes.shape)
+            for policy, places, rows in self._parts(contexts):
+                own = in_full(policy).probabilities(rows)
+                table[places, : own.shape[1]] = own  # Some periods' lists of candidates are shorter.
+            return table
+
+        return contexts.remembered(self, gather)
+
+    def logged_probability(self, batch: Batch) -> Floats:
+        chances = np.empty(len(batch))
+        for policy, places, rows in self._parts(batch):
+            chances[places] = policy.logged_probability(rows)
+        return chances
+
+    def doubts(self, log: Log) -> list[str]:
+        return self.objections
+
+    def _parts[Rows: Contexts](self, rows: Rows) -> Iterator[tuple[TargetPolicy, Ints, Rows]]:
+        numbers = self.periods.numbers(rows)
+        for number in np.flatnonzero(np.bincount(numbers)).tolist():
+            places = np.flatnonzero(numbers == number)
+            yield self.policies[number], places, rows if len(places) == len(rows) else rows.take(places)
