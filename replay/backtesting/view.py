@@ -1,0 +1,91 @@
+"""A backtest: the verdict on all the periods together, whether retraining pays, and then each period."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from replay.backtesting.findings import Walked
+from replay.evaluation.plots import MARKS
+from replay.render.document import Document, Notes, Plot, Table
+from replay.render.figures import Figures
+from replay.render.text import printable
+from replay.training.trained import Trained
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+AGAINST_NEVER = {
+    "better": "Retraining beats never retraining, which gets {}.",
+    "worse": "Retraining is worse than never retraining, which gets {}.",
+    "inconclusive": "It is not clearly different from never retraining, which gets {}.",
+    "not enough data": "This log cannot tell whether retraining beats never retraining.",
+}
+
+
+def describe_backtest[Made: Trained](result: Walked[Made], judged: Document) -> Document:
+    """`judged` describes it as an evaluation."""
+    never, (verdicts, *grounds) = result.never_retrained, judged.blocks
+    figures = Figures.resolving(result.logged.high - result.logged.low, result.is_rate)
+    headline = f"{judged.headline[0].upper()}{judged.headline[1:]} {AGAINST_NEVER[never.verdict].format(figures.value(never.value))}"
+    caption = "The band is the retrained policy's interval in each period, and is far wider than that of all together."
+    plot = Plot("periods", "Value in each period", partial(_draw_periods, result, figures), caption)
+    return replace(
+        judged,
+        title="Backtest",
+        headline=headline,
+        blocks=[verdicts, _against_never(result, figures), *grounds[:-1], _periods(result, figures), grounds[-1]],
+        plots=[plot, *judged.plots],
+        source=[*judged.source, ("every", result.every), *[("delay", str(result.delay))] * bool(result.delay)],
+    )
+
+
+def _against_never[Made: Trained](result: Walked[Made], figures: Figures) -> Notes:
+    never, first = result.never_retrained, result.periods[0]
+    lift = f"{figures.lift(never.lift.value)} ({figures.lifts(never.lift.low, never.lift.high)})"
+    measured = (
+        f"A policy that was trained once, on {first.training_rows:,} rows before {first.name}, gets"
+        f" {figures.value(never.value)}. The lift of retraining every {result.every} over that is"
+        f" {lift}{' points' * result.is_rate}, verdict: {never.verdict}."
+    )
+    own = [reason for reason in never.reasons if reason not in result.policies[0].reasons]
+    return Notes("Is retraining worth it?", [measured, *own])
+
+
+def _periods[Made: Trained](result: Walked[Made], figures: Figures) -> Table:
+    figures = replace(figures, decimals=max(figures.decimals - (len(result.periods) >= 10), 0))
+    level = f"{result.settings.confidence * 100:.10g}% interval"
+    header = ["period", "rows", "trained on", "production", "value", "lift", level, "verdict"]
+    rows = [
+        [
+            *(each.name, f"{each.rows:,}", f"{each.training_rows:,}"),
+            *(figures.value(each.logged.value), figures.value(each.judged.value)),
+            *(figures.lift(lift.value), figures.lifts(lift.low, lift.high), each.judged.verdict),
+        ]
+        for each in result.periods
+        for lift in [each.judged.lift]
+    ]
+    return Table(
+        "By period", header, rows, "lrrrrrrl", "Times are in UTC. The intervals hold for all periods together."
+    )
+
+
+def _draw_periods[Made: Trained](result: Walked[Made], figures: Figures, ax: Axes) -> None:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+
+    starts, colour = date2num([each.start for each in result.periods]), MARKS["inconclusive"][0]
+    rows = [(p.judged.value, p.never_retrained, p.logged.value, p.judged.low, p.judged.high) for p in result.periods]
+    value, never, logged, low, high = lines = figures.scale * np.array(rows).T
+    ax.fill_between(starts, low, high, color=colour, alpha=0.15, linewidth=0)
+    ax.plot(starts, value, "o-", color=colour, markersize=3, label="retrained")
+    ax.plot(starts, never, "s:", color=MARKS["worse"][0], markersize=3, label="never retrained")
+    ax.plot(starts, logged, ".--", color="0.35", label="production")
+    # One hopelessly wide interval would flatten the lines, so it may run off the edge.
+    (bottom, top), least, most = ax.get_ylim(), lines[:3].min(), lines[:3].max()
+    if most > least:
+        ax.set_ylim(max(bottom, 2 * least - most), min(top, 2 * most - least))
+    ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3))
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    ax.set(xlabel="start of the period, UTC", ylabel=printable(f"{result.outcome}{', %' * result.is_rate}"))
+    ax.legend(ncols=3, fontsize="small")
