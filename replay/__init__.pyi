@@ -1,3 +1,4 @@
+from .api.backtest import backtest as backtest
 from .api.conversion import convert as convert
 from .api.demo import demo as demo
 from .api.evaluate import evaluate as evaluate

@@ -16,6 +16,7 @@ COMMANDS = (
     "evaluate",
     "plan",
     "train",
+    "backtest",
     "predict",
     "audit",
     "show",

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from replay.api.learned import LearnedPolicy
-from replay.api.specs import ExpertLike, Several, all_opened, files_in, opened
+from replay.api.recipe import recipe_of
+from replay.api.specs import ExpertLike, Several, files_in, opened
 from replay.errors import ReplayError
 from replay.evaluation.options import check_interval
 from replay.evaluation.question import Named, Quotient, asked
 from replay.files import PathName
 from replay.learners import LearnerLike
-from replay.learners.protocol import MODES, Problem
 from replay.logs.formula import Outcome
 from replay.logs.log import Log, checked_log
 from replay.training.job import learn
 from replay.training.result import Training
-from replay.training.settings import chosen_learners, resumable, shared_experts
+from replay.training.settings import resumable
 
 
 def train(
@@ -55,27 +55,20 @@ def train(
         seed: For samples, fitted models and rejection.
     """
     log = checked_log(log, cluster).renumbered()
-    if mode not in (None, *MODES):
-        raise ReplayError(f"--mode is {mode!r}, but must be 'ips' or 'rejection'.")
     if not 0 <= holdout < 1:
         raise ReplayError(f"--holdout is {holdout}, but must be a share of the rows, from 0 up to 1, such as 0.2.")
     if refit and not holdout:
         raise ReplayError("With --holdout 0 every row is learned from already. Leave out --refit, or --holdout.")
-    if not 0 <= (explore or 0) <= 1:
-        raise ReplayError(f"--explore is {explore}, but must be a share of the traffic, from 0 to 1, such as 0.05.")
     check_interval(confidence, "beta", cluster)
     if not holdout and any(each is not None for each in (metrics, ratios, guardrails)):
         raise ReplayError("Metrics and guardrails are judged on held-out rows, and --holdout 0 leaves none. Raise it.")
     log, question = asked(log, confidence, metrics, ratios, guardrails)
     settled = {"learner": learner, "rate": rate, "baseline": baseline, "mode": mode}
     earlier = None if resume is None else resumable(opened(resume, trust), log, **settled)
-    learners = chosen_learners(learner, rate, baseline, log)
-    shared = shared_experts(learners, experts)
-    pool = None if shared is None else all_opened(shared, "experts", trust)
     explore = (earlier.explore if earlier else 0.0) if explore is None else explore
-    problem = Problem(mode=mode or "ips", seed=seed)
-    run = learn(LearnedPolicy, log, learners, pool, earlier, problem, holdout, refit, explore, question)
-    vars(run.policy)["inputs"] = inputs = [*log.paths, *files_in(shared)]  # It may replace the file that it resumed.
+    recipe, inputs = recipe_of(log, learner, experts, rate, baseline, mode, explore, trust, seed)
+    run = learn(LearnedPolicy, log, recipe, earlier, holdout, refit, question)
+    vars(run.policy)["inputs"] = inputs  # It may replace the file that it resumed.
     if run.holdout:
         run.holdout.having_read(*inputs)
     return run.having_read(*inputs, *files_in(resume))

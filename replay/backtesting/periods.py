@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 
 import polars as pl
 
@@ -53,13 +54,12 @@ class Periods:
     def needs(self) -> Needs:
         return Needs.of([self.column], Kind.TIME)
 
-    @property
+    @cached_property
     def names(self) -> pl.Series:
         """They sort as the periods do."""
-        starts = self.starts
-        is_whole = {unit: starts.dt.truncate(unit).equals(starts) for unit in ("1d", "1m", "1s")}
-        clock = "" if is_whole["1d"] else " %H:%M" if is_whole["1m"] else " %H:%M:%S%.f"
-        return starts.dt.strftime(f"%Y-%m-%d{clock}")
+        clocks = {"1d": "", "1m": " %H:%M"}
+        fitting = (clock for unit, clock in clocks.items() if self.starts.dt.truncate(unit).equals(self.starts))
+        return self.starts.dt.strftime("%Y-%m-%d" + next(fitting, " %H:%M:%S%.f"))
 
     def times(self, rows: Contexts) -> Ints:
         return rows.column(self.column, Kind.TIME).to_physical().to_numpy()

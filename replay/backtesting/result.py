@@ -12,7 +12,7 @@ from replay.training.trained import Trained
 
 
 class Backtest[Made: Trained](Walked[Made]):
-    """An `Evaluation` of retraining, with its `periods`, the comparison with `never_retrained`, and the last `policy`."""
+    """An `Evaluation` of retraining, with its `periods`, `never_retrained` and the last `policy`."""
 
     def to_dict(self) -> Json:
         return super().to_dict() | {

@@ -28,13 +28,13 @@ def describe_backtest[Made: Trained](result: Walked[Made], judged: Document) -> 
     """`judged` describes it as an evaluation."""
     never, (verdicts, *grounds) = result.never_retrained, judged.blocks
     figures = Figures.resolving(result.logged.high - result.logged.low, result.is_rate)
-    headline = f"{judged.headline[0].upper()}{judged.headline[1:]} {AGAINST_NEVER[never.verdict].format(figures.value(never.value))}"
+    against = AGAINST_NEVER[never.verdict].format(figures.value(never.value))
     caption = "The band is the retrained policy's interval in each period, and is far wider than that of all together."
     plot = Plot("periods", "Value in each period", partial(_draw_periods, result, figures), caption)
     return replace(
         judged,
         title="Backtest",
-        headline=headline,
+        headline=f"{judged.headline[0].upper()}{judged.headline[1:]} {against}",
         blocks=[verdicts, _against_never(result, figures), *grounds[:-1], _periods(result, figures), grounds[-1]],
         plots=[plot, *judged.plots],
         source=[*judged.source, ("every", result.every), *[("delay", str(result.delay))] * bool(result.delay)],

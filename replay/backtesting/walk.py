@@ -1,6 +1,6 @@
 """One run that is brought up to date for each period, at a small part of the cost of training each from scratch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal
@@ -12,25 +12,26 @@ from replay.logs.sample import Sampler, draw_sample
 from replay.models.examples import Whole
 from replay.training.defaults import DefaultPool
 from replay.training.run import Run
+from replay.training.samples import EARLY_SAMPLE_ROWS, SAMPLE_ROWS
+from replay.training.settings import Recipe
 from replay.training.trainers.base import DiscreteTrainer
 
 Retraining = Literal["from scratch", "refitted", "corrected", "replayed", "unchanged"]
 FROM_SCRATCH = (0, 7, 63)  # Among the judged periods. Models that were set aside get another chance on a longer past.
-DEFAULT_GROWTH, OWN_GROWTH = 2.0, 1.25  # Of the past, between refits. Only the default pool is corrected in between.
-RECENT_ROWS, REFIT_ROWS = 30_000, 100_000
+# Experts are refitted once the past has grown by so much. The default pool can wait, since it is corrected meanwhile.
+DEFAULT_GROWTH, OWN_GROWTH = 1.5, 1.25
+RECENT_ROWS = 30_000
 
 
-def walk(
-    log: Log, pasts: list[Past], start: Callable[[Log, int], Run], from_scratch: bool, seed: int
-) -> Iterator[tuple[Run, Retraining]]:
+def walk(log: Log, pasts: list[Past], recipe: Recipe, from_scratch: bool) -> Iterator[tuple[Run, Retraining]]:
     """The run as it stands when each period begins. It moves on with the next step, so freeze it first."""
     firsts = [number for number in range(len(pasts)) if from_scratch or number in FROM_SCRATCH]
     for first, last in pairwise([*firsts, len(pasts)]):
         past, *later = pasts[first:last]
-        run = start(log.between(0, past.stop), past.stop)
+        run = Run.start(recipe.learners, recipe.experts, log.between(0, past.stop), past.stop, recipe.problem)
         yield run, "from scratch"
         rows = log.between(past.stop, pasts[last - 1].stop).map(lambda batch: batch, run.needs)
-        walker = _Walker(log, run, rows, past, seed)
+        walker = _Walker(log, run, rows, past, recipe.problem.seed)
         yield from ((run, walker.advance(each)) for each in later)
 
 
@@ -48,15 +49,18 @@ class _Walker:
         run, pool = self.run, self.run.pool
         if past.stop == run.rows:
             return "unchanged"
-        growth = DEFAULT_GROWTH if isinstance(pool, DefaultPool) else OWN_GROWTH
+        is_default = isinstance(
+            pool, DefaultPool
+        )  # Its sample can be small, since `effects` goes on to the whole past.
+        growth, size = (DEFAULT_GROWTH, EARLY_SAMPLE_ROWS) if is_default else (OWN_GROWTH, SAMPLE_ROWS)
         is_due = past.census.rows >= growth * self.fitted.census.rows
-        sampler = self._sampler(past) if isinstance(pool, DefaultPool) and not is_due else None
+        sampler = self._sampler(past) if is_default and not is_due else None
         for batch in self._until(past.stop):
             self._replay(batch, past)
             self.recent += [sampler.thin(batch, past.stop)] if sampler else []
         self._reach(past)
         if pool and pool.inputs and is_due:
-            sample = draw_sample(run.log, run.needs, REFIT_ROWS, self.seed)
+            sample = draw_sample(run.log, run.needs, size, self.seed)
             run.advise(pool.fit(sample, self.seed, Whole(run.log, past.census)))
             self.fitted, self.recent = past, []
             return "refitted"

@@ -9,7 +9,6 @@ from replay.errors import ReplayError
 from replay.evaluation.job import judge_held_out
 from replay.evaluation.question import Question
 from replay.evaluation.result import Evaluation
-from replay.learners.protocol import Problem
 from replay.learners.state import Learner
 from replay.logs.cells.ids import sorted_ids
 from replay.logs.log import Log
@@ -24,6 +23,7 @@ from replay.training.probe import made_up_rows
 from replay.training.provenance import Provenance, outcome_size
 from replay.training.result import Training
 from replay.training.run import Run
+from replay.training.settings import Recipe
 from replay.training.single import Personalisation, Ranking
 from replay.training.split import Split
 from replay.training.trained import Trained
@@ -34,16 +34,14 @@ TRAINED, SINGLE = "the trained policy", "the best single action"
 def learn[Made: Trained](
     kind: type[Made],
     log: Log,
-    learners: dict[str, Learner],
-    experts: object,
+    recipe: Recipe,
     earlier: Trained | None,
-    problem: Problem,
     holdout: float,
     refit: bool,
-    explore: float,
     question: Question,
 ) -> Training[Made]:
     """A policy of that kind, from new learners or carried on from an `earlier` one."""
+    learners, experts, problem, explore = recipe
     check_time_order(log)
     log = with_propensities(log, problem.seed)
 
@@ -52,7 +50,7 @@ def learn[Made: Trained](
             run = Run.resume(earlier, experts, split.learned, split.stop, problem.seed)
         else:
             run = Run.start(learners, experts, split.learned, split.stop, problem)
-        return run, _policy(kind, run, split, earlier, explore)
+        return run, policy_of(kind, run, split, earlier, explore)
 
     split = Split.of(log, holdout, problem.seed)
     run, policy = trained(split, learners)
@@ -65,13 +63,13 @@ def learn[Made: Trained](
     return Training.of(split, run, replace(policy, history=history), held_out, personalisation)
 
 
-def _policy[Made: Trained](kind: type[Made], run: Run, split: Split, earlier: Trained | None, explore: float) -> Made:
+def policy_of[Made: Trained](kind: type[Made], run: Run, split: Split, earlier: Trained | None, explore: float) -> Made:
     log, trainer, history = split.whole, run.winner.trainer, _provenance(run, split)
     actions = log.actions() if log.roles.has_fixed_actions else None
     if actions is not None and earlier and earlier.actions is not None and log.declared_actions is None:
         actions = sorted_ids(pl.concat([earlier.actions, actions]))  # A short log may not show them all.
     probe = made_up_rows(run.samples.stretches.frame, trainer.needs)
-    history, frozen = history.after(earlier.history) if earlier else history, _exploring(trainer.freeze(), explore)
+    history, frozen = history.after(earlier.history) if earlier else history, exploring(trainer.freeze(), explore)
     return kind(frozen, actions, log.roles.candidates, log.candidates_spelling, trainer, history, probe)
 
 
@@ -89,7 +87,7 @@ def _judged(
     return held_out, Personalisation(ranking.ids[0], found.lift, found.verdict, against[0][SINGLE].value)
 
 
-def _exploring(policy: TargetPolicy, share: float) -> TargetPolicy:
+def exploring(policy: TargetPolicy, share: float) -> TargetPolicy:
     if not share:
         return policy
     if not isinstance(policy, Policy):

@@ -2,13 +2,24 @@
 
 from collections.abc import Mapping
 from itertools import product
+from typing import NamedTuple
 
 from replay.errors import ReplayError, listed
 from replay.learners import Exp4, Fkm, as_learner
+from replay.learners.protocol import Problem
 from replay.learners.state import Learner
 from replay.logs.log import Log
 from replay.policies.specs import code_in
 from replay.training.trained import Trained
+
+
+class Recipe(NamedTuple):
+    """How a policy is to be learned."""
+
+    learners: dict[str, Learner]
+    experts: object  # None for the default pool.
+    problem: Problem
+    explore: float
 
 
 def _several(given: object) -> list[object]:

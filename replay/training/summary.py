@@ -15,7 +15,6 @@ from replay.training.run import Run
 from replay.training.single import Personalisation
 from replay.training.split import Split
 from replay.training.trained import Trained
-from replay.training.trainers.experts import ExpertTrainer
 from replay.training.unused import unused_columns
 
 
@@ -121,9 +120,7 @@ class TrainingSummary[Made: Trained]:
 
     @property
     def readings(self) -> dict[str, str]:
-        """How each of the user's fitted models was read."""
-        experts = self.policy.trainer.experts if isinstance(self.policy.trainer, ExpertTrainer) else {}
-        return {name: reading for name, expert in experts.items() if (reading := expert.reading)}
+        return self.policy.readings
 
     @property
     def any_better(self) -> bool:

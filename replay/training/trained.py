@@ -16,6 +16,7 @@ from replay.policies.base import Policy, TargetPolicy, in_full
 from replay.policies.mixtures import Exploring
 from replay.training.provenance import Provenance
 from replay.training.trainers.base import Trainer
+from replay.training.trainers.experts import ExpertTrainer
 
 OWN_ROWS = "It was trained on rows of this log, which flatter it. Evaluate it on later rows."
 OWN_USERS = " Where users keep their action, those must be other users' rows too."
@@ -42,6 +43,12 @@ class Trained(Policy):
     @property
     def scorer(self) -> Model | None:
         return self.frozen.scorer
+
+    @property
+    def readings(self) -> dict[str, str]:
+        """How each of the user's fitted models was read."""
+        experts = self.trainer.experts if isinstance(self.trainer, ExpertTrainer) else {}
+        return {name: reading for name, expert in experts.items() if (reading := expert.reading)}
 
     def probabilities(self, contexts: Contexts) -> Floats:
         return in_full(self.frozen).probabilities(contexts)

@@ -1,0 +1,32 @@
+"""The arguments that `train` and `backtest` share, checked."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from replay.api.specs import all_opened, files_in
+from replay.errors import ReplayError
+from replay.learners.protocol import MODES, Problem
+from replay.logs.log import Log
+from replay.training.settings import Recipe, chosen_learners, shared_experts
+
+
+def recipe_of(
+    log: Log,
+    learner: object,
+    experts: object,
+    rate: object,
+    baseline: object,
+    mode: Literal["ips", "rejection"] | None,
+    explore: float,
+    trust: str | Iterable[str],
+    seed: int,
+) -> tuple[Recipe, list[str]]:
+    """With the files that following it reads."""
+    if mode not in (None, *MODES):
+        raise ReplayError(f"--mode is {mode!r}, but must be 'ips' or 'rejection'.")
+    if not 0 <= explore <= 1:
+        raise ReplayError(f"--explore is {explore}, but must be a share of the traffic, from 0 to 1, such as 0.05.")
+    learners = chosen_learners(learner, rate, baseline, log)
+    shared = shared_experts(learners, experts)
+    pool = None if shared is None else all_opened(shared, "experts", trust)
+    return Recipe(learners, pool, Problem(mode=mode or "ips", seed=seed), explore), [*log.paths, *files_in(shared)]
