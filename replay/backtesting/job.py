@@ -6,20 +6,22 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from replay.backtesting.apart import Sides
 from replay.backtesting.findings import NeverRetrained, Period
 from replay.backtesting.periods import Periods
 from replay.backtesting.result import Backtest
-from replay.backtesting.serving import Served
+from replay.backtesting.serving import Among, Served
 from replay.backtesting.timetable import Past, Timetable
 from replay.backtesting.walk import Retraining, walk
 from replay.evaluation.estimates import SegmentResult
 from replay.evaluation.gather import Segmenting
 from replay.evaluation.job import judge_held_out
 from replay.evaluation.question import Question
+from replay.logs.cells.ids import sorted_ids
 from replay.logs.log import Log
-from replay.policies.base import TargetPolicy
+from replay.policies.base import TargetPolicy, in_full
 from replay.policies.production import with_propensities
 from replay.training.job import exploring, policy_of
 from replay.training.run import Run
@@ -79,9 +81,17 @@ def _retrained[Made: Trained](
         news = np.diff([past.census.rows for past in pasts], prepend=0).tolist()
         steps = log.progress(steps, lambda _: news[len(deployed)], "Retraining", sum(news))
     for past, (run, retraining) in zip(pasts, steps, strict=True):
-        deployed.append(_Deployed(past, retraining, exploring(_frozen(run), recipe.explore)))
+        policy, known = exploring(_frozen(run), recipe.explore), _known_actions(log, past)
+        deployed.append(_Deployed(past, retraining, policy if known is None else Among(in_full(policy), known)))
     run.samples = Samples.of(run.log, run.needs, [run.rows], recipe.problem.seed)
-    return deployed, policy_of(kind, run, Split(log, learned, run.rows, run.census.rows), None, recipe.explore)
+    last = policy_of(kind, run, Split(log, learned, run.rows, run.census.rows), None, recipe.explore)
+    return deployed, last if known is None else replace(last, actions=known)
+
+
+def _known_actions(log: Log, past: Past) -> pl.Series | None:
+    """Those that had been shown by then. None where that is all of them, or the log says which were on offer."""
+    is_open = log.roles.has_fixed_actions and log.declared_actions is None
+    return sorted_ids(past.census.actions) if is_open and len(past.census.actions) < len(log.actions()) else None
 
 
 def _frozen(run: Run) -> TargetPolicy:

@@ -1,17 +1,34 @@
-"""The policy that a backtest judges: on each row, that of the row's period."""
+"""What a backtest judges: on each row, the policy of the row's period, as it could have been served then."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from replay.arrays import Floats, Ints
 from replay.backtesting.periods import Periods
 from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
-from replay.logs.needs import Needs
+from replay.logs.needs import CHOICES, Needs
 from replay.policies.base import Policy, TargetPolicy, in_full
+
+
+@dataclass(frozen=True, eq=False)
+class Among(Policy):
+    """A policy that is offered only some of the log's actions: those that it could have known of."""
+
+    policy: Policy
+    ids: pl.Series
+
+    @property
+    def needs(self) -> Needs:
+        return self.policy.needs | CHOICES
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        own = self.policy.probabilities(replace(contexts, actions=self.ids))
+        return contexts.choices.gather(own, self.ids, absent=0.0)
 
 
 @dataclass(frozen=True, eq=False)

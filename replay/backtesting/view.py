@@ -26,16 +26,20 @@ AGAINST_NEVER = {
 
 def describe_backtest[Made: Trained](result: Walked[Made], judged: Document) -> Document:
     """`judged` describes it as an evaluation."""
-    never, (verdicts, *grounds) = result.never_retrained, judged.blocks
+    never = result.never_retrained
     figures = Figures.resolving(result.logged.high - result.logged.low, result.is_rate)
     against = AGAINST_NEVER[never.verdict].format(figures.value(never.value))
     caption = "The band is the retrained policy's interval in each period, and is far wider than that of all together."
     plot = Plot("periods", "Value in each period", partial(_draw_periods, result, figures), caption)
+    before: dict[str, Table | Notes] = {
+        "How much more data": _against_never(result, figures),
+        "Evidence": _periods(result, figures),
+    }
     return replace(
         judged,
         title="Backtest",
         headline=f"{judged.headline[0].upper()}{judged.headline[1:]} {against}",
-        blocks=[verdicts, _against_never(result, figures), *grounds[:-1], _periods(result, figures), grounds[-1]],
+        blocks=[each for block in judged.blocks for each in (before.get(block.title), block) if each],
         plots=[plot, *judged.plots],
         source=[*judged.source, ("every", result.every), *[("delay", str(result.delay))] * bool(result.delay)],
     )
@@ -55,20 +59,16 @@ def _against_never[Made: Trained](result: Walked[Made], figures: Figures) -> Not
 
 def _periods[Made: Trained](result: Walked[Made], figures: Figures) -> Table:
     figures = replace(figures, decimals=max(figures.decimals - (len(result.periods) >= 10), 0))
-    level = f"{result.settings.confidence * 100:.10g}% interval"
-    header = ["period", "rows", "trained on", "production", "value", "lift", level, "verdict"]
+    level = f"lift, {result.settings.confidence * 100:.10g}%"
     rows = [
         [
-            *(each.name, f"{each.rows:,}", f"{each.training_rows:,}"),
-            *(figures.value(each.logged.value), figures.value(each.judged.value)),
-            *(figures.lift(lift.value), figures.lifts(lift.low, lift.high), each.judged.verdict),
+            *(each.name, f"{each.rows:,}", figures.value(each.logged.value), figures.value(each.judged.value)),
+            *(figures.lifts(each.judged.lift.low, each.judged.lift.high), each.judged.verdict),
         ]
         for each in result.periods
-        for lift in [each.judged.lift]
     ]
-    return Table(
-        "By period", header, rows, "lrrrrrrl", "Times are in UTC. The intervals hold for all periods together."
-    )
+    caption = "Times are in UTC. The intervals of the lift over production hold for all periods together."
+    return Table("By period", ["period", "rows", "production", "value", level, "verdict"], rows, "lrrrrl", caption)
 
 
 def _draw_periods[Made: Trained](result: Walked[Made], figures: Figures, ax: Axes) -> None:
