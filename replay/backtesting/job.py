@@ -83,7 +83,7 @@ def _retrained[Made: Trained](
     for past, (run, retraining) in zip(pasts, steps, strict=True):
         policy, known = exploring(_frozen(run), recipe.explore), _known_actions(log, past)
         deployed.append(_Deployed(past, retraining, policy if known is None else Among(in_full(policy), known)))
-    run.samples = Samples.of(run.log, run.needs, [run.rows], recipe.problem.seed)
+    run.samples = Samples.of(learned, run.needs, [run.rows], recipe.problem.seed)
     last = policy_of(kind, run, Split(log, learned, run.rows, run.census.rows), None, recipe.explore)
     return deployed, last if known is None else replace(last, actions=known)
 

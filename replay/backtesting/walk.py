@@ -1,14 +1,15 @@
 """One run that is brought up to date for each period, at a small part of the cost of training each from scratch."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import Literal
 
+from replay.backtesting.sample import RunningSample
 from replay.backtesting.timetable import Past
 from replay.logs.batch import Batch
 from replay.logs.log import Log
-from replay.logs.sample import Sampler, draw_sample
+from replay.logs.sample import Sampler
 from replay.models.examples import Whole
 from replay.training.defaults import DefaultPool
 from replay.training.run import Run
@@ -30,47 +31,49 @@ def walk(log: Log, pasts: list[Past], recipe: Recipe, from_scratch: bool) -> Ite
         past, *later = pasts[first:last]
         run = Run.start(recipe.learners, recipe.experts, log.between(0, past.stop), past.stop, recipe.problem)
         yield run, "from scratch"
-        rows = log.between(past.stop, pasts[last - 1].stop).map(lambda batch: batch, run.needs)
-        walker = _Walker(log, run, rows, past, recipe.problem.seed)
-        yield from ((run, walker.advance(each)) for each in later)
+        if later:
+            walker = _Walker(log.between(0, later[-1].stop), run, past, recipe.problem.seed)
+            yield from ((run, walker.advance(each)) for each in later)
 
 
-@dataclass
 class _Walker:
-    log: Log
-    run: Run
-    rows: Iterator[Batch]  # One stream serves many periods, since a file of text cannot be opened in its middle.
-    fitted: Past  # When the experts were last fitted.
-    seed: int
-    waiting: Batch | None = None  # Read, and not yet learned from.
-    recent: list[Batch] = field(default_factory=list)  # A sample of the rows since that fit.
+    """One stream of rows serves all its periods, since a file of text cannot be opened in its middle."""
+
+    def __init__(self, log: Log, run: Run, past: Past, seed: int) -> None:
+        self.log, self.run, self.fitted, self.seed = log, run, past, seed
+        self.pool = run.pool if run.pool and run.pool.inputs else None  # None where there is nothing to fit.
+        self.rows = log.map(lambda batch: batch, run.needs)
+        self.waiting: Batch | None = None
+        is_default = isinstance(self.pool, DefaultPool)
+        self.growth = DEFAULT_GROWTH if is_default else OWN_GROWTH
+        # The default pool's sample can be small, since `effects` and `network` go on to the whole past.
+        self.whole = self._sample(EARLY_SAMPLE_ROWS if is_default else SAMPLE_ROWS) if self.pool else None
+        self.recent = self._sample(RECENT_ROWS, past) if is_default else None
+        for batch in self._until(past.stop):
+            if self.whole:
+                self.whole.add(batch, past)
 
     def advance(self, past: Past) -> Retraining:
-        run, pool = self.run, self.run.pool
+        run, pool = self.run, self.pool
         if past.stop == run.rows:
             return "unchanged"
-        is_default = isinstance(
-            pool, DefaultPool
-        )  # Its sample can be small, since `effects` goes on to the whole past.
-        growth, size = (DEFAULT_GROWTH, EARLY_SAMPLE_ROWS) if is_default else (OWN_GROWTH, SAMPLE_ROWS)
-        is_due = past.census.rows >= growth * self.fitted.census.rows
-        sampler = self._sampler(past) if is_default and not is_due else None
         for batch in self._until(past.stop):
             self._replay(batch, past)
-            self.recent += [sampler.thin(batch, past.stop)] if sampler else []
+            for sample in filter(None, (self.whole, self.recent)):
+                sample.add(batch, past)
         self._reach(past)
-        if pool and pool.inputs and is_due:
-            sample = draw_sample(run.log, run.needs, size, self.seed)
-            run.advise(pool.fit(sample, self.seed, Whole(run.log, past.census)))
-            self.fitted, self.recent = past, []
+        is_due = past.census.rows >= self.growth * self.fitted.census.rows
+        if pool and is_due and self.whole and (rows := self.whole.drawn(past)):
+            run.advise(pool.fit(rows, self.seed, Whole(run.log, past.census)))
+            self.fitted, self.recent = past, self.recent and RunningSample(self.recent.sampler, past)
             return "refitted"
-        if isinstance(pool, DefaultPool) and sampler and any(self.recent):
-            # A row's chance only falls as more rows come, so the next sample is among these.
-            self.recent = [kept := sampler.thin(Batch.concat(self.recent), past.stop)]
-            rows = past.census.rows - self.fitted.census.rows
-            run.advise(pool.correct(sampler.weigh(kept, past.stop), rows, self.seed))
+        if isinstance(pool, DefaultPool) and self.recent and (rows := self.recent.drawn(past)):
+            run.advise(pool.correct(rows, self.recent.rows(past), self.seed))
             return "corrected"
         return "replayed"
+
+    def _sample(self, size: int, since: Past | None = None) -> RunningSample:
+        return RunningSample(Sampler.for_log(self.run.log, self.run.needs, size, self.seed), since)
 
     def _until(self, stop: int) -> Iterator[Batch]:
         while batch := self.waiting or next(self.rows, None):
@@ -96,10 +99,3 @@ class _Walker:
             horizon = round((state.problem.horizon or 1) * past.stop / run.rows)
             state.problem = replace(state.problem, horizon=horizon)
         run.log, run.census, run.rows = self.log.between(0, past.stop), past.census, past.stop
-
-    def _sampler(self, past: Past) -> Sampler:
-        """Of the rows since the last fit."""
-        before, usual = self.fitted.census, self.fitted.census.usual_reward
-        share = 1 - (past.census.rewards[usual] - before.rewards[usual]) / (past.census.rows - before.rows)
-        size = Sampler.size_for(self.run.needs, RECENT_ROWS)
-        return Sampler(size, usual, min(share, 1.0), self.seed, self.fitted.stop, self.log.density)

@@ -27,12 +27,9 @@ class Sampler:
 
     @classmethod
     def for_log(cls, log: Log, needs: Needs, size: int = SAMPLE_ROWS, seed: int = 0) -> Sampler:
-        census, size = log.census(), cls.size_for(needs, size)
+        census = log.census()
+        size = min(size, MAX_SAMPLE_CELLS // max(len(needs.columns), 1))
         return cls(size, census.usual_reward, census.unusual_rows / census.rows, seed, log.window[0], log.density)
-
-    @staticmethod
-    def size_for(needs: Needs, size: int) -> int:
-        return min(size, MAX_SAMPLE_CELLS // max(len(needs.columns), 1))
 
     def chance(self, batch: Batch, rows: int) -> Floats:
         """Each row's chance of being in a sample of that many rows."""
