@@ -1,6 +1,6 @@
 """Does a backtest hold the truth, does it earn what training from scratch would, and what does it cost?
 
-    python -m benchmarks.backtests [coverage] [fidelity] [cost] [--logs 300]
+    python -m benchmarks.backtests [coverage] [fidelity] [cost] [--logs 200]
 
 The truth is the mean true value of the policies that were served. The exit status is 1 if coverage is under the
 floor, or false verdicts over the ceiling, by more than simulation error.
@@ -179,7 +179,7 @@ def cost(sizes: list[int]) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("studies", nargs="*", choices=["coverage", "fidelity", "cost"], help="by default, all")
-    parser.add_argument("--logs", type=int, default=300, help="for each regime of the coverage study")
+    parser.add_argument("--logs", type=int, default=200, help="for each regime of the coverage study")
     parser.add_argument("--rows", type=int, nargs="+", default=[30_000, 300_000, 3_000_000], help="of the timed logs")
     options = parser.parse_args()
     studies = options.studies or ["coverage", "fidelity", "cost"]

@@ -11,7 +11,7 @@ from replay.checks.repeats import SLIGHT
 from replay.checks.sketch import Sketch
 from replay.logs.keys import Fold, Key
 from replay.logs.log import Log
-from replay.training.split import HELD_USERS, actions_stick, checked
+from replay.training.split import HELD_USERS, Split, actions_stick, checked
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,14 @@ class Sides:
         return sides
 
     def _apart(self, key: Key, seed: int, why: str) -> Sides:
-        learned, judged = Fold(key, HELD_USERS, 1.0, seed), Fold(key, 0.0, HELD_USERS, seed)
         note = (
             f"{why}, which would flatter a policy that had learned from the earlier ones. So one {key.columns[0]} in"
             " three is judged, and the policies learn from the others."
         )
-        log = self.learned
-        return replace(self, learned=replace(log, share=learned), judged=replace(log, share=judged), note=note)
+        held = Fold(key, 0.0, HELD_USERS, seed)
+        split = Split.of(self.learned, 0, seed)
+        learned = split.apart(held, split.stop, note).learned
+        return replace(self, learned=learned, judged=replace(self.judged, share=held), note=note)
 
 
 def _come_again_later(log: Log, key: Key, periods: Periods) -> bool:

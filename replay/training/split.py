@@ -62,23 +62,23 @@ class Split:
         split = cls(log, log, stop, stop, log.between(stop, None), (inspector, diagnosis))
         if inspector.cluster and returning is not None and not roles.time:
             users = Fold(inspector.cluster, 0.0, holdout, seed)
-            return split._apart(users, total, f"all the rows of a random share of the {roles.cluster} values")
+            return split.apart(users, total, f"all the rows of a random share of the {roles.cluster} values")
         if inspector.cluster and returning is not None and actions_stick(returning):
             users = Fold(inspector.cluster, 0.0, HELD_USERS, seed)
-            return split._apart(users, stop, f"the last rows of one {roles.cluster} in three")
+            return split.apart(users, stop, f"the last rows of one {roles.cluster} in three")
         if diagnosis.repeats and diagnosis.repeats.key and not roles.time:
             events = Fold(diagnosis.repeats.key, 0.0, holdout, seed)
-            return split._apart(events, total, "a random share of the rows, each with its copies")
+            return split.apart(events, total, "a random share of the rows, each with its copies")
         if log.propensity_model and not log.propensity_model.holds_along:
             rows = Fold(inspector.cluster or Key(()), 0.0, holdout, seed)
-            return split._apart(rows, total, "a random share of the rows, since the last are of one logger")
+            return split.apart(rows, total, "a random share of the rows, since the last are of one logger")
         return split
 
     @property
     def learned_rows(self) -> LearnedRows:
         return LearnedRows(self.stop, self.learned.share)
 
-    def _apart(self, held: Fold, stop: int, description: str) -> Split:
+    def apart(self, held: Fold, stop: int, description: str) -> Split:
         """The other keys' rows before `stop` are learned from. The held ones' are judged after it, if there are any."""
         log, total = self.whole, self.whole.census().rows
         learned, judged = replace(log, share=replace(held, start=held.stop, stop=1.0)), replace(log, share=held)

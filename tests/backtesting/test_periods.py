@@ -68,6 +68,7 @@ def test_a_period_without_clicks_corrects_nothing():
         (FRAME, {"delay": "5d"}, "shorter --every or --delay"),
         (FRAME.with_columns(pl.col("reward") * (DAY == 6)), {}, "10 rows with an unusual reward"),
         (FRAME.with_columns(pl.col("at").dt.date()), {"every": "6h"}, "dates without times"),
+        (FRAME.with_columns(user_id="ad"), {}, "too few values of user_id"),
         (FRAME, {"explore": 2}, "--explore is 2"),
         (FRAME, {"experts": "tree"}, "exp3 takes no experts"),
     ],
