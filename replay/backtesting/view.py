@@ -58,7 +58,7 @@ def _against_never[Made: Trained](result: Walked[Made], figures: Figures) -> Not
 
 
 def _periods[Made: Trained](result: Walked[Made], figures: Figures) -> Table:
-    figures = replace(figures, decimals=max(figures.decimals - (len(result.periods) >= 10), 0))
+    figures = replace(figures, decimals=figures.decimals - (figures.decimals > 1 and len(result.periods) >= 10))
     level = f"lift, {result.settings.confidence * 100:.10g}%"
     rows = [
         [
