@@ -14,7 +14,7 @@ from replay.training.trained import Trained
 
 
 @dataclass(frozen=True)
-class Period:
+class JudgedPeriod:
     name: str
     start: datetime
     rows: int
@@ -48,7 +48,7 @@ class NeverRetrained:
 class Walked[Made: Trained](Evaluation):
     """The evaluation is of all the periods together."""
 
-    periods: list[Period]
+    periods: list[JudgedPeriod]
     never_retrained: NeverRetrained
     policy: Made  # The last period's.
     every: str

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from replay.backtesting.apart import Sides
-from replay.backtesting.findings import NeverRetrained, Period
+from replay.backtesting.findings import JudgedPeriod, NeverRetrained
 from replay.backtesting.periods import Periods
 from replay.backtesting.result import Backtest
 from replay.backtesting.serving import Among, Served
@@ -102,11 +102,11 @@ def _frozen(run: Run) -> TargetPolicy:
 
 def _periods(
     periods: Periods, deployed: list[_Deployed], segments: list[SegmentResult], against: list[SegmentResult]
-) -> Iterator[Period]:
+) -> Iterator[JudgedPeriod]:
     found = {own.segment: (own, rival.policies[-1].value) for own, rival in zip(segments, against, strict=True)}
     for past, retraining, policy in deployed:
         if (name := periods.names[past.period]) in found:  # It may hold only rows that were kept for learning.
             (own, never), start = found[name], periods.starts[past.period]
-            yield Period(
+            yield JudgedPeriod(
                 name, start, own.rows, past.census.rows, retraining, policy, own.logged, own.policies[0], never
             )
