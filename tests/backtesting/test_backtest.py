@@ -70,7 +70,7 @@ def test_your_own_estimator_is_refitted_as_the_past_grows():
     assert world.value(world.probabilities(result.policy), 7) == pytest.approx(0.3)
 
 
-@pytest.mark.parametrize("learner", ["epsilon-greedy", "monster", Hedger(), ["exp3", "s-exp3"]], ids=str)
+@pytest.mark.parametrize("learner", ["epsilon-greedy", "monster", Hedger(), ["exp3", "s-exp3"]])
 def test_every_kind_of_learner_moves_on_and_leaves_its_earlier_policies_alone(learner):
     world = Days(days=4, rows=400, kinds=1, gain=5, flip=1)
     first, *_, last = (world.probabilities(each.policy) for each in replay.backtest(world.log(), learner).periods)
