@@ -2,6 +2,7 @@ from .api.backtest import backtest as backtest
 from .api.conversion import convert as convert
 from .api.demo import demo as demo
 from .api.evaluate import evaluate as evaluate
+from .api.explain import explain as explain
 from .api.learned import LearnedPolicy as LearnedPolicy
 from .api.learned import load as load
 from .api.learned import predict as predict
@@ -15,6 +16,7 @@ from .auditing.job import audit as audit
 from .auditing.result import Audit as Audit
 from .errors import ReplayError as ReplayError
 from .evaluation.result import Evaluation as Evaluation
+from .explaining.result import Explanation as Explanation
 from .learners.domains import Ball as Ball
 from .learners.domains import Box as Box
 from .learners.epsilon_greedy import EpsilonGreedy as EpsilonGreedy

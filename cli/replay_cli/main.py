@@ -17,6 +17,7 @@ COMMANDS = (
     "plan",
     "train",
     "backtest",
+    "explain",
     "predict",
     "audit",
     "show",

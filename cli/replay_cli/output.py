@@ -13,6 +13,7 @@ import click
 import replay
 from replay.files import check_output
 from replay.render.result import Result
+from replay.render.text import printable
 from replay_cli.options import Command, Flag
 
 NONE_BETTER = 3
@@ -38,13 +39,18 @@ def output_options(function: Callable[..., Result]) -> Command:
     @json_option
     @click.option("--report", metavar="FILE.html", help="Also write a page to share.")
     @wraps(function)
-    def with_output(as_json: bool, report: str | None, require_better: bool = False, **options: Flag) -> None:
+    def with_output(
+        as_json: bool, report: str | None, require_better: bool = False, as_sql: bool = False, **options: Flag
+    ) -> None:
         if report:
             values = [each for value in options.values() for each in (value if isinstance(value, tuple) else [value])]
             named = [each for value in values if isinstance(value, str) for each in (value, value.partition("=")[2])]
             check_output(report, [*filter(_is_file_name, named), *(options["log"].paths if "log" in options else ())])
         result = function(**options)
-        show(result, as_json)
+        if as_sql and not as_json:
+            show_sql(result.to_dict())
+        else:
+            show(result, as_json)
         if report:
             result.to_html(report, command=shlex.join(["replay", *sys.argv[1:]]))
             click.echo(f"Wrote {report}", err=True)
@@ -71,3 +77,11 @@ def show(result: Result | replay.LearnedPolicy, as_json: bool) -> None:
         terminal.show(result.document(), Console())
     else:
         click.echo(terminal.as_text(result.document(), sys.stdout.encoding))
+
+
+def show_sql(found: dict[str, Flag]) -> None:
+    """A column's name cannot be escaped in SQL, so a pipe gets it as it is. Click leaves bytes alone."""
+    sql = found["sql"]
+    click.echo(printable(sql) if sys.stdout.isatty() else sql.encode())
+    for note in found["notes"]:
+        click.echo(printable(note), err=True)

@@ -29,6 +29,7 @@ def command(log: replay.Log, **options: Flag) -> Result:
     With no --expert, a default pool is fitted. An expert SPEC is one of:
       effects, kernel, network, logistic, boosting, forest, tree
                        a click model, whose best action wins
+      rules            a few readable rules, as `replay explain` gives
       classify:MODEL   a classifier of the action, such as classify:logistic
       file.py:object   your own estimator, fitted or not
       any policy SPEC  see `replay evaluate --help`

@@ -38,6 +38,8 @@ from replay.models.layouts import PerAction, Shared
 from replay.models.logistic import Logistic
 from replay.models.network import Network
 from replay.models.pairs import PairModel
+from replay.models.rules.conditions import Among, Between
+from replay.models.rules.tree import Branch, RuleTree
 from replay.models.scores import ColumnScores, FeatureScores, Scaled
 from replay.models.trees import Trees
 from replay.models.users.asking import FunctionScorer, PairScorer
@@ -99,6 +101,10 @@ MODELS: Kinds = {
     "boosted": (Boosted, {"base": PairModel, "trees": Shared}),
     "blend": (Blend, {"members": dict[str, OutcomeModel], "weights": dict[str, float]}),
     "apportioned": (Apportioned, {"columns": Array, "classifier": Trees, "total": PairModel}),
+    "rules": (RuleTree, {"columns": Readings, "root": Branch | None, "ids": Series, "table": Array, "gaps": list[str]}),
+    "branch": (Branch, {"condition": Between | Among, "yes": Branch | None, "no": Branch | None}),
+    "between": (Between, {"column": str, "low": float | None, "high": float | None}),
+    "among": (Among, {"column": str, "labels": Names}),
     "pair scorer": (PairScorer, {"model": Estimator, "feed": Feed}),
     "function scorer": (FunctionScorer, {"spec": str, "feed": Feed}),
     "column scores": (ColumnScores, {"columns": dict[str, str], "may_be_empty": bool}),

@@ -15,6 +15,7 @@ from replay.models.encoding import Encoder, Inputs
 from replay.models.estimators import is_estimator, is_unfitted
 from replay.models.examples import PairEstimator, Whole
 from replay.models.pairs import PairModel
+from replay.models.rules.learning import RULES, RulesExpert
 from replay.policies.base import TargetPolicy
 from replay.policies.fixed import Uniform
 from replay.policies.greedy import Argmax
@@ -45,7 +46,9 @@ class Pool:
                         "A learner can be an expert only in live play. Train it first, and give its policy."
                     )
                 learners[name] = as_learner(expert)
-            elif isinstance(expert, ActionClassifier) or (is_unfitted(expert) and not isinstance(expert, TargetPolicy)):
+            elif isinstance(expert, ActionClassifier | RulesExpert) or (
+                is_unfitted(expert) and not isinstance(expert, TargetPolicy)
+            ):
                 unfitted[name] = expert
             else:
                 ready[name] = as_policy(expert, log, f"The expert {name!r}", spec)
@@ -77,9 +80,11 @@ def _unfolded(given: object) -> object:
             raise ReplayError(
                 f"The expert {given!r} is made only by `train`, as it stands. Here, give a model such as effects."
             )
+        if given == RULES:
+            return RulesExpert()
         if given not in ESTIMATORS:
             raise ReplayError(
-                f"There is no expert called {given!r}. Give a model to fit ({', '.join(ESTIMATORS)}, or"
+                f"There is no expert called {given!r}. Give a model to fit ({', '.join(ESTIMATORS)}, {RULES}, or"
                 f" {BY_ACTION}MODEL), or any policy SPEC."
             )
         return estimator_named(given)
@@ -87,6 +92,8 @@ def _unfolded(given: object) -> object:
 
 
 def _fitted(estimator: object, encoder: Encoder, sample: Batch, seed: int, whole: Whole | None) -> Model:
+    if isinstance(estimator, RulesExpert):
+        return estimator.fit(encoder, sample, seed, whole)
     if not isinstance(estimator, ActionClassifier):
         return PairModel.fit(estimator, encoder, sample, sample.reward, seed, whole=whole)
     if not is_estimator(estimator.estimator) or isinstance(estimator.estimator, PairEstimator):

@@ -10,6 +10,7 @@ from replay.learners.protocol import Totals
 from replay.logs.census import Census
 from replay.logs.tally import Tally
 from replay.training.defaults import BLEND, DefaultPool, MixedPool
+from replay.training.outline import Outline
 from replay.training.replaying import Entrant
 from replay.training.run import Run
 from replay.training.single import Personalisation
@@ -76,6 +77,7 @@ class TrainingSummary[Made: Trained]:
     unused: dict[str, str]  # Context columns, each with the reason.
     blend: dict[str, float]  # Of the default pool: each model's share of the blend.
     set_aside: dict[str, str]  # Its other models, each with the reason.
+    outline: Outline | None  # None unless the policy chooses among actions by a context.
 
     @classmethod
     def of(
@@ -111,6 +113,7 @@ class TrainingSummary[Made: Trained]:
             unused=unused,
             blend=blended.blend.weights if blended and blended.blend else {},
             set_aside=pool.set_aside if pool else {},
+            outline=Outline.of(policy, run.samples.whole, winner.trainer.state.problem.seed),
         )
 
     @property

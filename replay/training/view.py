@@ -44,6 +44,7 @@ def describe_training[Made: Trained](result: TrainingSummary[Made]) -> Document:
         *(metric_blocks(result.holdout) if result.holdout else ()),
         *notes,
         _personalising(result, figures),
+        *([result.outline.table] if result.outline else ()),
         Notes("Refitted", [REFITTED] * result.policy.history.refitted),
         Notes("Warnings", warnings),
         Notes("Columns that taught nothing", _by_reason(result.unused)),

@@ -1,0 +1,1 @@
+"""A few readable rules: a small decision tree that scores the actions."""
