@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from replay.arrays import Ints
 from replay.checks.diagnosis import Diagnosis
 from replay.checks.inspection import Inspector
 from replay.checks.views import Inspected
+from replay.logs.batch import Batch
 from replay.logs.keys import Fold, Key
 from replay.logs.log import Log
 from replay.training.split import Split
@@ -13,6 +17,7 @@ from replay.training.trained import Trained
 FITTED_ROWS = 30_000
 FITTED_SHARE = 0.3  # Fitting needs no outcomes, so most rows are better spent on judging.
 USUAL_HOLDOUT = 0.2
+STEPS = 10_000  # Another share is looked for to four decimals.
 
 
 @dataclass(frozen=True)
@@ -44,14 +49,25 @@ class Parting:
 
 def _as_in_training(log: Log, policy: Trained) -> Split | None:
     """A policy's file says how many rows were held out, but not what share was asked for."""
-    holdout, seed = policy.history.holdout, policy.trainer.state.problem.seed
-    if not holdout or policy.history.refitted or holdout["rows"] >= log.census().rows:
+    holdout, seed, total = policy.history.holdout, policy.trainer.state.problem.seed, log.census().rows
+    if not holdout or policy.history.refitted or not holdout["rows"] < total > 1 / USUAL_HOLDOUT:
         return None
-    share = holdout["rows"] / log.census().rows
-    for each in dict.fromkeys([USUAL_HOLDOUT, share, round(share, 2), round(20 * share) / 20]):
-        if 1 <= each * log.census().rows <= log.census().rows - 1:
-            split = Split.of(log, each, seed)
-            held = split.held_out
-            if held and held.census().rows == holdout["rows"] and not policy.history.has_rows_of(held):
-                return split
-    return None
+    split = Split.of(log, USUAL_HOLDOUT, seed)
+    if split.held_out and split.held_out.census().rows != holdout["rows"]:
+        if not (share := _share_for(holdout["rows"], split)):
+            return None
+        split = Split.of(log, share, seed)
+    return split if split.held_out and not policy.history.has_rows_of(split.held_out) else None
+
+
+def _share_for(rows: int, usual: Split) -> float | None:
+    """The share at which a split of the same kind holds out just so many rows."""
+    log, total = usual.whole, usual.whole.census().rows
+    if not (fold := usual.held_out and usual.held_out.share):
+        return rows / total
+
+    def counted(batch: Batch) -> Ints:
+        return np.bincount((fold.draws(batch) * STEPS).astype(int), minlength=STEPS)
+
+    (steps,) = np.nonzero(log.fold(counted, fold.key.needs)[0].cumsum() == rows)
+    return (int(steps[0]) + 1) / STEPS if len(steps) and usual.stop == total else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from replay.arrays import Flags, Ints, draws_at, mixed
+from replay.arrays import Flags, Floats, Ints, draws_at, mixed
 from replay.logs.batch import Contexts
 from replay.logs.cells.ids import MISSING
 from replay.logs.needs import Kind, Needs
@@ -70,6 +70,9 @@ class Fold:
     stop: float
     seed: int = 0
 
+    def draws(self, rows: Contexts) -> Floats:
+        return draws_at(self.key.hashes(rows), self.seed, "holdout")
+
     def rows(self, rows: Contexts) -> Flags:
-        draws = draws_at(self.key.hashes(rows), self.seed, "holdout")
+        draws = self.draws(rows)
         return (draws >= self.start) & (draws < self.stop)

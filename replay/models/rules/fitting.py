@@ -18,15 +18,15 @@ from replay.models.rules.tree import Branch, RuleTree, leaves_of, routes_of
 USUAL_RULES = 8
 THOROUGH, QUICK = (6, 4, 2), (2, 2)  # The splits that are tried at each depth.
 SEARCHED_COLUMNS, SEARCHED_ACTIONS = 24, 24
-PRICE = 0.01  # A rule must add this share of all that there is to gain.
+PRICE = 0.005  # A rule must add this share of all that there is to gain.
 NOISE = 2.0  # Where the gains are noisy, it must add so many standard errors of one action's total.
 FEW_OFFERS = 10  # An action that a rule's rows were offered so few times is taken halfway to the average.
 
-type Inputs = Iterable[tuple[str, Reading]]
+type Readings = Iterable[tuple[str, Reading]]
 
 
 def fit_rules(
-    gains: Gains, inputs: Inputs, most: int = USUAL_RULES, tries: tuple[int, ...] = THOROUGH, is_noisy: bool = False
+    gains: Gains, inputs: Readings, most: int = USUAL_RULES, tries: tuple[int, ...] = THOROUGH, is_noisy: bool = False
 ) -> RuleTree:
     """The fewest rules that keep nearly all the gain."""
     rows, readings = gains.rows, testable(gains.rows, inputs)
@@ -38,7 +38,7 @@ def fit_rules(
     return RuleTree(used, root, gains.ids, table, [name for name in used if is_blank(columns[name]).any()])
 
 
-def testable(rows: Contexts, inputs: Inputs) -> dict[str, Reading]:
+def testable(rows: Contexts, inputs: Readings) -> dict[str, Reading]:
     return {name: kind for name, kind in inputs if is_testable(rows.column(name, kind), kind)}
 
 

@@ -17,6 +17,7 @@ from replay.models.rules.tree import RuleTree
 
 RULES = "rules"
 ROWS, SMOOTH_ROWS = 100_000, 20_000
+TRIES = (4, 2)  # Fewer than in an explanation, since training searches up to nine times.
 UNSEEN = 1 / 3
 CLEARLY = 1.0  # Standard errors.
 
@@ -44,16 +45,17 @@ class RulesExpert:
         inputs = encoder.inputs.kinds.items()
         rows = thinned(sample, affordable(ROWS, width_of(sample), len(inputs)), seed)
         few = rows.take(slice(None, None, 1 + len(rows) // SMOOTH_ROWS))
-        smooth = fit_rules(Gains.of(few, played, model.expected), inputs)
+        smooth = fit_rules(Gains.of(few, played, model.expected), inputs, tries=TRIES)
         is_unseen = draws_at(rows.position, seed, "fold") < UNSEEN
         if is_unseen.all() or not is_unseen.any() or not model.layout:
             return smooth
         noisy = Gains.of(rows, lambda batch: played(batch) + batch.choices.uniform(0.01), robust)
-        rival, unseen = fit_rules(noisy.take(~is_unseen), inputs, is_noisy=True), rows.take(is_unseen)
+        rival, unseen = fit_rules(noisy.take(~is_unseen), inputs, tries=TRIES, is_noisy=True), rows.take(is_unseen)
 
         def lead(batch: Batch) -> Floats:
             ours, theirs = (batch.choices.best(each.scores(batch)) for each in (rival, smooth))
             return np.einsum("ij,ij->i", ours - theirs, robust(batch)) * batch.events
 
         leads = np.concatenate([lead(piece) for piece in unseen.pieces()])
-        return fit_rules(noisy, inputs, is_noisy=True) if leads.sum() > CLEARLY * np.linalg.norm(leads) else smooth
+        is_better = leads.sum() > CLEARLY * np.linalg.norm(leads)
+        return fit_rules(noisy, inputs, tries=TRIES, is_noisy=True) if is_better else smooth

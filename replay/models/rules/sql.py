@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping
+from itertools import chain
 
 from replay.models.rules.conditions import BLANK, CEILING, Among, Between
 from replay.models.rules.tree import RuleTree
@@ -25,18 +26,18 @@ def as_sql(tree: RuleTree, written: Written, truths: Collection[str], are_number
     lines = []
     for route, action in zip(tree.routes[:-1], actions, strict=False):
         tests = [
-            _between(each) if isinstance(each, Between) else _among(each, written, each.column in truths)
+            _between(each) if isinstance(each, Between) else [_among(each, written, each.column in truths)]
             for each, holds in route
             if holds
         ]
-        lines.append(f"  WHEN {' AND '.join(tests)} THEN {action}")
+        lines.append(f"  WHEN {' AND '.join(dict.fromkeys(chain(*tests)))} THEN {action}")
     return "\n".join(["CASE", *(lines or [f"  WHEN 1 = 1 THEN {actions[0]}"]), f"  ELSE {actions[-1]}", "END"])
 
 
-def _between(condition: Between) -> str:
+def _between(condition: Between) -> list[str]:
     column = _name(condition.column)
     below = f"{column} < {_number(CEILING if condition.high is None else condition.high)}"
-    return below if condition.low is None else f"{column} >= {_number(condition.low)} AND {below}"
+    return [below] if condition.low is None else [f"{column} >= {_number(condition.low)}", below]
 
 
 def _among(condition: Among, written: Written, is_truth: bool) -> str:
