@@ -69,7 +69,9 @@ class Jury:
         optimism = self._field.optimism(among, lifts) if self._field and is_picked else 0.0
         lift, base = max(found.lift.value - optimism, found.lift.low), abs(found.value - found.lift.value)
         sign = self.gather.question.sign
-        return Best(self._best, tied, sign * lift + 0.0, sign * lift / base + 0.0 if found.relative_lift else None)
+        return Best(
+            self._best, tied, sign * lift + 0.0, sign * lift / base + 0.0 if found.relative_lift and base else None
+        )
 
     @property
     def _alpha(self) -> float:
