@@ -7,7 +7,7 @@ import polars as pl
 
 from replay.arrays import draws_at
 from replay.errors import ReplayError, listed
-from replay.evaluation.estimates import PolicyResult
+from replay.evaluation.estimates import Best, PolicyResult
 from replay.evaluation.gather import Segmenting
 from replay.evaluation.job import judge_held_out
 from replay.evaluation.question import Question
@@ -56,15 +56,15 @@ def explain_policy[Made: Trained](
     judged, against = judge_held_out(
         parting.judged, policies, {POLICY: policies[POLICY]}, question, *parting.checked, by_rule
     )
-    holdout = replace(judged, policies=[judged[RULES]], segments=[]).to_dict() | {"best": RULES, "tied_with_best": []}
 
     reach = Reach.of(log, tree)
     names = [name for name in dict(inputs) if name != log.roles.candidate_features]
     left_out = [name for name in dict(inputs) if name not in testable(gains.rows, inputs)]
-    truths = [name for name, reading in tree.columns.items() if is_truth(reading)]
+    spellings = log.spellings(tree.columns)
+    truths = [name for name, reading in [*tree.columns.items(), *spellings.items()] if is_truth(reading)]
     is_clear = _is_clearly_better(judged[POLICY], question.sign)
     return Explanation(
-        policy=replace(rules, history=replace(rules.history, holdout=holdout)),
+        policy=replace(rules, history=replace(rules.history, holdout=_alone(judged).to_dict())),
         rules=_judged_rules(tree, reach, judged),
         columns=importances(teacher, gains, names, seed),
         kept=judged[RULES].lift.value / judged[POLICY].lift.value if is_clear else None,
@@ -73,7 +73,7 @@ def explain_policy[Made: Trained](
         gap=against[RULES].lift,
         left_out=left_out,
         is_flattering=parting.is_flattering,
-        notes=_notes(policy, tree, log, left_out),
+        notes=_notes(policy, log, spellings, left_out),
         source=[*log.source, ("judged on", f"{parting.description} ({judged.rows:,} rows)")],
     )
 
@@ -111,6 +111,13 @@ def _as_policy[Made: Trained](kind: type[Made], tree: RuleTree, policy: Trained)
     return kind(frozen, policy.actions, policy.candidates, policy.lists, trainer, history, policy.probe[kept])
 
 
+def _alone(judged: Evaluation) -> Evaluation:
+    """The rules' own verdict, for their file."""
+    found = judged[RULES]
+    picked = Best(RULES, [], found.lift.value, found.relative_lift.value if found.relative_lift else None)
+    return replace(judged, policies=[found], picked=picked, segments=[])
+
+
 def _rule_of(tree: RuleTree, batch: Batch) -> pl.Series:
     return pl.Series(tree.leaves(batch))
 
@@ -135,15 +142,14 @@ def _are_numbers(ids: pl.Series | None) -> bool:
     return ids is not None and ids.cast(pl.Int64, strict=False).cast(pl.String).equals(ids)
 
 
-def _notes(policy: Trained, tree: RuleTree, log: Log, left_out: list[str]) -> list[str]:
+def _notes(policy: Trained, log: Log, spellings: dict[str, Spelling], left_out: list[str]) -> list[str]:
     notes = []
     if left_out:
         notes.append(
             f"No rule tests {listed(left_out)}, since databases have no common way to read lists, vectors or times."
             " To use what is in one, add it to the log as a plain column, such as the hour, and train again."
         )
-    spellings = {name: each for name, each in tree.columns.items() if isinstance(each, Spelling) and each.is_number}
-    if dressed := [name for name, each in spellings.items() if each.sign or "," in each.decimal]:
+    if dressed := [name for name, each in spellings.items() if each.is_number and (each.sign or "," in each.decimal)]:
         notes.append(
             f"The log writes {listed(dressed)} with a currency, a percent sign or a decimal comma. The SQL needs plain"
             " numbers there, with 5% as 0.05."

@@ -33,7 +33,7 @@ def describe_explanation[Made: Trained](result: Explained[Made]) -> Document:
         _compared(result, figures),
         Notes("Why there is no verdict", shared(reasons)),
         Notes("Keep in mind", [*result.notes, *judged.notes]),
-        Table("As SQL", [""], [[result.sql]]),
+        Table("As SQL", [""], [[result.sql]], caption="`--sql` prints it alone, with no line wrapped."),
     ]
     caption = "A longer bar means that the policy loses more when that column is shuffled among the rows."
     shown = result.columns[:SHOWN_COLUMNS]

@@ -6,6 +6,7 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
 import replay
 
@@ -74,6 +75,13 @@ def test_databases_agree_with_the_saved_rules(cli, name, dtype, groups):
     assert np.mean(np.array(chosen[:ROWS]) == best) > 0.9
     assert in_databases(sql, contexts) == [chosen, chosen]
     assert "\x1b" not in sql.replace(name, "")
+
+
+def test_databases_agree_on_truths_that_a_users_model_reads_as_numbers():
+    frame, best = log_of("flag", pl.Boolean, [[True], [False]], ["a", "b"])
+    log, model = replay.scan(frame), DecisionTreeClassifier().fit(frame[["flag"]], best)
+    found = replay.explain(replay.train(log, experts=model).policy, log)
+    assert in_databases(found.sql, frame[["flag"]]) == [best, best]
 
 
 def test_one_rule_is_a_case_too_and_whole_ids_are_numbers():

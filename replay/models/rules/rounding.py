@@ -10,7 +10,7 @@ from replay.models.rules.conditions import CEILING, Among, Between, Condition
 from replay.models.rules.search import Cut, Node, TreeSearch
 from replay.models.rules.tree import Branch
 
-SLACK = 0.05  # What a shorter condition may lose, as a share of a rule's price.
+SLACK = 0.3  # What a shorter condition may lose, as a share of a rule's price.
 DIGITS = 16
 
 

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Collection, Mapping
-from itertools import chain
 
 from replay.models.rules.conditions import BLANK, CEILING, Among, Between
 from replay.models.rules.tree import RuleTree
@@ -25,19 +24,23 @@ def as_sql(tree: RuleTree, written: Written, truths: Collection[str], are_number
     actions = [each if are_numbers else _text(each) for each in tree.actions]
     lines = []
     for route, action in zip(tree.routes[:-1], actions, strict=False):
-        tests = [
-            _between(each) if isinstance(each, Between) else [_among(each, written, each.column in truths)]
-            for each, holds in route
-            if holds
-        ]
-        lines.append(f"  WHEN {' AND '.join(dict.fromkeys(chain(*tests)))} THEN {action}")
+        passed, tests = [each for each, holds in route if holds], []
+        for name in dict.fromkeys(each.column for each in passed):
+            own = [each for each in passed if each.column == name]
+            tests += _between([each for each in own if isinstance(each, Between)], name in truths)
+            tests += [_among(each, written, name in truths) for each in own if isinstance(each, Among)]
+        lines.append(f"  WHEN {' AND '.join(tests)} THEN {action}")
     return "\n".join(["CASE", *(lines or [f"  WHEN 1 = 1 THEN {actions[0]}"]), f"  ELSE {actions[-1]}", "END"])
 
 
-def _between(condition: Between) -> list[str]:
-    column = _name(condition.column)
-    below = f"{column} < {_number(CEILING if condition.high is None else condition.high)}"
-    return [below] if condition.low is None else [f"{column} >= {_number(condition.low)}", below]
+def _between(ranges: list[Between], is_truth: bool) -> list[str]:
+    """Those of one column, as the narrowest of them. A user's model may read true and false as numbers."""
+    if not ranges:
+        return []
+    column = f"CAST({_name(ranges[0].column)} AS INTEGER)" if is_truth else _name(ranges[0].column)
+    low = max((each.low for each in ranges if each.low is not None), default=None)
+    high = min((each.high for each in ranges if each.high is not None), default=CEILING)
+    return [*([] if low is None else [f"{column} >= {_number(low)}"]), f"{column} < {_number(high)}"]
 
 
 def _among(condition: Among, written: Written, is_truth: bool) -> str:
