@@ -52,7 +52,7 @@ def _headline[Made: Trained](result: Explained[Made]) -> str:
     else:
         answer = f"{subject} keep{ending} {result.kept:z.0%} of the policy's lift over production"
         is_open = f"{result.kept:.0%}" != "100%" and not result.gap.excludes_zero
-        answer += ", though these rows cannot tell the two apart." if is_open else "."
+        answer += ", though the log cannot tell them from the policy." if is_open else "."
     if telling := [each.column for each in result.columns if each.share >= TELLING]:
         answer += f" What matters most: {listed(telling[:4])}."
     return answer + f" {FLATTERED}" * result.is_flattering

@@ -70,8 +70,10 @@ def _shortest(ordered: Floats, below: Floats, slack: float) -> float:
     places = np.flatnonzero(np.diff(ordered)) + 1
     best = places[below[places].argmax()]
     low, high = float(ordered[best - 1]), float(ordered[best])
-    first = ceil(log10(max(abs(low), abs(high))))
-    for power in range(first + 1, first - DIGITS, -1):
+    size = max(abs(low), abs(high))
+    is_short = size < 100 and low.is_integer() and high.is_integer()  # An hour of 9 is not worth rounding to 10.
+    first = 0 if is_short else ceil(log10(size)) + 1
+    for power in range(first, first - DIGITS, -1):
         for step in 10, 5:
             middle = round((low / 2 + high / 2) / (step * 10.0 ** max(power - 1, -300)))
             near = [float(f"{(middle + offset) * step}e{power - 1}") for offset in (0, 1, -1)]
