@@ -11,7 +11,7 @@ from replay.logs.batch import Batch
 from replay.logs.cells.ids import as_text
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
-from replay.models.rules.conditions import BLANK, Among
+from replay.models.rules.conditions import BLANK, OneOf
 from replay.models.rules.sql import Cell, Written
 from replay.models.rules.tree import RuleTree
 
@@ -24,7 +24,7 @@ class Reach:
     @classmethod
     def of(cls, log: Log, tree: RuleTree) -> Reach:
         named: dict[str, set[str]] = defaultdict(set)
-        for each in (each for route in tree.routes for each, _ in route if isinstance(each, Among)):
+        for each in (each for route in tree.routes for each, _ in route if isinstance(each, OneOf)):
             named[each.column].update(each.labels)
 
         def survey(batch: Batch) -> tuple[Floats, list[tuple[str, str, Cell]]]:

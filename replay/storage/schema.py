@@ -38,7 +38,7 @@ from replay.models.layouts import PerAction, Shared
 from replay.models.logistic import Logistic
 from replay.models.network import Network
 from replay.models.pairs import PairModel
-from replay.models.rules.conditions import Among, Between
+from replay.models.rules.conditions import Between, OneOf
 from replay.models.rules.tree import Branch, RuleTree
 from replay.models.scores import ColumnScores, FeatureScores, Scaled
 from replay.models.trees import Trees
@@ -102,9 +102,9 @@ MODELS: Kinds = {
     "blend": (Blend, {"members": dict[str, OutcomeModel], "weights": dict[str, float]}),
     "apportioned": (Apportioned, {"columns": Array, "classifier": Trees, "total": PairModel}),
     "rules": (RuleTree, {"columns": Readings, "root": Branch | None, "ids": Series, "table": Array, "gaps": list[str]}),
-    "branch": (Branch, {"condition": Between | Among, "yes": Branch | None, "no": Branch | None}),
+    "branch": (Branch, {"condition": Between | OneOf, "yes": Branch | None, "no": Branch | None}),
     "between": (Between, {"column": str, "low": float | None, "high": float | None}),
-    "among": (Among, {"column": str, "labels": Names}),
+    "one of": (OneOf, {"column": str, "labels": Names}),
     "pair scorer": (PairScorer, {"model": Estimator, "feed": Feed}),
     "function scorer": (FunctionScorer, {"spec": str, "feed": Feed}),
     "column scores": (ColumnScores, {"columns": dict[str, str], "may_be_empty": bool}),

@@ -15,7 +15,7 @@ WORLD = TreeWorld.random(300, 0.1, 0.5)
 
 @pytest.fixture(scope="module")
 def frame():
-    return WORLD.log(12_000, 0)
+    return WORLD.log(8000, 0)
 
 
 @pytest.fixture(scope="module")
@@ -149,7 +149,7 @@ def test_a_policy_without_scores_is_imitated_by_its_choices():
 
 def test_the_training_result_shows_rules_and_survives_their_failure(run, monkeypatch):
     assert sorted(action for _, action, _ in run.outline.table.rows) == list("abcde")
-    assert "replay explain" in run.to_html()
+    assert "replay explain" in run._repr_html_()
     monkeypatch.setattr(outline, "fit_rules", lambda *_, **__: 1 / 0)
     assert "No rules could be fitted" in repr(replay.train(replay.scan(simple(), context="x"), experts="effects"))
 

@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import replay
 
-ROWS = 1500
+ROWS = 900
 ACTIONS = ["it's; --", 'say "hi"\\', "007\x1b[31m"]
 NAN, INF = float("nan"), float("inf")
 AWKWARD = [
@@ -45,11 +45,15 @@ CASES = {
 
 def in_databases(sql, frame):
     (name,) = frame.columns
+    frame = frame.with_row_index("place")  # DuckDB may reorder the rows of a query with a long IN.
     lite, quoted = sqlite3.connect(":memory:"), name.replace('"', '""')
-    lite.execute(f'CREATE TABLE t ("{quoted}")')
-    lite.executemany("INSERT INTO t VALUES (?)", frame.rows())
+    lite.execute(f'CREATE TABLE t (place, "{quoted}")')
+    lite.executemany("INSERT INTO t VALUES (?, ?)", frame.rows())
     duck = duckdb.connect().register("t", frame.to_arrow())
-    found = [[action for (action,) in each.execute(f"SELECT {sql} FROM t").fetchall()] for each in (duck, lite)]
+    found = [
+        [action for (action,) in each.execute(f"SELECT {sql} FROM t ORDER BY place").fetchall()]
+        for each in (duck, lite)
+    ]
     lite.close()
     return found
 

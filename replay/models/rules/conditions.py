@@ -34,7 +34,7 @@ class Between:
 
 
 @dataclass(frozen=True)
-class Among:
+class OneOf:
     """One of these labels."""
 
     column: str
@@ -48,7 +48,7 @@ class Among:
         return values.is_in(self.labels).to_numpy()
 
 
-Condition = Between | Among
+Condition = Between | OneOf
 
 
 def is_truth(reading: Reading) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from replay.arrays import Floats, Ints
 from replay.models.rules.bins import BINS, MISSING, OTHER
-from replay.models.rules.conditions import CEILING, Among, Between, Condition
+from replay.models.rules.conditions import CEILING, Between, Condition, OneOf
 from replay.models.rules.search import Cut, Node, TreeSearch
 from replay.models.rules.tree import Branch
 
@@ -18,7 +18,7 @@ def as_branches(search: TreeSearch, node: Node, rows: Ints) -> Branch | None:
     if not node.cut or not len(rows):
         return None
     is_label = search.binned.is_label[node.cut.column]
-    condition, is_turned = (_among if is_label else _between)(search, node.cut, rows, search.preference(node, rows))
+    condition, is_turned = (_one_of if is_label else _between)(search, node.cut, rows, search.preference(node, rows))
     yes, no = node.sides[::-1] if is_turned else node.sides
     if condition is None:
         return as_branches(search, no, rows)
@@ -28,7 +28,7 @@ def as_branches(search: TreeSearch, node: Node, rows: Ints) -> Branch | None:
     return Branch(condition, as_branches(search, yes, rows[holds]), as_branches(search, no, rows[~holds]))
 
 
-def _among(search: TreeSearch, cut: Cut, rows: Ints, wanted: Floats) -> tuple[Condition | None, bool]:
+def _one_of(search: TreeSearch, cut: Cut, rows: Ints, wanted: Floats) -> tuple[Condition | None, bool]:
     """And whether it lists the side that fails the cut. Rare labels cannot be listed, so they settle which it lists."""
     codes, labels = search.binned.codes[rows, cut.column], search.binned.labels[cut.column] or []
     counts, gain = np.bincount(codes, minlength=BINS), np.bincount(codes, wanted, BINS)
@@ -45,7 +45,7 @@ def _among(search: TreeSearch, cut: Cut, rows: Ints, wanted: Floats) -> tuple[Co
     order = np.argsort(worth, kind="stable")
     kept = listed[order][worth[order].clip(0).cumsum() > SLACK * search.price]
     name = search.binned.columns[cut.column].name
-    return Among(name, tuple(sorted(labels[each] for each in kept))) if len(kept) else None, is_turned
+    return OneOf(name, tuple(sorted(labels[each] for each in kept))) if len(kept) else None, is_turned
 
 
 def _between(search: TreeSearch, cut: Cut, rows: Ints, wanted: Floats) -> tuple[Condition | None, bool]:

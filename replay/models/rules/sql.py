@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection, Mapping
 
-from replay.models.rules.conditions import BLANK, CEILING, Among, Between
+from replay.models.rules.conditions import BLANK, CEILING, Between, OneOf
 from replay.models.rules.tree import RuleTree
 from replay.render.text import printable
 
@@ -28,7 +28,7 @@ def as_sql(tree: RuleTree, written: Written, truths: Collection[str], are_number
         for name in dict.fromkeys(each.column for each in passed):
             own = [each for each in passed if each.column == name]
             tests += _between([each for each in own if isinstance(each, Between)], name in truths)
-            tests += [_among(each, written, name in truths) for each in own if isinstance(each, Among)]
+            tests += [_one_of(each, written, name in truths) for each in own if isinstance(each, OneOf)]
         lines.append(f"  WHEN {' AND '.join(tests)} THEN {action}")
     return "\n".join(["CASE", *(lines or [f"  WHEN 1 = 1 THEN {actions[0]}"]), f"  ELSE {actions[-1]}", "END"])
 
@@ -43,7 +43,7 @@ def _between(ranges: list[Between], is_truth: bool) -> list[str]:
     return [*([] if low is None else [f"{column} >= {_number(low)}"]), f"{column} < {_number(high)}"]
 
 
-def _among(condition: Among, written: Written, is_truth: bool) -> str:
+def _one_of(condition: OneOf, written: Written, is_truth: bool) -> str:
     column, has_blank = _name(condition.column), BLANK in condition.labels
     cells = [cell for label in condition.labels for cell in written.get((condition.column, label), ())]
     if numbers := sorted(cell for cell in cells if not isinstance(cell, str)):

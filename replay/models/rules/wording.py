@@ -4,7 +4,7 @@ import re
 
 from replay.logs.cells.spelling import Spelling
 from replay.logs.needs import Reading
-from replay.models.rules.conditions import BLANK, Among, Between, is_truth
+from replay.models.rules.conditions import BLANK, Between, OneOf, is_truth
 from replay.models.rules.tree import Route, RuleTree
 
 SHOWN_LABELS = 8
@@ -21,7 +21,7 @@ def _clauses(tree: RuleTree, route: Route) -> list[str]:
     for name in dict.fromkeys(each.column for each, _ in route):
         own = [(each, holds) for each, holds in route if each.column == name]
         ranges = [(each, holds) for each, holds in own if isinstance(each, Between)]
-        lists = [(each, holds) for each, holds in own if isinstance(each, Among)]
+        lists = [(each, holds) for each, holds in own if isinstance(each, OneOf)]
         reading, has_gaps = tree.columns[name], name in tree.gaps
         words = _numbers(ranges, reading, has_gaps) if ranges else _labels(lists, is_truth(reading) and not has_gaps)
         clauses.append(f"{name} is {words}")
@@ -54,7 +54,7 @@ def _amount(number: float, reading: Reading) -> str:
     return f"{digits} {sign}" if sign.isalpha() else sign + digits
 
 
-def _labels(steps: list[tuple[Among, bool]], is_true_or_false: bool) -> str:
+def _labels(steps: list[tuple[OneOf, bool]], is_true_or_false: bool) -> str:
     barred = {label for each, holds in steps if not holds for label in each.labels}
     if allowed := [set(each.labels) for each, holds in steps if holds]:
         return _either(set.intersection(*allowed) - barred)
