@@ -72,6 +72,18 @@ def ratio(rng: Rng, law: Weights, base: float, rows: int, cost: str, rival=False
     return claims(found.metrics["cpc"], ours, theirs) | undecided
 
 
+def rare(rng: Rng, rates: tuple[float, float], rows=8000) -> Claims:
+    """A large change in an outcome that is seen a handful of times, as a metric and as the top of a ratio."""
+    ad = rng.integers(2, size=rows)
+    crash, click = rng.random(rows) < np.array(rates)[ad], rng.random(rows) < 0.3
+    log = replay.scan(pl.DataFrame({"ad": ad, "propensity": 0.5, "click": click, "crash": crash}))
+    found = replay.evaluate(log, "always:1", metrics="crash", ratios={"each": "crash/click"}).policies[0].metrics
+    ratio = claims(found["each"], rates[1] / 0.3, sum(rates) / 0.6)
+    return claims(found["crash"], rates[1], sum(rates) / 2) | {
+        f"a ratio's {name}": each for name, each in ratio.items()
+    }
+
+
 def chosen(rng: Rng, rows: int, base: float, spread: float, changed: float, count=20) -> Claims:
     """Each policy changes a share of one policy's picks, and their true values differ by about `spread`."""
     ad, first = rng.integers(4, size=(2, rows))
@@ -154,6 +166,8 @@ def situations() -> Iterator[tuple[str, Callable[[Rng], Claims]]]:
         yield each("action groups", trial, make=power.catalogue, **settings)
     for settings in {"rows": 3000}, {"rows": 3000, "column": True, "strength": 3, "base": -1}, {"strength": 3}:
         yield each("estimated propensities", trial, make=power.estimated, **settings)
+    for rates in (0.0002, 0.003), (0.003, 0.0003), (0.005, 0.0005), (0.002, 0.0005), (0.02, 0.002), (0.01, 0.0001):
+        yield each("large changes in rare outcomes", rare, rates=rates)
 
 
 def measure(situation: Callable[[Rng], Claims], logs: int, seed: int = 0) -> pl.DataFrame:

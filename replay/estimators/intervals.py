@@ -4,6 +4,7 @@ from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
+from replay.arrays import Floats
 from replay.estimators.beta import Beta, Interval
 from replay.estimators.betting import Bounds
 from replay.estimators.covariance import Signs, signed
@@ -16,6 +17,7 @@ from replay.estimators.unaccounted import Margin
 # Where the Beta law has the outcome's own skew, part of a phantom row keeps a value's coverage. With no click among
 # the heavy rows this still allows for 3.1 of them; under 0.81 it would break the rule of three.
 LIGHT_PADDING = 0.85
+UNSEEN_ROWS = 3  # On each side of a lift: as many clicks as chance may hide where none is seen.
 
 
 @dataclass(frozen=True)
@@ -87,10 +89,32 @@ class Limits:
 
     def correlation(self, evidence: Evidence, rival: Evidence | None, is_modelled: bool) -> float | None:
         """Of the lift with the value that it is a lift over. None where an interval may rest on no such estimate."""
+        covariance = self._with_base(evidence, rival, is_modelled)
+        return None if covariance is None else correlation_in(covariance) * self.seen(evidence, rival, is_modelled)
+
+    def seen(self, evidence: Evidence, rival: Evidence | None, is_modelled: bool) -> float:
+        """The share of that correlation that can be trusted.
+
+        A side with next to no clicks would make it ±1, and the padding for its unseen clicks would cancel.
+        """
+        if (covariance := self._with_base(evidence, rival, is_modelled)) is None:
+            return 1.0
+        outcomes, sums = self.outcomes, evidence.sums
+        stray = max(map(abs, outcomes.attested_extremes)) * outcomes.informative_weight / outcomes.events
+        heaviest = (
+            sums.favoured.largest**2 + sums.avoided.largest**2,
+            2 * (rival.sums.weights.largest if rival else 1) ** 2,
+        )
+        variances = covariance.diagonal().clip(0)
+        padded = variances + UNSEEN_ROWS * stray**2 * np.array(heaviest)
+        return float(np.sqrt(np.prod(variances / padded))) if padded.all() else 1.0
+
+    def _with_base(self, evidence: Evidence, rival: Evidence | None, is_modelled: bool) -> Floats | None:
+        """The covariance of the lift and its base."""
         if self.bounds:
             return None
         if evidence.covariance:
-            return correlation_in(evidence.covariance.between(comparison_signs(is_modelled, rival is not None)[1:]))
+            return evidence.covariance.between(comparison_signs(is_modelled, rival is not None)[1:])
         sums, base = evidence.sums, self._measured(rival) if rival else self.outcomes.logged
         if not (own := sums.weights).total:
             return None
@@ -99,7 +123,7 @@ class Limits:
         ours, theirs, *apart = (each.product(own.offset, base.offset) for each in (own, base, *sides))
         shared = (ours + theirs - sum(apart)) / (2 * own.total * base.total)
         lift, together = own.variance + base.variance - 2 * shared, shared - base.variance
-        return correlation_in(np.array([[lift, together], [together, base.variance]]))
+        return np.array([[lift, together], [together, base.variance]])
 
     def overweight(self, evidence: Evidence, share: float) -> Margin:
         """How far weights that are too large by that share push in the limits of bets."""

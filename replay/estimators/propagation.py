@@ -78,10 +78,10 @@ class Propagation:
         interval = weighted_sum([part.interval for part in parts], factors, matrix)
         return Traced(interval, signed(*((factor, part.signs) for factor, part in terms)))
 
-    def quotient(self, top: Traced, bottom: Traced) -> Traced | None:
-        """Over the size of the bottom."""
+    def quotient(self, top: Traced, bottom: Traced, seen: float = 1.0) -> Traced | None:
+        """Over the size of the bottom. `seen` is the share of their correlation that can be trusted."""
         correlation = correlation_in(self.covariance.between([top.signs, bottom.signs])) if self.covariance else None
-        if not (found := relative(top.interval, bottom.interval, correlation)):
+        if not (found := relative(top.interval, bottom.interval, correlation and correlation * seen)):
             return None
         size = bottom.interval.value
         return Traced(found, signed((1 / abs(size), top.signs), (-found.value / size, bottom.signs)))

@@ -54,8 +54,8 @@ class Quotients:
         found = self._over(Traced(surplus, {f"{who} surplus": 1}), Traced(bottom, {f"{who} bottom": 1}))
         return found and replace(found, interval=found.interval.moved_to(found.interval.value + self.guess))
 
-    def compared(self, surplus: Metric, bottom: Metric, bases: tuple[Interval, Interval]) -> Metric | None:
-        """`bases` are the rival's surplus and bottom."""
+    def compared(self, surplus: Metric, bottom: Metric, bases: tuple[Interval, Interval], seen: float) -> Metric | None:
+        """`bases` are the rival's surplus and bottom, and `seen` is the surplus's, as in `Limits.seen`."""
         own, base = self.value(surplus.interval, bottom.interval, "own"), self.value(*bases)
         if not own or not base:
             return None
@@ -70,7 +70,7 @@ class Quotients:
         top = replace(top, interval=top.interval.moved_to((own.interval.value - base.interval.value) * bottom.value))
         if not (lift := self._over(top, Traced(bottom.interval, {"own bottom": 1}))):
             return None
-        relative = self.propagation.quotient(lift, base)
+        relative = self.propagation.quotient(lift, base, seen)
         return Metric(**vars(own.interval), lift=lift.interval, relative_lift=relative.interval if relative else None)
 
     def _over(self, top: Traced, bottom: Traced) -> Traced | None:

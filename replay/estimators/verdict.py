@@ -134,6 +134,9 @@ class Judge:
     def is_modelled(self, evidence: Evidence) -> bool:
         return self._limits(Account()).unexplained(evidence, self._rival) < 1
 
+    def seen(self, evidence: Evidence) -> float:
+        return self._limits(Account()).seen(evidence, self._rival, self.is_modelled(evidence))
+
     def objections(self, evidence: Evidence, account: Account) -> list[str]:
         """The reasons to conclude nothing from its intervals, whatever is asked of them."""
         allowance = self._allowance(evidence, account, self._limits(account).snips(evidence))

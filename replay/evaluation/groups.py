@@ -176,19 +176,20 @@ def _uneven(sums: pl.DataFrame, groups: Groups, number: int, column: str, outcom
     return [Flaw("groups", reason, (Margin(*[real * EXPLOITED * spread] * 2),), certain=real == 1)]
 
 
-def ungrouped(policies: dict[str, Marginalised], batch: Batch) -> np.ndarray:
-    """Each policy's evidence without the groups, which assumes nothing of them."""
-    rewards = Rewards.of(batch.reward, batch.weight)
-    weights = (batch.at_logged(each.table(batch)) / batch.propensity for each in policies.values())
-    return np.array([Evidence.of(Weighed(each), rewards, Request()) for each in weights])
+def ungrouped(policies: dict[str, Marginalised], question: Question, batch: Batch) -> np.ndarray:
+    """Outcomes × policies: the evidence without the groups, which assumes nothing of them."""
+    weighed = [Weighed(batch.at_logged(each.table(batch)) / batch.propensity) for each in policies.values()]
+    outcomes = (Rewards.of(values, batch.weight) for values in question.outcomes(batch).values())
+    return np.array([[Evidence.of(each, rewards, Request()) for each in weighed] for rewards in outcomes])
 
 
-def contradiction(outcomes: Outcomes, grouped: Evidence, alone: Evidence, column: str) -> list[str]:
+def contradiction(outcomes: Outcomes, grouped: Evidence, alone: Evidence, column: str, outcome: str) -> list[str]:
     """The policy's own actions may be the few that stand out in their groups."""
     limits = Limits(spanning(outcomes, *seen_range(outcomes.lowest, outcomes.highest, True)))
     one, other = (limits.value(each, FALSE_ALARMS) for each in (alone, grouped))
     reason = (
-        f"Its own actions earn other than the rest that share their {column}. Use finer groups, or leave out {FLAG}."
+        f"Its own actions earn other than the rest that share their {column}, in {outcome}."
+        f" Use finer groups, or leave out {FLAG}."
     )
     return [reason] * bool(abs(one.value - other.value) > np.hypot(*_reaches(one, other)))
 

@@ -122,14 +122,20 @@ def _by_groups(log: Log, gather: Gather, grouping: Grouping) -> Evaluation:
         for name, each in gather.policies.items()
     }
     gather = replace(gather, policies=dict(policies))
-    (gathered, alone), tally = log.fold(lambda batch: Both(gather(batch), ungrouped(policies, batch)), gather.needs)
+    (gathered, alone), tally = log.fold(
+        lambda batch: Both(gather(batch), ungrouped(policies, gather.question, batch)), gather.needs
+    )
     main, reservations = gathered.whole.main, _reservations(log, gather, tally, grouping.production)
-    for name, evidence in zip(policies, alone, strict=True):
-        reservations.doubts[name] += contradiction(main.outcomes, main.policies[name], evidence, grouping.column)
+    for (outcome, measured), row in zip(gathered.whole.measured.items(), alone, strict=True):
+        title = str(log.roles.outcome) if outcome == MAIN else outcome
+        for name, own in zip(policies, row, strict=True):
+            reservations.doubts[name] += contradiction(
+                measured.outcomes, measured.policies[name], own, grouping.column, title
+            )
     result = _concluded(
         log, gather, gathered, tally, replace(reservations, flaws=grouping.flaws), groups=grouping.column
     )
-    for policy, evidence in zip(result.policies, alone, strict=True):
+    for policy, evidence in zip(result.policies, alone[0], strict=True):
         weights, sign = evidence.sums.weights, gather.question.sign
         plain = {
             "ips": weights.mean * weights.total / main.outcomes.events,

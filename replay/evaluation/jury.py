@@ -183,7 +183,9 @@ class Jury:
         if not (ratio := self.gather.question.ratios.get(metric)):
             return own
         quotients, bottom = self._quotients(metric, name), self._judged[ratio.bottom]
-        found = quotients.compared(own, Metric.of(bottom.policies[name]), (self._judged[metric].base, bottom.base))
+        surplus = self._judged[metric]
+        seen = surplus.judge.seen(self.segment.measured[metric].policies[name])
+        found = quotients.compared(own, Metric.of(bottom.policies[name]), (surplus.base, bottom.base), seen)
         return found and replace(found, lift=NO_LIFT, relative_lift=NO_LIFT) if name == self.gather.baseline else found
 
     def _logged(self, metric: str) -> Interval | None:

@@ -78,8 +78,9 @@ class MetricView:
         if found is None:
             return ""
         figures = self._figures(rail.metric)
-        shown = percent if rail.of == "relative_lift" else figures.value
-        return f"{shown(found.value)} ({shown(found.low)} to {shown(found.high)})"
+        shown = {"relative_lift": percent, "lift": figures.lift, "interval": figures.value}[rail.of]
+        unit = " points" * (rail.of == "lift" and figures.is_rate)
+        return f"{shown(found.value)} ({shown(found.low)} to {shown(found.high)}){unit}"
 
     def _metrics(self) -> Table:
         result, rows = self.result, []

@@ -144,9 +144,9 @@ def _parts(name: str, given: object) -> tuple[Outcome, Outcome]:
         while (bare := re.sub(r"\([^()]*\)", lambda found: "_" * len(found[0]), masked)) != masked:
             masked = bare
         top, *rest = masked.split("/")
-        if len(rest) == 1 and top.strip() and rest[0].strip() and not re.search(r"\s[-+]|[-+]\s|/.*\*", masked):
+        if len(rest) == 1 and top.strip() and rest[0].strip() and not re.search(r"[\w.]\s*[-+]|/.*\*", masked):
             return given[: len(top)], given[len(top) + 1 :]
     raise ReplayError(
         f"The ratio {name!r} must be A/B, the mean of A over the mean of B, as in cpc=cost/click. Put a sum in"
-        " brackets, as in (revenue - cost)/cost."
+        " brackets, as in (revenue - cost)/cost, and a name with a dash in double quotes."
     )

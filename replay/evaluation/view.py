@@ -130,8 +130,10 @@ class _View:
             return Notes("", [])
         if not picked.tied:
             return Notes("Which is best", [f"{picked.name}. Every other policy is shown to be worse."])
-        items = [f"{picked.name} has the best estimate, but the log cannot tell it from {listed(picked.tied, 8)}."]
-        found = result[picked.name]
+        found, sign = result[picked.name], 1 if result.higher_is_better else -1
+        is_passed = any(sign * result[name].lift.value > sign * found.lift.value for name in picked.tied)
+        best = "the best estimate" + " among those that the log can speak for" * is_passed
+        items = [f"{picked.name} has {best}, but the log cannot tell it from {listed(picked.tied, 8)}."]
         if self.figures.lift(picked.lift) != self.figures.lift(found.lift.value):
             expected, seen = self.figures.lift(picked.lift), self.figures.lift(found.lift.value)
             if picked.relative_lift is not None and found.relative_lift:

@@ -51,14 +51,21 @@ class Formula:
             ]
         return False
 
-    def values(self, table: Mapping[str, pl.Series], missing: float | None = None) -> pl.Series:
-        """From the table's columns. Where empty cells leave it empty, they stand for `missing`."""
+    def values(self, table: Mapping[str, pl.Series], missing: Mapping[str, float]) -> pl.Series:
+        """From the table's columns. Where empty cells leave it empty, those of the `missing` columns are filled."""
         frame = pl.DataFrame({spelled: table[name] for spelled, name in self.columns.items()})
         values = self._selected(frame)
-        if missing is not None and values.has_nulls():
-            filled = (pl.selectors.numeric() | pl.selectors.by_dtype(pl.Null)).fill_null(missing)
-            frame = frame.with_columns(filled, pl.selectors.boolean().fill_null(bool(missing)))
-            values = values.fill_null(self._selected(frame)).fill_null(missing)
+        fills = {spelled: missing[name] for spelled, name in self.columns.items() if name in missing}
+        if not fills or not values.has_nulls():
+            return values
+        texts = [name for name in fills if frame[name].dtype == pl.String]
+        for name in fills.keys() - texts:
+            frame = frame.with_columns(
+                pl.col(name).fill_null(bool(fills[name]) if frame[name].dtype == pl.Boolean else fills[name])
+            )
+        values = values.fill_null(self._selected(frame))
+        for name in texts:  # No number can stand in for a label, so it stands for the whole outcome.
+            values = values.set(values.is_null() & frame[name].is_null(), fills[name])
         return values
 
     def after_action(self, known: Collection[str]) -> list[str]:

@@ -16,7 +16,7 @@ from replay.logs.cells.spelling import BARE, PLAIN, Spelling
 from replay.logs.distinct import Distinct
 from replay.logs.formats.source import FAULT, IGNORED, MAX_CANDIDATES, ROW, Source
 from replay.logs.formula import Formula
-from replay.logs.needs import Kind, Needs, Reading, key, without_advice
+from replay.logs.needs import Kind, Needs, Reading, key, metric_key, without_advice
 from replay.logs.roles import Roles, find_column
 from replay.logs.selection import Selection
 from replay.logs.tally import LeftOut, Tally
@@ -166,14 +166,24 @@ class Reader:
                 columns[label] = as_cells(rows.column(name), self.cell_types[name], own)
                 continue
             columns[label], bad = convert(rows.column(name), kind, own)
-            if bad is not None and label in self.formulas and self.missing_outcome is not None:
+            if bad is not None and label in self.formulas and name in self._fills:
                 empty = is_missing(rows.column(name))
-                columns[label], bad = columns[label].set(empty, self.missing_outcome), bad & ~empty.to_numpy()
+                columns[label], bad = columns[label].set(empty, self._fills[name]), bad & ~empty.to_numpy()
             if bad is not None and bad.any():
                 faults.append(
                     Fault(bad, name, (kind.completed(own) if isinstance(kind, Spelling) else kind).value, label)
                 )
         return columns, faults
+
+    @property
+    def _fills(self) -> dict[str, float]:
+        """An empty click may stand for 0 where an empty latency does not, so only the main outcome's are filled.
+
+        A second table has no main outcome, and each of its empty cells is one.
+        """
+        main = [self.formulas["reward"]] if "reward" in self.formulas else self.formulas.values()
+        names = [name for formula in main for name in formula.columns.values()]
+        return {} if self.missing_outcome is None else dict.fromkeys(names, self.missing_outcome)
 
     def _add_expressions(self, rows: _Rows, batch: Batch) -> list[Fault]:
         """Puts the outcomes that are worked out into the batch."""
@@ -183,7 +193,7 @@ class Reader:
             if formula.expression is None:
                 continue
             own = {name: _of_shown(name, table.get(name), batch) for name in formula.columns.values()}
-            values, bad = convert(formula.values(own, self.missing_outcome), Kind.NUMBER)
+            values, bad = convert(formula.values(own, self._fills), Kind.NUMBER)
             batch.frame.insert_column(batch.frame.width, values.alias(label))
             if bad is not None:
                 read = [name for name in own if name in table]
@@ -296,8 +306,12 @@ def _of_shown(name: str, values: pl.Series | None, batch: Batch) -> pl.Series:
 
 def _advice(fault: Fault, is_empty: bool) -> str:
     """Dropping rows is safe only for what was known before the action."""
+    if fault.role.startswith(metric_key("")) and is_empty:
+        return "Say what an empty one stands for, as in --metric 'sale=COALESCE(sale, 0)'."
     if fault.role.startswith("reward") and is_empty:
         return "If an empty outcome stands for 0, as after a left join, say --missing-outcome 0."
+    if fault.role.startswith("reward") and "/" in fault.must_be:
+        return "If it divides by 0, give it as --ratio, which divides the means and not each row."
     if fault.role == "action" and not is_empty and fault.must_be.startswith("one of"):
         return "Add it there, since production showed it. To judge life without it, give a policy that never picks it."
     if fault.role.startswith((*_AFTER_ACTION, Kind.PROBABILITY.name)):

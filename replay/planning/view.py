@@ -83,6 +83,7 @@ def _options(plan: Planned) -> Table:
     caption = f"These rows give a verdict of better four times in five, at {_percent(plan.confidence, 10)} confidence. "
     if plan.options[-1].cost.value is not None:
         caption += "The cost is a confidence interval, measured on this log."
+        caption += " A negative cost is a gain." * any(each.cost.low < 0 for each in plan.options)
     else:
         figures = Figures.resolving(abs(plan.logged) / 10, plan.is_rate)
         worst = f"a {_measure(plan)} of {figures.value(plan.worst)}" if plan.worst else "earning nothing"
@@ -135,6 +136,7 @@ def _draw(plan: Planned, options: list[Option], ax: Axes) -> None:
     places, rows = np.arange(len(options)), [option.rows or 0 for option in options]
     low, high = (np.array([getattr(option.cost_share, end) for option in options]) for end in ("low", "high"))
     costs = ax.twinx()
+    costs.use_sticky_edges = False
     bars = costs.bar(places, high - low, 0.4, low, color=RED, alpha=0.3, label="cost")
     costs.set_ylabel(f"cost, as a share of the {_measure(plan)}", color=RED, parse_math=False)
     costs.yaxis.set_major_formatter(lambda share, _: _percent(round(share, 9), 4))
@@ -153,4 +155,4 @@ def _draw(plan: Planned, options: list[Option], ax: Axes) -> None:
     ax.set_ylabel("rows", color=BLUE)
     ax.set(xlabel="share of the traffic explored", xlim=(-0.5, len(options) - 0.25), zorder=1)
     ax.patch.set_visible(False)
-    ax.legend(handles=[*lines, bars], loc="upper center", frameon=False)
+    ax.legend(handles=[*lines, bars], loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)

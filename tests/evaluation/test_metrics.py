@@ -223,3 +223,52 @@ def test_the_winner_among_equals_is_expected_to_gain_nothing():
 )
 def test_coverage_is_above_the_floor(situation, settings):
     assert not decisions.is_under_floor(decisions.measure(lambda rng: situation(rng, **settings), 80), chance=0.001)
+
+
+def two_arms(**columns):
+    rows = pl.int_range(8000)
+    return pl.select(ad=rows % 2, propensity=0.5, click=rows % 7 == 0, **{n: make(rows) for n, make in columns.items()})
+
+
+def test_eight_crashes_against_none_do_not_prove_that_nearly_all_are_gone():
+    frame = two_arms(crash=lambda rows: rows % 1000 == 0)
+    found = replay.evaluate(replay.scan(frame), "always:1", guardrails="crash<=-80%").policies[0]
+    exact = 2 * (1 - 0.05 ** (1 / 8)) - 1  # The mid-p binomial limit on the second arm's share of the crashes.
+    assert found.metrics["crash"].relative_lift.high == pytest.approx(exact, abs=0.05)
+    assert found.guardrails[0].holds is None
+
+
+def test_a_negative_limit_on_a_negative_metric_must_say_what_it_limits():
+    frame = two_arms(net=lambda rows: rows % 5 / 10 - 5)
+    rules = ["net>=-4.7", "value(net)>=-4.7", "lift(net)>=-4.7"]
+    found = replay.evaluate(replay.scan(frame), "always:1", guardrails=rules).policies[0].guardrails
+    assert [each.holds for each in found] == [None, False, True]
+    assert "value(net)>=-4.7 or lift(net)>=-4.7" in found[0].reasons[0]
+
+
+@pytest.mark.parametrize("ratio", ["ad/click-1", "ad-click/click", "ad/click+ad"])
+def test_a_sum_in_a_ratio_needs_brackets(ratio):
+    with pytest.raises(replay.ReplayError, match="in brackets"):
+        replay.evaluate(replay.scan(two_arms()), "always:1", ratios={"r": ratio})
+
+
+def test_a_product_of_two_joined_columns_is_not_taken_of_their_sums():
+    shown = two_arms(request_id=lambda rows: rows, bid=lambda rows: rows * 0 + 1).drop("click")
+    orders = pl.DataFrame({"request_id": [0, 0], "paid": [2.0, 3.0], "count": [1, 4]})
+    log = replay.scan(shown, outcomes=orders, id="request_id")
+    found = replay.evaluate(
+        log, "uniform", metrics={"a": "paid * count", "b": "paid - count * bid + bid"}
+    ).logged_metrics
+    assert (found["a"].value, found["b"].value) == pytest.approx((14 / 8000, 1))
+    with pytest.raises(replay.ReplayError, match="a column of its own"):
+        replay.evaluate(log, "uniform", metrics={"profit": "paid * count - bid"})
+
+
+def test_groups_do_not_hide_that_the_chosen_ad_breaks_a_guardrail():
+    rng = np.random.default_rng(0)
+    ad = rng.integers(400, size=30_000)
+    click, hide = rng.random(30_000) < 0.1, rng.random(30_000) < np.where(ad == 9, 0.5, 0.05)
+    frame = pl.DataFrame({"ad": ad, "kind": ad % 4, "propensity": 1 / 400, "click": click, "hide": hide})
+    found = replay.evaluate(replay.scan(frame), "always:9", action_groups="kind", guardrails="hide<=0.2").policies[0]
+    assert found.guardrails[0].holds is None
+    assert any("in hide" in reason for reason in found.guardrails[0].reasons)

@@ -71,7 +71,14 @@ def test_an_empty_cell_is_named_and_stands_for_the_missing_outcome():
     assert outcomes(replay.scan(frame, reward="sale - fee", missing_outcome=0)) == [3.5, -0.25, 1.5, -0.25]
     assert outcomes(replay.scan(frame, reward="sale IS NOT NULL", missing_outcome=0)) == [1, 0, 1, 0]
     assert outcomes(replay.scan(frame, reward="COALESCE(sale, 1)")) == [4, 1, 2, 1]
-    assert metric(replay.scan(frame, missing_outcome=0), "sale") == 1.5
+
+
+def test_the_missing_outcome_fills_neither_other_columns_nor_a_division_by_zero():
+    frame = ROWS.with_columns(sale=pl.Series([4.0, None, 2.0, None]), free=0)
+    assert metric(replay.scan(frame, reward="sale", missing_outcome=0), "sale * 2") == 3
+    for expression, advice in ("sale", "COALESCE"), ("sale * 2", "COALESCE"), ("free / free", "--ratio"):
+        with pytest.raises(ReplayError, match=advice):
+            metric(replay.scan(frame, missing_outcome=0), expression)
 
 
 def test_rows_skipped_for_a_metric_count_as_lost():

@@ -1,10 +1,13 @@
 """Which table each outcome is worked out from, where a second one holds the clicks or purchases."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
+from replay.errors import ReplayError, listed
 from replay.logs.events.counts import Counted
 from replay.logs.events.join import Joined
 from replay.logs.events.outcomes import CLICKS, click_column
@@ -40,12 +43,29 @@ def _in_table(outcome: Outcome, own: Collection[str], table: Source) -> Formula 
 
 def _lacking(outcome: Outcome, own: Collection[str], table: Source) -> dict[str, Formula | None]:
     """The columns that an outcome reads and the impressions lack. If the table lacks `click` too, it is any match."""
-    names = (name for name in names_in(outcome, {*own, *table.schema}) if not spelled_in(name, own))
+    names = [name for name in names_in(outcome, {*own, *table.schema}) if not spelled_in(name, own)]
+    if len(summed := [name for name in names if spelled_in(name, table.schema)]) > 1:
+        _check_additive(outcome, summed, {*own, *table.schema})
     return {
         name: _in_table(pl.col(name), own, table)
         for name in names
         if spelled_in(name, table.schema) or name.casefold() in (*CLICKS, ANY_MATCH)
     }
+
+
+def _check_additive(outcome: Outcome, summed: list[str], columns: Collection[str]) -> None:
+    """Those columns are added up over an impression's matches first, and the sum of products is no product of sums."""
+    names = list(dict.fromkeys(names_in(outcome, columns)))
+    steps = np.random.default_rng(0).uniform(1, 2, (len(names), 2)) @ [[1, 1, 1], [0, 1, 2]]  # Three points in a line.
+    rows = {name: pl.Series(step if name in summed else np.ones(3)) for name, step in zip(names, steps, strict=True)}
+    with suppress(ReplayError):  # It reads text, so numbers cannot try it out.
+        low, middle, high = Formula.of(outcome, dict.fromkeys(names, pl.Float64())).values(rows, {}).to_numpy()
+        if np.isclose(middle - low, high - middle):
+            return
+    raise ReplayError(
+        f"The outcome {outcome!s:.60} combines {listed(summed)} of the --outcomes table with a column of the log, so it"
+        " would be wrong for an impression with several matches. Give that part a column of its own in that table."
+    )
 
 
 def with_metrics(log: Log, metrics: Mapping[str, Outcome]) -> Log:
