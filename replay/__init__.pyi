@@ -9,6 +9,7 @@ from .api.learned import predict as predict
 from .api.live import Live as Live
 from .api.plan import plan as plan
 from .api.scanning import scan as scan
+from .api.scorer import Scorer as Scorer
 from .api.simulate import AdClicks as AdClicks
 from .api.simulate import simulate as simulate
 from .api.train import train as train
@@ -35,7 +36,6 @@ from .policies.fixed import Always as Always
 from .policies.fixed import Uniform as Uniform
 from .policies.given import Explore as Explore
 from .policies.given import Greedy as Greedy
-from .policies.given import Scorer as Scorer
 from .policies.given import Softmax as Softmax
 from .simulation.convex import Convex as Convex
 from .simulation.floors import FloorPrice as FloorPrice

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import cache, partial, wraps
 from pathlib import Path
 
-Options = dict[str, bool | str]
+Option = bool | str | set[str]
+Options = dict[str, Option]
 Step = Callable[..., object]
 
 KERNEL: Options = {"error_model": "numpy"}  # With fastmath, the order of a sum could depend on where its array lies.
@@ -20,7 +21,7 @@ def kernel[**Arguments, Result](function: Callable[Arguments, Result]) -> Callab
 
 
 def compiled[**Arguments, Result](
-    **options: bool | str,
+    **options: Option,
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """A decorator for a loop that is called from Python, from other such loops, or both."""
 

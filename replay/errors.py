@@ -36,6 +36,15 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {listed(names, 30)}."
 
 
+def as_share(given: object) -> float:
+    """From 0.2 or "20%". What is neither is NaN, which fails any check of its range."""
+    text = str(given).strip()
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        return math.nan
+
+
 def number_or_word(name: str, given: object, words: tuple[str, ...], positive: bool = False) -> float | str:
     """Check a setting that is a finite number, which may come as text, or one of a few words."""
     if isinstance(given, str) and given in words:

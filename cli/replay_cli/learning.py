@@ -18,6 +18,11 @@ learning_options = with_params(
     click.Option(["--baseline"], metavar="LOSS", help="Subtracted from each loss: a number, or auto (the default)."),
     click.Option(["--mode"], type=click.Choice(["ips", "rejection"]), help="'rejection': how it would have done live."),
     click.Option(["--explore"], type=float, metavar="EPS", help="The share of traffic to spread evenly."),
+    click.Option(["--exclude"], multiple=True, metavar="IDS", help="Actions that the policy may never play."),
+    click.Option(
+        ["--max-share"], multiple=True, metavar="[ID=]SHARE", help="The most traffic for one action, or each."
+    ),
+    click.Option(["--max-change"], metavar="SHARE", help="The most of production's traffic that may move."),
     click.Option(["-o", "--output"], metavar="FILE", help="Save the policy, as in policy.replay."),
     click.Option(["--confidence"], type=float, default=0.95, show_default=True, help="The level of the intervals."),
 )
@@ -34,6 +39,8 @@ def learned[Run: WithPolicy](
     learners: tuple[str, ...],
     experts: tuple[str, ...],
     rates: tuple[str, ...],
+    exclude: tuple[str, ...],
+    max_share: tuple[str, ...],
     output: str | None,
     **options: Flag,
 ) -> Run:
@@ -44,7 +51,8 @@ def learned[Run: WithPolicy](
         check_output(output, [*log.paths, *files_in(experts or None)])
         if any(":" in name for name in learners):
             raise click.UsageError("Your own learner is code, and a policy file holds none. Leave out -o.")
-    run = job(log, learners or None, experts=experts or None, rate=rates or None, **options)
+    limits = {"exclude": ",".join(exclude) if exclude else None, "max_share": ",".join(max_share) or None}
+    run = job(log, learners or None, experts=experts or None, rate=rates or None, **limits, **options)
     if output:
         run.policy.save(output)
         click.echo(f"Wrote {output}", err=True)

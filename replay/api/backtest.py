@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Literal
 
 from replay.api.learned import LearnedPolicy
-from replay.api.recipe import recipe_of
+from replay.api.recipe import constraints_of, recipe_of
 from replay.api.specs import ExpertLike, Several
 from replay.backtesting.job import walk_forward
 from replay.backtesting.periods import Periods
@@ -17,6 +17,7 @@ from replay.evaluation.question import Named, Quotient, asked
 from replay.learners import LearnerLike
 from replay.logs.formula import Outcome
 from replay.logs.log import Log, checked_log
+from replay.policies.constrained import Ids, Share, Shares
 
 
 def backtest(
@@ -31,6 +32,9 @@ def backtest(
     baseline: float | str | None = None,
     mode: Literal["ips", "rejection"] | None = None,
     explore: float | None = None,
+    exclude: Ids | None = None,
+    max_share: Shares | None = None,
+    max_change: Share | None = None,
     trust: str | Iterable[str] = (),
     metrics: Named[Outcome] | None = None,
     ratios: Named[Quotient] | None = None,
@@ -48,14 +52,15 @@ def backtest(
         delay: How long an outcome takes to be known. Younger rows are not learned from yet. By default it is the
             `window` given to `replay.scan`, if any.
         from_scratch: Train each period's policy exactly as `train` would, which takes many times as long.
-        learner, experts, rate, baseline, mode, explore, trust, seed: As in `train`.
+        learner, experts, rate, baseline, mode, explore, exclude, max_share, max_change, trust, seed: As in `train`.
         metrics, ratios, guardrails, confidence: As in `evaluate`, for all the periods together.
         time, cluster: As in `replay.scan`, for this call alone.
     """
     check_interval(confidence, "beta", cluster)
     log = _timed(checked_log(log, cluster).renumbered(), time)
     log, question = asked(log, confidence, metrics, ratios, guardrails)
-    recipe, inputs = recipe_of(log, learner, experts, rate, baseline, mode, explore or 0.0, trust, seed)
+    limits = constraints_of(log, None, exclude, max_share, max_change)
+    recipe, inputs = recipe_of(log, learner, experts, rate, baseline, mode, explore or 0.0, limits, trust, seed)
     result = walk_forward(LearnedPolicy, log, Periods.of(log, every, delay), recipe, from_scratch, question)
     vars(result.policy)["inputs"] = inputs
     return result.having_read(*inputs)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from itertools import count
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
+from random import Random
 from threading import Lock
 from weakref import WeakKeyDictionary
 
@@ -59,11 +60,13 @@ def serve(descriptor: int) -> None:
 
 _idle: list[Interpreter] | None = None  # None unless this process was forked.
 _lock = Lock()
+dice = Random()  # Its own, so that nobody's seed makes two workers draw alike.
 
 
 def _forked() -> None:
     global _idle, _lock
     _idle, _lock = [], Lock()
+    dice.seed()
 
 
 if sys.platform != "win32":

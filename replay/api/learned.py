@@ -2,29 +2,38 @@
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Unpack
+from typing import Unpack, cast
 
 import numpy as np
 import polars as pl
 
 from replay.api import prediction
-from replay.api.forking import fork_safe
-from replay.api.prediction import Options
+from replay.api.deciding import Decider, NeedsFrameError
+from replay.api.forking import dice, fork_safe
+from replay.api.prediction import Asked, Options
+from replay.api.recipe import constraints_of
 from replay.api.specs import is_saved
 from replay.arrays import Floats, Json
 from replay.errors import ReplayError
 from replay.files import PathName, check_output
+from replay.logs.cells.ids import extended
 from replay.logs.formats import Data
-from replay.logs.log import Log
+from replay.logs.log import Log, checked_log
 from replay.logs.roles import split_names
+from replay.policies.constrained import Ids, Share, Shares, unlimited
+from replay.policies.production import with_propensities
 from replay.render.document import Document
 from replay.render.result import Printable
 from replay.storage import file
 from replay.training.description import describe_policy
+from replay.training.pricing import as_served
+from replay.training.probe import covering
 from replay.training.trained import Trained
 
+MET_CANDIDATES = 50_000
 SHOWN = (
     "learner",
     "rows",
@@ -51,11 +60,53 @@ class LearnedPolicy(Trained, Printable):
         """
         return fork_safe(prediction.probabilities, self, contexts, _listed(options))
 
+    def scores(self, contexts: Data | Log, **options: Unpack[Options]) -> Floats:
+        """Each action's expected outcome, in the outcome's own unit. The columns are as above, padded with NaN."""
+        return fork_safe(prediction.scores, self, contexts, _listed(options))
+
+    def rank(self, contexts: Data | Log, k: int, **options: Unpack[Options]) -> np.ndarray:
+        """Rows × k action ids, the policy's favourite first. None fills a row that has too few."""
+        return fork_safe(prediction.ranks, self, contexts, _listed(options), k)
+
     def predict(
-        self, contexts: Data | Log, seed: int | None = None, *, all: bool = False, **options: Unpack[Options]
+        self,
+        contexts: Data | Log,
+        seed: int | None = None,
+        *,
+        all: bool = False,
+        scores: bool = False,
+        top: int | None = None,
+        keep: str | Iterable[str] = (),
+        **options: Unpack[Options],
     ) -> pl.DataFrame:
         """An `action` drawn for each context, and its `propensity`. The arguments are those of `replay.predict`."""
-        return fork_safe(prediction.predictions, self, contexts, _listed(options), seed, all)
+        asked = Asked(seed, all, scores, top, split_names(keep))
+        return fork_safe(prediction.predictions, self, contexts, _listed(options), asked)
+
+    def constrain(
+        self,
+        log: Log,
+        *,
+        exclude: Ids | None = None,
+        max_share: Shares | None = None,
+        max_change: Share | None = None,
+        seed: int = 0,
+    ) -> LearnedPolicy:
+        """A copy within those limits, as in `train`, priced on the log's traffic. Its other limits stay.
+
+        No outcome is used, so the same log can then judge it, unless it was trained on that log.
+        """
+        log = with_propensities(checked_log(log).renumbered(), seed)
+        self.check(log)
+        limits = constraints_of(log, self, exclude, max_share, max_change)
+        if self.actions is not None and log.declared_actions is None and not log.roles.candidates:
+            log = replace(log, declared_actions=extended(self.actions, log.actions()))
+        frozen = as_served(unlimited(self.frozen), self.explore, limits, log, seed)
+        history = replace(self.history, holdout=None, refitted=False)
+        probe = covering(self.probe, self.trainer.needs | frozen.needs, log)
+        limited = replace(self, frozen=frozen, history=history, probe=probe)
+        vars(limited)["inputs"] = [*self.inputs, *log.paths]
+        return limited
 
     def decide(
         self,
@@ -64,9 +115,30 @@ class LearnedPolicy(Trained, Printable):
         rng: np.random.Generator | None = None,
     ) -> tuple[object, float]:
         """One action and its propensity, for a context given as a dict."""
-        offered = candidates if candidates is None or isinstance(candidates, str) else list(candidates)
+        draw = dice.random() if rng is None else rng.random()
+        if candidates is None and self.candidates and self.candidates in context:
+            candidates = cast(Iterable[object], context[self.candidates])
+        is_list = candidates is not None and isinstance(candidates, Iterable) and not isinstance(candidates, str)
+        offered = list(cast(Iterable[object], candidates)) if is_list else None
+        try:
+            if decider := self._decider if candidates is None else offered and self._decider_among(offered):
+                return decider.decide(context, draw, offered)
+        except NeedsFrameError, KeyError:
+            pass  # The way of a batch reads any value, and says what is wrong with one.
         read = {name: context[name] for name in (*self.needs.names, self.candidates) if name and name in context}
-        return fork_safe(prediction.decision, self, read, offered, (rng or np.random.default_rng()).random())
+        return fork_safe(prediction.decision, self, read, candidates if offered is None else offered, draw)
+
+    @cached_property
+    def _decider(self) -> Decider | None:
+        return fork_safe(Decider.of, self)
+
+    def _decider_among(self, offered: list[object]) -> Decider | None:
+        """A candidate that is new has it made again."""
+        decider: Decider | None = vars(self).get("_among")
+        if "_among" not in vars(self) or (decider and not all(str(each) in decider.codes for each in offered)):
+            met = [*decider.codes][-MET_CANDIDATES:] if decider else []
+            decider = vars(self)["_among"] = fork_safe(Decider.of, self, [*met, *map(str, offered)])
+        return decider
 
     def save(self, path: PathName) -> Path:
         return fork_safe(file.write, self, path, self.inputs)
@@ -74,7 +146,8 @@ class LearnedPolicy(Trained, Printable):
     def to_dict(self) -> Json:
         """What `replay show --json` prints."""
         facts, actions = vars(self.history), None if self.actions is None else self.actions.to_list()
-        own = {"explore": self.explore, "actions": actions, "candidates": self.candidates}
+        own: Json = {"explore": self.explore, "actions": actions, "candidates": self.candidates}
+        own["limits"] = self.constraints.to_dict() if self.constraints else None
         return {name: facts[name] for name in SHOWN} | own
 
     def document(self) -> Document:
@@ -93,6 +166,9 @@ def predict(
     *,
     seed: int | None = None,
     all: bool = False,
+    scores: bool = False,
+    top: int | None = None,
+    keep: str | Iterable[str] = (),
     **options: Unpack[Options],
 ) -> Path:
     """Stream contexts to a file of `action` and `propensity`, a row for each.
@@ -100,13 +176,17 @@ def predict(
     Args:
         seed: Makes the draws repeatable. Without one they are fresh, as true propensities need them to be.
         all: Add a column `p:<action>` for each action.
+        scores: Add a column `s:<action>` with each action's expected outcome.
+        top: Add so many of the best actions, as `action_1` and so on.
+        keep: Columns of the contexts to copy, such as an id.
         options: `candidates`, `actions`, `action_features`, `format` and `scheduler`, as in `replay.scan`.
     """
     if not isinstance(policy, Trained) and not is_saved(policy):
         raise ReplayError(f"{policy!r:.80} is no trained policy. Give a file written by `replay train -o FILE`.")
     trained, own = (policy, []) if isinstance(policy, Trained) else (load(policy), [policy])
     check_output(output, own)
-    fork_safe(prediction.write, trained, contexts, _listed(options), seed, all, Path(output))
+    asked = Asked(seed, all, scores, top, split_names(keep))
+    fork_safe(prediction.write, trained, contexts, _listed(options), asked, Path(output))
     return Path(output)
 
 

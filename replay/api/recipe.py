@@ -7,7 +7,10 @@ from replay.api.specs import all_opened, files_in
 from replay.errors import ReplayError
 from replay.learners.protocol import MODES, Problem
 from replay.logs.log import Log
+from replay.policies.constrained import Constraints, Ids, Share, Shares
+from replay.training.pricing import check_ids
 from replay.training.settings import Recipe, chosen_learners, shared_experts
+from replay.training.trained import Trained
 
 
 def recipe_of(
@@ -18,6 +21,7 @@ def recipe_of(
     baseline: object,
     mode: Literal["ips", "rejection"] | None,
     explore: float,
+    constraints: Constraints,
     trust: str | Iterable[str],
     seed: int,
 ) -> tuple[Recipe, list[str]]:
@@ -29,4 +33,21 @@ def recipe_of(
     learners = chosen_learners(learner, rate, baseline, log)
     shared = shared_experts(learners, experts)
     pool = None if shared is None else all_opened(shared, "experts", trust)
-    return Recipe(learners, pool, Problem(mode=mode or "ips", seed=seed), explore), [*log.paths, *files_in(shared)]
+    return Recipe(learners, pool, Problem(mode=mode or "ips", seed=seed), explore, constraints), [
+        *log.paths,
+        *files_in(shared),
+    ]
+
+
+def constraints_of(
+    log: Log, earlier: Trained | None, exclude: Ids | None, max_share: Shares | None, max_change: Share | None
+) -> Constraints:
+    """An earlier policy's limits stay, except for each kind that is given anew."""
+    before = earlier.constraints if earlier else Constraints()
+    constraints = before.updated(exclude, max_share, max_change)
+    if constraints and log.roles.continuous:
+        raise ReplayError(f"An amount cannot be limited by shares of traffic. Leave out {constraints}.")
+    if constraints.named:
+        served: Iterable[str] = [] if earlier is None or earlier.actions is None else earlier.actions
+        check_ids(constraints, [*log.actions(), *served, *before.named])
+    return constraints

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from replay.api.learned import LearnedPolicy
-from replay.api.recipe import recipe_of
+from replay.api.recipe import constraints_of, recipe_of
 from replay.api.specs import ExpertLike, Several, files_in, opened
 from replay.errors import ReplayError
 from replay.evaluation.options import check_interval
@@ -13,6 +13,7 @@ from replay.files import PathName
 from replay.learners import LearnerLike
 from replay.logs.formula import Outcome
 from replay.logs.log import Log, checked_log
+from replay.policies.constrained import Ids, Share, Shares
 from replay.training.job import learn
 from replay.training.result import Training
 from replay.training.settings import resumable
@@ -29,6 +30,9 @@ def train(
     holdout: float = 0.2,
     refit: bool = False,
     explore: float | None = None,
+    exclude: Ids | None = None,
+    max_share: Shares | None = None,
+    max_change: Share | None = None,
     resume: LearnedPolicy | PathName | None = None,
     trust: str | Iterable[str] = (),
     metrics: Named[Outcome] | None = None,
@@ -50,6 +54,9 @@ def train(
         holdout: The share of rows that is kept for the verdict: the last, or those of a random share of the users.
         refit: After judging, learn again from all the rows. The verdict is then on the recipe, not on that policy.
         explore: The share of traffic that the policy spreads evenly, so that its own log can be used in turn.
+        exclude: Actions that it may never play.
+        max_share: The most traffic that any action may get, or a dict of that by action.
+        max_change: The most of production's traffic that it may move.
         resume: A policy, or its file, to carry on from. `trust` is as in `replay.load`.
         metrics, ratios, guardrails, confidence, cluster: As in `evaluate`, for the held-out rows.
         seed: For samples, fitted models and rejection.
@@ -66,7 +73,8 @@ def train(
     settled = {"learner": learner, "rate": rate, "baseline": baseline, "mode": mode}
     earlier = None if resume is None else resumable(opened(resume, trust), log, **settled)
     explore = (earlier.explore if earlier else 0.0) if explore is None else explore
-    recipe, inputs = recipe_of(log, learner, experts, rate, baseline, mode, explore, trust, seed)
+    limits = constraints_of(log, earlier, exclude, max_share, max_change)
+    recipe, inputs = recipe_of(log, learner, experts, rate, baseline, mode, explore, limits, trust, seed)
     run = learn(LearnedPolicy, log, recipe, earlier, holdout, refit, question)
     vars(run.policy)["inputs"] = inputs  # It may replace the file that it resumed.
     if run.holdout:

@@ -23,7 +23,8 @@ from replay.logs.cells.ids import sorted_ids
 from replay.logs.log import Log
 from replay.policies.base import TargetPolicy, in_full
 from replay.policies.production import with_propensities
-from replay.training.job import exploring, policy_of
+from replay.training.job import policy_of
+from replay.training.pricing import as_served
 from replay.training.run import Run
 from replay.training.samples import Samples
 from replay.training.settings import Recipe
@@ -81,11 +82,13 @@ def _retrained[Made: Trained](
         news = np.diff([past.census.rows for past in pasts], prepend=0).tolist()
         steps = log.progress(steps, lambda _: news[len(deployed)], "Retraining", sum(news))
     for past, (run, retraining) in zip(pasts, steps, strict=True):
-        policy, known = exploring(_frozen(run), recipe.explore), _known_actions(log, past)
+        known, before = _known_actions(log, past), replace(learned, progress=None).between(0, past.stop)
+        before = before if known is None else replace(before, declared_actions=known)
+        policy = as_served(_frozen(run), recipe.explore, recipe.constraints, before, recipe.problem.seed)
         deployed.append(_Deployed(past, retraining, policy if known is None else Among(in_full(policy), known)))
     run.samples = Samples.of(learned, run.needs, [run.rows], recipe.problem.seed)
-    last = policy_of(kind, run, Split(log, learned, run.rows, run.census.rows), None, recipe.explore)
-    return deployed, last if known is None else replace(last, actions=known)
+    last = policy_of(kind, run, Split(log, learned, run.rows, run.census.rows), None, recipe)
+    return deployed, last if known is None else replace(last, frozen=policy, actions=known)
 
 
 def _known_actions(log: Log, past: Past) -> pl.Series | None:

@@ -22,7 +22,7 @@ from replay.models.scores import Scaled
 from replay.models.users.asking import PairScorer
 from replay.models.users.matching import Catalogue
 from replay.policies.adapters import FrameFunction, labels_of
-from replay.policies.given import Scorer
+from replay.policies.given import GivenScorer
 from replay.policies.recognising import reads_pairs, scores_pairs, trend
 from replay.policies.resolving import as_policy, is_function
 from replay.policies.specs import code_in, is_rule, named
@@ -62,7 +62,7 @@ def as_reward_model(given: object, log: Log, seed: int = 0) -> RewardModel:
 def _from_scorer(name: str, given: object, log: Log, sign: float) -> RewardModel:
     """Its scores are its predictions of the outcome."""
     is_bare = is_fitted(given) or is_function(given)
-    policy = as_policy(Scorer(given, lowest=False) if is_bare else given, log, WHO)
+    policy = as_policy(GivenScorer(given, lowest=False) if is_bare else given, log, WHO)
     if (scorer := policy.scorer) is None:
         raise ReplayError(
             f"{WHO} {name} has no scores. Give an estimator or its name, a model of (context, action) pairs, or"

@@ -66,12 +66,15 @@ class Contexts:
             return lists.explode()
         return lists.explode().filter(choices.offered[np.arange(choices.codes.shape[1]) < counts.to_numpy()[:, None]])
 
+    @cached_property
+    def memory(self) -> dict[Hashable, object]:
+        return {}
+
     def remembered[T](self, label: Hashable, compute: Callable[[], T]) -> T:
         """Work that several policies share, such as encoding, done once for these rows."""
-        memory = vars(self).setdefault("_memory", {})
-        if label not in memory:
-            memory[label] = compute()
-        return memory[label]
+        if (found := self.memory.get(label)) is None:
+            found = self.memory[label] = compute()
+        return found  # type: ignore[return-value]
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -1,6 +1,7 @@
 """The actions open to each row. Everything per action is a rows × choices array aligned with `codes`."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +10,15 @@ import polars as pl
 from replay.arrays import Flags, Floats, Ints
 from replay.logs.cells.ids import as_ids, index_in
 
+type Memory = list[tuple[object, object]]
+
 
 @dataclass(frozen=True, eq=False)
 class Choices:
     ids: pl.Series  # The actions that these rows mention, as text.
     codes: Ints  # Places in `ids`; -1 pads the rows that have fewer candidates than the widest.
     fixed: bool  # Every row has every action, in the order of `ids`.
+    memory: Memory = field(default_factory=list)
 
     @classmethod
     def everywhere(cls, ids: pl.Series, rows: int) -> Choices:
@@ -31,6 +35,18 @@ class Choices:
         codes[np.arange(codes.shape[1]) < counts[:, None]] = index_in(flat, ids)
         return cls(ids, codes, fixed=False)
 
+    def remembered[T](self, subject: object, compute: Callable[[], T]) -> T:
+        """What follows from `ids` and that very object, worked out once."""
+        for known, found in self.memory:
+            if known is subject:
+                return found  # type: ignore[return-value]
+        self.memory.append((subject, new := compute()))
+        return new
+
+    def places_in(self, known: pl.Series) -> Ints:
+        """Each of `ids` among other ids, or -1."""
+        return self.remembered(known, lambda: index_in(self.ids, known))
+
     def among(self, allowed: pl.Series) -> Choices:
         """The other candidates become padding, and all keep their places."""
         return replace(self, codes=np.where(self.codes_in(allowed) >= 0, self.codes, np.int32(-1)))
@@ -41,7 +57,7 @@ class Choices:
 
     @cached_property
     def counts(self) -> Ints:
-        return np.full(len(self.codes), len(self.ids)) if self.fixed else self.offered.sum(axis=1)
+        return np.full(*self.codes.shape) if self.fixed else self.offered.sum(axis=1)
 
     def spread(self, per_id: np.ndarray, padding: float = 0) -> np.ndarray:
         """One value for each of `ids`, laid out as rows × choices."""
@@ -64,14 +80,17 @@ class Choices:
 
     def codes_in(self, known: pl.Series) -> Ints:
         """`codes` as places among other ids: -1 for padding, and for an action that they lack."""
-        return self.spread(index_in(self.ids, known), padding=-1)
+        return self.spread(self.places_in(known), padding=-1)
 
     def gather(self, table: Floats, known: pl.Series, absent: float) -> Floats:
         """A rows × known ids array, laid out as rows × choices."""
-        if self.fixed and self.ids.equals(known):
+        if not self.fixed:
+            codes = self.codes_in(known)
+            return np.where(codes >= 0, np.take_along_axis(table, codes, axis=1), absent)
+        places = self.places_in(known)
+        if np.array_equal(places, np.arange(table.shape[1])):
             return table
-        codes = self.codes_in(known)
-        return np.where(codes >= 0, np.take_along_axis(table, codes, axis=1), absent)
+        return np.where(places >= 0, table.take(places, axis=1), absent)
 
     def column_of(self, codes: Ints) -> Ints:
         """Where each row's action, given by its place in `ids`, stands among its choices; or -1."""
@@ -82,7 +101,7 @@ class Choices:
 
     def uniform(self, total: float = 1.0) -> Floats:
         if self.fixed:
-            return np.broadcast_to(total / len(self.ids), self.codes.shape)
+            return np.broadcast_to(total / self.codes.shape[1], self.codes.shape)
         return self.offered * (total / self.counts[:, None])
 
     def best(self, scores: Floats) -> Floats:
@@ -103,6 +122,8 @@ class Choices:
     def normalised(self, weights: Floats) -> Floats:
         """Each row adding up to 1; evenly, if it has no weight."""
         total = weights.sum(axis=1, keepdims=True)
+        if total.min(initial=1) > 0:
+            return np.divide(weights, total, dtype=float)
         return np.divide(weights, total, out=self.uniform().copy(), where=total > 0)
 
     def totals(self, values: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """A weighted mean of several models' expected outcomes, with weights from rows that none of them has seen."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import iadd
 
 import numpy as np
@@ -24,8 +24,7 @@ class Blend(OutcomeModel):
         return Needs.union(member.needs for member in self.members.values())
 
     def scores(self, contexts: Contexts) -> Floats:
-        (_, first), *others = self._heard
-        return self.expected(contexts) if others else first.scores(contexts)
+        return self.expected(contexts) if len(self._heard) > 1 else self._heard[0][1].scores(contexts)
 
     def expected(self, contexts: Contexts) -> Floats:
         def mean() -> Floats:
@@ -59,7 +58,7 @@ class Blend(OutcomeModel):
         shares = {other: weight / total if total else 1 / len(kept) for other, weight in kept.items()}
         return Blend({other: self.members[other] for other in kept}, shares)
 
-    @property
+    @cached_property
     def _heard(self) -> list[tuple[float, OutcomeModel]]:
         return [(self.weights[name], member) for name, member in self.members.items() if self.weights[name]]
 

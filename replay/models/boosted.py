@@ -28,5 +28,7 @@ class Boosted(Model):
         scores = np.where(choices.offered, self.base.scores(contexts), -np.inf)
         cut = max(scores.shape[1] - SHORTLIST, 0)
         listed = (scores >= np.partition(scores, cut, axis=1)[:, [cut]]) & choices.offered
-        pairs = replace(encoder.pairs(contexts), index=np.where(listed, encoder.pairs(contexts).index, -1))
+        pairs = replace(
+            encoder.pairs(contexts), index=np.where(listed, encoder.pairs(contexts).index, -1), is_grid=False
+        )
         return np.where(listed, scores + self.trees.predictions(encoder, contexts, pairs), -np.inf)

@@ -1,12 +1,14 @@
 """A frame of any columns made into numbers. Missing values and unseen categories need nothing from the user."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
 from replay.arrays import Floats, Ints, Matrix
+from replay.compiling import compiled
 from replay.errors import ReplayError
 from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.cells.numbers import as_numbers
@@ -19,7 +21,7 @@ MAX_DENSE_WIDTH = 200
 LONG_TAIL = 5  # The 99th percentile over the median. A normal variable's size has 3.8.
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Features:
     table: Floats  # Numbers, and categories as codes from the commonest on. NaN is missing or unseen.
     levels: tuple[int, ...]  # For each column, its number of categories; 0 for a number.
@@ -27,6 +29,11 @@ class Features:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @cached_property
+    def first_codes(self) -> Ints:
+        """Those of the first column, which holds categories; -1 where it is missing."""
+        return np.nan_to_num(self.table[:, 0], nan=-1).astype(int)
 
 
 @dataclass(frozen=True)
@@ -166,20 +173,49 @@ class Columns:
     def features(self, frame: pl.DataFrame) -> Features:
         return _encoded(self.columns, frame)
 
-    def matrix(self, features: Features) -> Floats | sparse.csr_array:
+    @cached_property
+    def levels(self) -> tuple[int, ...]:
+        return tuple(level for column in self.columns for level in column.levels)
+
+    def matrix(self, features: Features, is_dense: bool = False) -> Floats | sparse.csr_array:
         """What any estimator can take: standardised numbers with 0 for missing, and a column for each category."""
-        is_number = np.array(features.levels, int) == 0
-        numbers = ((_tamed(features.table, self.tails) - self.centre) / self.spread)[:, is_number]
-        numbers = np.clip(np.nan_to_num(numbers), -20, 20).astype(np.float32)
-        codes, levels = features.table[:, ~is_number], np.array(features.levels, int)[~is_number]
+        (layout, numbers, width), rare = self._layout, features.rare.shape[1]
+        if not rare and (is_dense or width <= MAX_DENSE_WIDTH):
+            return _standardised(features.table, layout, width)
+        is_label = layout[:, 0] > 0
+        codes = features.table[:, is_label]
         rows, columns = np.nonzero(~np.isnan(codes))
-        places = rows, codes[rows, columns].astype(int) + (levels.cumsum() - levels)[columns]
-        if numbers.shape[1] + levels.sum() <= MAX_DENSE_WIDTH and not features.rare.shape[1]:
-            hot = np.zeros((len(features), levels.sum()), np.float32)
-            hot[places] = 1
-            return np.hstack([numbers, hot])
-        scattered = sparse.csr_array((np.ones(len(rows), np.float32), places), (len(features), levels.sum()))
-        return narrowed(sparse.hstack([sparse.csr_array(numbers), scattered, features.rare], format="csr"))
+        places = rows, codes[rows, columns].astype(int) + layout[is_label, 1].astype(int)[columns] - numbers
+        scattered = sparse.csr_array((np.ones(len(rows), np.float32), places), (len(features), width - numbers))
+        parts = [sparse.csr_array(_standardised(features.table, layout, numbers)), scattered, features.rare]
+        whole = narrowed(sparse.hstack(parts, format="csr"))
+        return whole.toarray() if is_dense else whole
+
+    @cached_property
+    def _layout(self) -> tuple[Floats, int, int]:
+        """Each column's levels, first place in the matrix, centre, spread and knee; the numbers; and the width."""
+        levels, knees = np.array(self.levels, int), np.zeros(len(self.levels))
+        knees[self.tails[:, 0].astype(int)] = self.tails[:, 1]
+        numbers = int(np.count_nonzero(levels == 0))
+        places = np.where(levels == 0, (levels == 0).cumsum() - 1, numbers + levels.cumsum() - levels)
+        return np.column_stack([levels, places, self.centre, self.spread, knees]), numbers, numbers + int(levels.sum())
+
+
+@compiled(nogil=True, error_model="numpy")
+def _standardised(table: Floats, layout: Floats, width: int) -> Floats:
+    """The matrix's first columns, of which the numbers come first."""
+    matrix = np.zeros((len(table), width), np.float32)
+    for row in range(len(table)):
+        for column in range(min(table.shape[1], len(layout))):
+            levels, place, knee, x = layout[column, 0], int(layout[column, 1]), layout[column, 4], table[row, column]
+            if np.isnan(x):
+                continue
+            if not levels:
+                x = np.float32(np.arcsinh(x / knee)) if knee else x
+                matrix[row, place] = min(max((x - layout[column, 2]) / layout[column, 3], -20), 20)
+            elif 0 <= x < levels and place + x < width:
+                matrix[row, place + int(x)] = 1
+    return matrix
 
 
 _MOMENTS = (pl.Series.mean, pl.Series.std)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from replay.arrays import Floats, Ints, Matrix
+from replay.compiling import compiled
 from replay.errors import ReplayError
 from replay.logs.batch import Batch, Contexts
 from replay.logs.cells.ids import as_ids
@@ -55,16 +56,26 @@ class Pairs:
     index: Ints  # Rows × choices: a row of `actions`, or -1.
     offset: Floats | None = None  # Rows × choices: another model's log-odds.
     age: Floats | None = None  # When fitting: each row's age, from 1 for the log's first to 0 for its last.
-
-    @property
-    def is_grid(self) -> bool:
-        """Every row has every action, so what depends on the action alone can be worked out once."""
-        return self.index.strides[0] == 0 and len(self.index) > 1
+    is_grid: bool = False  # Every row has every action, so what depends on the action alone can be worked out once.
 
     @property
     def codes(self) -> Ints:
         """Each row of `actions` by its place among the encoder's ids, or -1."""
-        return np.nan_to_num(self.actions.table[:, 0], nan=-1).astype(int)
+        return self.actions.first_codes
+
+    def log_odds(self, shares: Floats) -> Floats:
+        """Of each choice, from rows × the encoder's ids. The last column is for any other id."""
+        return _log_odds(shares, self.codes, self.index)
+
+
+@compiled(nogil=True, error_model="numpy")
+def _log_odds(shares: Floats, codes: Ints, index: Ints) -> Floats:
+    found = np.empty(index.shape, shares.dtype)
+    for row in range(index.shape[0]):
+        for choice in range(index.shape[1]):
+            share = min(max(shares[row, min(codes[index[row, choice]], shares.shape[1] - 1)], 1e-4), 1 - 1e-4)
+            found[row, choice] = np.log(share / (1 - share))
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +88,19 @@ class ContextEncoder:
         return self.inputs.needs
 
     def features(self, contexts: Contexts) -> Features:
-        return contexts.remembered((self, "features"), lambda: self.contexts.features(self.inputs.frame(contexts)))
+        return contexts.remembered(self, lambda: self.contexts.features(self.inputs.frame(contexts)))
 
     def matrix(self, contexts: Contexts) -> Matrix:
         """The contexts, as any estimator can take them."""
         return contexts.remembered((self, "matrix"), lambda: self.contexts.matrix(self.features(contexts)))
+
+    def columns(self, contexts: Contexts, wanted: Ints) -> Matrix:
+        """Those of the matrix, for our own models. A single row is dense, since a sparse one is slow to make."""
+        if len(contexts) > 1:
+            matrix = self.matrix(contexts)
+            return matrix if len(wanted) == matrix.shape[1] else matrix[:, wanted]
+        row = contexts.remembered((self, "dense"), lambda: self.contexts.matrix(self.features(contexts), is_dense=True))
+        return row.take(wanted, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +135,10 @@ class Encoder(ContextEncoder):
         """Each context with each of its choices."""
         return contexts.remembered((self, "pairs"), lambda: self._pairs(contexts))
 
+    def actions_among(self, contexts: Contexts) -> Features:
+        """A row for each of the choices' ids."""
+        return contexts.choices.remembered(self, lambda: self._features_of(contexts.choices.ids, contexts))
+
     def logged_pairs(self, batch: Batch) -> Pairs:
         """Each context with its logged action alone."""
         actions = batch.remembered((self, "logged"), lambda: self.actions.features(self._logged_actions(batch)))
@@ -125,15 +148,14 @@ class Encoder(ContextEncoder):
 
     def _pairs(self, contexts: Contexts) -> Pairs:
         choices = contexts.choices
-        if self.inputs.candidate_features:
-            frame = self._described(choices.ids.gather(choices.codes[choices.offered]), contexts)
-            actions = self.actions.features(
-                frame.hstack(_fields(contexts.beside_candidates(self.inputs.candidate_features)))
-            )
-            index = np.where(choices.offered, choices.offered.cumsum().reshape(choices.codes.shape) - 1, -1)
-        else:
-            actions, index = self._features_of(choices.ids, contexts), choices.codes
-        return Pairs(self.features(contexts), actions, index.astype(np.int32, copy=False))
+        if not self.inputs.candidate_features:
+            return Pairs(self.features(contexts), self.actions_among(contexts), choices.codes, is_grid=choices.fixed)
+        frame = self._described(choices.ids.gather(choices.codes[choices.offered]), contexts)
+        actions = self.actions.features(
+            frame.hstack(_fields(contexts.beside_candidates(self.inputs.candidate_features)))
+        )
+        index = np.where(choices.offered, choices.offered.cumsum().reshape(choices.codes.shape) - 1, -1)
+        return Pairs(self.features(contexts), actions, index.astype(np.int32))
 
     def _features_of(self, ids: pl.Series, contexts: Contexts) -> Features:
         """Batch after batch offers the same actions, so the last answer is kept."""

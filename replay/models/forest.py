@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
-from scipy.special import logit
+import polars as pl
 
 from replay.arrays import Floats, Ints
 from replay.logs.batch import Batch, Contexts
@@ -34,10 +34,17 @@ class Forests(Layout):
     forests: list[Trees]  # By action.
 
     def log_odds(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> Floats:
-        table = dense(encoder.matrix(contexts)[:, self.columns])
-        shares = np.column_stack([forest.predict(table) for forest in self.forests])
-        shares = np.column_stack([shares, shares.mean(axis=1)])  # For an action that was never shown.
-        return logit(np.take_along_axis(shares, pairs.codes[pairs.index], axis=1).clip(1e-4, 1 - 1e-4))
+        return pairs.log_odds(self._together.predict_proba(encoder.columns(contexts, self.columns)) @ self._mixing)
+
+    @cached_property
+    def _together(self) -> Trees:
+        return Trees.side_by_side(self.forests)
+
+    @cached_property
+    def _mixing(self) -> Floats:
+        """Each action gets its own forest's mean, and one that was never shown gets the mean of those."""
+        own = np.diag([len(self._together.roots) / len(forest.roots) for forest in self.forests])
+        return np.column_stack([own, own.mean(axis=1)])
 
 
 @dataclass(frozen=True)
@@ -96,14 +103,18 @@ class Apportioned(OutcomeModel):
     def scores(self, contexts: Contexts) -> Floats:
         def shares() -> Floats:
             encoder, choices = self.total.encoder, contexts.choices
-            table = self.classifier.predict_proba(dense(encoder.matrix(contexts)[:, self.columns]))
-            ids = encoder.ids.gather(np.asarray(self.classifier.classes_))
-            return choices.normalised(choices.gather(table, ids, absent=0.0))
+            table = self.classifier.predict_proba(encoder.columns(contexts, self.columns))
+            return choices.normalised(choices.gather(table, self._ids, absent=0.0))
 
         return contexts.remembered(self, shares)
 
+    @cached_property
+    def _ids(self) -> pl.Series:
+        return self.total.encoder.ids.gather(np.asarray(self.classifier.classes_))
+
     def expected(self, contexts: Contexts) -> Floats:
-        gains = (self.total.expected(contexts) - self.total.low) * contexts.choices.offered
+        gains = self.total.expected(contexts) - self.total.low
+        gains = gains if contexts.choices.fixed else gains * contexts.choices.offered
         return self.total.low + gains.sum(axis=1, keepdims=True) * self.scores(contexts)
 
 

@@ -5,10 +5,10 @@ Columns are stretched by how much they tell the actions apart, and likeness is m
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logit
 
 from replay.arrays import Floats, Ints, Matrix
 from replay.errors import ReplayError
@@ -37,16 +37,19 @@ class Landmarks(Layout):
     start: Floats
 
     def log_odds(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> Floats:
-        share = self.likeness_times(encoder.matrix(contexts), self.weights) + self.start
-        return logit(np.take_along_axis(share, pairs.codes[pairs.index], axis=1).clip(1e-4, 1 - 1e-4))
+        return pairs.log_odds(self.likeness_times(encoder.columns(contexts, self.columns), self.weights) + self.start)
 
     def likeness_times(self, matrix: Matrix, table: Floats) -> Floats:
         """The product of rows × landmarks and a table, without ever holding much of the first."""
         step, parts = max(CELLS // len(self.landmarks), 1), []
         for first in range(0, max(matrix.shape[0], 1), step):
-            points = dense(matrix[first : first + step][:, self.columns]) * self.stretch
-            parts.append(np.reciprocal(_distances(points, self.landmarks, plus=1)) @ table)
-        return np.vstack(parts)
+            squares = _distances(dense(matrix[first : first + step]) * self.stretch, self._targets)
+            parts.append(np.reciprocal(squares, out=squares) @ table)
+        return np.vstack(parts) if len(parts) > 1 else parts[0]
+
+    @cached_property
+    def _targets(self) -> tuple[Floats, Floats]:
+        return _as_targets(self.landmarks, plus=1)
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class KernelRidge(PairEstimator):
         weight, mean = sample.weight / sample.weight.mean(), np.average(sample.share, weights=sample.weight)
         root, excess = np.sqrt(weight).astype(np.float32), (sample.share - mean).astype(np.float32)
         model, whitening = _placed(matrix, sample.pairs.codes, excess, weight, np.random.default_rng(seed))
+        matrix = matrix[:, model.columns]
         some = model.likeness_times(matrix[:: 1 + len(weight) // 2_000], whitening)
         centre, spread = some.mean(axis=0), max(float(np.sqrt(some.var(axis=0).sum())), 1e-6)
 
@@ -85,9 +89,9 @@ def _placed(
     count = int(min(max(1.5 * telling_rows, FEWEST_LANDMARKS), most, int(np.count_nonzero(news))))
     seeds = dense(matrix[rng.choice(len(news), count, replace=False, p=news / news.sum())][:, columns]) * stretch
     points = _centres(seeds, dense(matrix[:: 1 + len(news) // NEIGHBOUR_ROWS][:, columns]) * stretch)
-    unit = np.float32(np.sqrt(SHARPNESS / max(float(_distances(points, points).mean()), 1e-6)))
+    unit = np.float32(np.sqrt(SHARPNESS / max(float(_distances(points, _as_targets(points)).mean()), 1e-6)))
     points = np.unique(points * unit, axis=0)
-    values, directions = np.linalg.eigh(1 / _distances(points.astype(float), points.astype(float), plus=1))
+    values, directions = np.linalg.eigh(1 / _distances(points.astype(float), _as_targets(points.astype(float), plus=1)))
     whitening = (directions[:, values > 1e-3] / np.sqrt(values[values > 1e-3])).astype(np.float32)
     return Landmarks(columns, stretch * unit, points, np.zeros(0), np.zeros(0)), whitening
 
@@ -95,7 +99,7 @@ def _placed(
 def _centres(seeds: Floats, rows: Floats) -> Floats:
     """The mean of the rows nearest to each, since a policy's file must hold nobody's own row."""
     count = min(NEIGHBOURS, len(rows))
-    return rows[np.argpartition(_distances(seeds, rows), count - 1, axis=1)[:, :count]].mean(axis=1)
+    return rows[np.argpartition(_distances(seeds, _as_targets(rows)), count - 1, axis=1)[:, :count]].mean(axis=1)
 
 
 def _relevance(matrix: Matrix, codes: Ints, excess: Floats, weight: Floats) -> Floats:
@@ -108,11 +112,16 @@ def _relevance(matrix: Matrix, codes: Ints, excess: Floats, weight: Floats) -> F
     return (signal / max(signal.sum() / max(len(signal), 1), 1e-30) + LEAST_RELEVANCE).astype(np.float32)
 
 
-def _distances(left: Floats, right: Floats, plus: float = 0) -> Floats:
-    """Their squares, for each row of the one and each of the other."""
-    squares = left @ (-2 * right.T)
-    squares += np.einsum("ij,ij->i", left, left)[:, None]
-    squares += np.einsum("ij,ij->i", right, right) + plus
+def _as_targets(points: Floats, plus: float = 0) -> tuple[Floats, Floats]:
+    """The parts of a squared distance that depend on these points alone."""
+    return -2 * points.T, np.vecdot(points, points) + plus
+
+
+def _distances(points: Floats, targets: tuple[Floats, Floats]) -> Floats:
+    """Their squares, for each point and each target."""
+    squares = points @ targets[0]
+    squares += np.vecdot(points, points)[:, None]
+    squares += targets[1]
     return squares
 
 

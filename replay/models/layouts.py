@@ -71,7 +71,7 @@ class PerAction(Layout):
                 scores[column] = log_odds(self.models[codes[column]], inputs)
             return scores.T
 
-        if pairs.is_grid:
+        if pairs.is_grid and len(contexts) > 1:
             return _by_linearity(on_grid, inputs) if _is_affine(self.models, inputs) else on_grid(inputs)
         scores = np.full(pairs.index.shape[::-1], self.fallback)
         offered = codes[pairs.index]
@@ -138,7 +138,7 @@ class Shared(Layout):
         def on_grid(units: Matrix) -> Floats:
             return self._scores((units, actions), pairs.index[: units.shape[0]], predict)
 
-        if pairs.is_grid and _is_affine([self.model], inputs):
+        if pairs.is_grid and len(contexts) > 1 and _is_affine([self.model], inputs):
             return _by_linearity(on_grid, inputs)
         return self._scores((inputs, actions), pairs.index, predict)
 

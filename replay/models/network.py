@@ -48,18 +48,22 @@ class Network(Layout):
     layers: list[Floats]  # The first row of each is its bias. The last gives an action's own effect, then its tastes.
 
     def log_odds(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> Floats:
-        inputs, actions = self.sides(encoder, contexts, pairs)
-        traits, tastes = self.activations(inputs)[-1], _affine(actions, self.layers[-1])
-        if pairs.is_grid:
+        def of_actions() -> Floats:
+            return _affine(self._actions(encoder, pairs), self.layers[-1])
+
+        traits = self.activations(encoder.columns(contexts, self.context_columns))[-1]
+        tastes = of_actions() if encoder.inputs.candidate_features else contexts.choices.remembered(self, of_actions)
+        if pairs.is_grid or len(contexts) == 1:
+            tastes = tastes if pairs.is_grid else tastes[pairs.index[0]]
             return traits @ tastes[:, 1:].T + tastes[:, 0]
         return np.column_stack([_scores(traits, tastes[column]) for column in pairs.index.T])
 
-    def sides(self, encoder: Encoder, contexts: Contexts, pairs: Pairs) -> tuple[Matrix, Matrix]:
-        actions = encoder.actions.matrix(pairs.actions)
-        return _picked(encoder.matrix(contexts), self.context_columns), _picked(actions, self.action_columns)
+    def _actions(self, encoder: Encoder, pairs: Pairs) -> Matrix:
+        return _picked(encoder.actions.matrix(pairs.actions), self.action_columns)
 
     def lines(self, rows: Examples) -> Lines:
-        contexts, actions = self.sides(rows.encoder, rows.rows, rows.pairs)
+        contexts = _picked(rows.encoder.matrix(rows.rows), self.context_columns)
+        actions = self._actions(rows.encoder, rows.pairs)
         return Lines(contexts, actions, rows.share.astype(np.float32), rows.weight.astype(np.float32))
 
     def activations(self, inputs: Matrix) -> list[Matrix]:

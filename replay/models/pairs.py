@@ -1,14 +1,19 @@
 """A model of a bounded number, such as the outcome, for each context beside each action on offer."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import iadd
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from replay.arrays import Floats
+from replay.compiling import compiled
 from replay.logs.batch import Batch, Contexts
 from replay.logs.needs import Needs
 from replay.models.base import OutcomeModel
+from replay.models.effects.model import Effects
+from replay.models.effects.tabulated import Links, linked
 from replay.models.encoding import Encoder, Pairs
 from replay.models.examples import Examples, Layout, PairEstimator, Stream, Whole
 from replay.models.fitting import regresses, unfitted_copy
@@ -70,6 +75,10 @@ class PairModel(OutcomeModel):
 
     def scores(self, contexts: Contexts) -> Floats:
         def score() -> Floats:
+            if links := self._links:
+                return (
+                    links[0].scores(contexts) if len(links) == 1 else reduce(iadd, (n.scores(contexts) for n in links))
+                )
             offset = self.base.scores(contexts) if self.base else None
             return self._scored(contexts, replace(self.encoder.pairs(contexts), offset=offset))
 
@@ -80,8 +89,20 @@ class PairModel(OutcomeModel):
         return self._scored(sample, self._logged_pairs(sample, fitting))
 
     def expected(self, contexts: Contexts) -> Floats:
-        odds = np.exp(self.scores(contexts).clip(max=80))  # Several times as quick as scipy's expit.
-        return self.low + np.float64(self.high - self.low) * (odds / (1 + odds))
+        odds = np.exp(np.minimum(self.scores(contexts), 80))  # Several times as quick as scipy's expit.
+        return _between(odds, self.low, self.high)
+
+    @cached_property
+    def _links(self) -> list[Links]:
+        """Empty unless it and its bases are all `Effects`, of actions that are known by their ids."""
+        chain = []
+        model: PairModel | None = self
+        while model and model.layout:
+            if not isinstance(model.layout, Effects) or model.encoder.inputs.candidate_features:
+                return []
+            chain.append((model.encoder, model.layout, model.shift))
+            model = model.base
+        return linked(chain)
 
     def _logged_pairs(self, rows: Batch, fitting: Encoder) -> Pairs:
         pairs, offset = self.encoder.logged_pairs(rows), self.base.logged_scores(rows, fitting) if self.base else None
@@ -97,6 +118,15 @@ class PairModel(OutcomeModel):
         if self.layout is None:
             return np.zeros(pairs.index.shape, np.float32)
         return self.layout.log_odds(self.encoder, contexts, pairs) + self.shift
+
+
+@compiled(nogil=True, error_model="numpy")
+def _between(odds: Floats, low: float, high: float) -> Floats:
+    expected = np.empty(odds.shape)
+    for row in range(odds.shape[0]):
+        for column in range(odds.shape[1]):
+            expected[row, column] = low + (high - low) * (odds[row, column] / (1 + odds[row, column]))
+    return expected
 
 
 def balanced(share: Floats, weight: Floats) -> tuple[Floats, float]:

@@ -1,12 +1,12 @@
 """A fitted tree, forest or booster as plain arrays, which predict the same under any version of scikit-learn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from replay.arrays import Flags, Floats, Ints, Matrix
+from replay.arrays import Flags, Floats, Ints, Json, Matrix
 from replay.compiling import compiled
 from replay.models.columns import dense
 from replay.models.logistic import PlainEstimator
@@ -31,13 +31,30 @@ class Trees(PlainEstimator):
     start: Floats
     kind: Literal["forest", "booster"]  # A booster's score is a log of odds. It takes categories as codes.
     classes_: np.ndarray | None
+    outputs: Ints | None = None  # For forests side by side, the output that each tree adds to.
+
+    @classmethod
+    def side_by_side(cls, forests: list[Trees]) -> Trees:
+        """Forests of one output and no categories as one, with an output for each, which one loop can walk."""
+        firsts = np.cumsum([0, *(len(each.children) for each in forests)], dtype=np.int32)
+        pairs = list(zip(forests, firsts, strict=False))
+        names = ("feature", "threshold", "missing_left", "split_on", "value")
+        nodes: Json = {name: np.concatenate([getattr(each, name) for each in forests]) for name in names}
+        return replace(
+            forests[0],
+            roots=np.concatenate([each.roots + first for each, first in pairs]),
+            children=np.concatenate([np.where(each.children < 0, -1, each.children + first) for each, first in pairs]),
+            start=np.concatenate([each.start for each in forests]),
+            outputs=np.repeat(np.arange(len(forests)), [len(each.roots) for each in forests]),
+            **nodes,
+        )
 
     def predict_proba(self, inputs: Matrix) -> Floats:
         return self._scores(inputs) if self.kind == "forest" else super().predict_proba(inputs)
 
     def _scores(self, inputs: Matrix) -> Floats:
         rows, width = inputs.shape
-        scores, step = np.tile(self.start, (rows, 1)), max(DENSE_CELLS // max(width, 1), 1)
+        scores, step = self.start[None].repeat(rows, axis=0), max(DENSE_CELLS // max(width, 1), 1)
         nodes = self.children, self.feature, self.threshold, self.missing_left, self.split_on, self.goes_left
         if self._least_width is None or width < self._least_width:
             raise ValueError("its trees do not fit together, or do not fit these columns")
@@ -46,9 +63,18 @@ class Trees(PlainEstimator):
             # A forest was grown on 32-bit numbers, and its thresholds lie between those.
             table = np.asarray(dense(part), self._precision)
             _add_leaves(
-                scores[first : first + step], np.ascontiguousarray(table, float), self.roots, *nodes, self.value
+                scores[first : first + step],
+                np.ascontiguousarray(table, float),
+                self.roots,
+                self._outputs,
+                *nodes,
+                self.value,
             )
         return scores / len(self.roots) if self.kind == "forest" else scores
+
+    @cached_property
+    def _outputs(self) -> Ints:
+        return np.zeros(len(self.roots), np.intp) if self.outputs is None else self.outputs
 
     @property
     def _precision(self) -> type[np.floating]:
@@ -62,7 +88,8 @@ class Trees(PlainEstimator):
         children, features = self.children[splits], self.feature[splits]
         is_sound = (
             {len(each) for each in per_node} == {count}
-            and (self.children.shape[1], self.goes_left.shape[1], self.value.shape[1]) == (2, CODES, len(self.start))
+            and (self.children.shape[1], self.goes_left.shape[1]) == (2, CODES)
+            and self._outputs.max(initial=0) + self.value.shape[1] == len(self.start)
             and ((self.roots >= 0) & (self.roots < count)).all()
             and ((children > splits[:, None]) & (children < count)).all()
             and (features >= 0).all()
@@ -76,6 +103,7 @@ def _add_leaves(
     scores: Floats,
     table: Floats,
     roots: Ints,
+    outputs: Ints,
     children: Ints,
     feature: Ints,
     threshold: Floats,
@@ -84,28 +112,37 @@ def _add_leaves(
     goes_left: Flags,
     value: Floats,
 ) -> None:
-    """A block's rows go down a tree side by side, so that none waits for another's memory or a wrong guess."""
-    walking, at = np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint32)
+    """Many walks go down their trees side by side, so that none waits for another's memory or a wrong guess.
+
+    They are a block's rows in one tree or, where rows are few, those rows in several trees.
+    """
+    size = min(BLOCK, len(table) * len(roots))
+    walking, at, row_of = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size, np.uint32)
     for first in range(0, len(table), BLOCK):
         rows, totals = table[first : first + BLOCK], scores[first : first + BLOCK]
-        for root in roots:
-            count = len(rows) if children[root, 0] >= 0 else 0
-            for row in range(len(rows)):
-                walking[row], at[row] = row, root
+        for start in range(0, len(roots), BLOCK // len(rows)):
+            trees, count = range(start, min(start + BLOCK // len(rows), len(roots))), 0
+            for tree in trees:
+                for row in range(len(rows)):
+                    walk = (tree - start) * len(rows) + row
+                    walking[count], at[walk], row_of[walk] = walk, roots[tree], row
+                    count += children[roots[tree], 0] >= 0
             while count:
                 left_to_walk = np.uint32(0)
                 for place in range(count):
-                    row = walking[place]
-                    node = at[row]
-                    x = rows[row, np.uint32(feature[node])]
+                    own = walking[place]
+                    node = at[own]
+                    x = rows[row_of[own], np.uint32(feature[node])]
                     if split_on[node] < 0 and not np.isnan(x):
                         left = x <= threshold[node]
                     else:
                         is_known = 0 <= x < CODES and x == int(x)
                         left = goes_left[split_on[node], int(x)] if is_known else missing_left[node]
-                    at[row], walking[left_to_walk] = children[node, np.uint32(not left)], row
-                    left_to_walk = np.uint32(left_to_walk + (children[at[row], 0] >= 0))
+                    at[own], walking[left_to_walk] = children[node, np.uint32(not left)], own
+                    left_to_walk = np.uint32(left_to_walk + (children[at[own], 0] >= 0))
                 count = int(left_to_walk)
-            for row in range(len(rows)):
-                for output in range(value.shape[1]):
-                    totals[row, output] += value[at[row], output]
+            for tree in trees:
+                for row in range(len(rows)):
+                    leaf = at[(tree - start) * len(rows) + row]
+                    for output in range(value.shape[1]):
+                        totals[row, outputs[tree] + output] += value[leaf, output]

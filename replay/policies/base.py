@@ -2,12 +2,16 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
+
 from replay.arrays import Floats
 from replay.errors import ReplayError
 from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
 from replay.models.base import Model
+
+UNSCORED = -1e30  # The worth of an action with an empty score. It comes last, but is not banned.
 
 
 class TargetPolicy(ABC):
@@ -29,6 +33,11 @@ class TargetPolicy(ABC):
     @property
     def scorer(self) -> Model | None:
         """The scores by which it chooses, if it has any."""
+        return None
+
+    @property
+    def played_scorer(self) -> Model | None:
+        """Its scorer, if it simply plays the best score."""
         return None
 
     @property
@@ -57,6 +66,10 @@ class Policy(TargetPolicy):
 
     def logged_probability(self, batch: Batch) -> Floats:
         return batch.at_logged(self.probabilities(batch))
+
+    def preferences(self, contexts: Contexts) -> Floats:
+        """Rows × choices, by which equally likely actions are ranked. Minus infinity is for one that is banned."""
+        return self.scorer.values(contexts).clip(UNSCORED) if self.scorer else np.zeros(contexts.choices.codes.shape)
 
 
 def in_full(policy: TargetPolicy) -> Policy:

@@ -155,6 +155,10 @@ class Scores(Policy):
         return ColumnScores(self.columns, self.may_be_empty)
 
     @property
+    def played_scorer(self) -> ColumnScores:
+        return self.scorer
+
+    @property
     def needs(self) -> Needs:
         return self.scorer.needs
 

@@ -8,16 +8,8 @@ from replay.errors import ReplayError, number_or_word
 
 
 @dataclass(frozen=True)
-class Scorer:
-    """A model of (context, action) pairs, as the policy that plays the best score.
-
-    Args:
-        model: A fitted estimator or booster, a function or Polars expression of the pairs, or a SPEC with scores.
-        times: A column or feature that multiplies each score, such as a bid.
-        columns: In order, those of a model that was fitted on an array, or all that a function is to get.
-        frame: The library that it takes its table in, if it does not record that. A function gets Polars otherwise.
-        lowest: True if it predicts a loss, so that the lowest score wins.
-    """
+class GivenScorer:
+    """The settings of a `replay.Scorer`, which describes them."""
 
     model: object
     times: str | None = None
@@ -63,4 +55,4 @@ class Explore:
             raise ReplayError(f"epsilon is {self.epsilon:g}, but must be a share of the traffic, from 0 to 1.")
 
 
-Wrapper = Scorer | Greedy | Softmax | Explore  # The first field of each is what it wraps.
+Wrapper = GivenScorer | Greedy | Softmax | Explore  # The first field of each is what it wraps.

@@ -12,7 +12,7 @@ from replay.models.base import Model
 from replay.policies.base import Policy, TargetPolicy
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule(Policy):
     model: Model
 
@@ -31,19 +31,23 @@ class Rule(Policy):
         return self.model.doubts(log)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Argmax(Rule):
     """The action with the best score."""
+
+    @property
+    def played_scorer(self) -> Model:
+        return self.model
 
     @property
     def reading(self) -> str | None:
         return self.model.reading and f"a scorer, whose highest score wins: {self.model.reading}"
 
     def probabilities(self, contexts: Contexts) -> Floats:
-        return contexts.remembered(self, lambda: contexts.choices.best(self.model.scores(contexts)))
+        return contexts.remembered((self.model, "best"), lambda: contexts.choices.best(self.model.scores(contexts)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Boltzmann(Rule):
     """Chances in proportion to exp(score / temperature)."""
 

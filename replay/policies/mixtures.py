@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import iadd
 
+import numpy as np
+
 from replay.arrays import Floats
 from replay.logs.batch import Contexts
 from replay.logs.log import Log
@@ -31,7 +33,16 @@ class Mixture(Policy):
         first, *others = (expert.scorer for _, expert in self._followed)
         return first if all(other is first for other in others) else None
 
+    @cached_property
+    def played_scorer(self) -> Model | None:
+        return self.scorer if all(expert.played_scorer for _, expert in self._followed) else None
+
+    def preferences(self, contexts: Contexts) -> Floats:
+        return sum((share * expert.preferences(contexts) for share, expert in self._followed), np.zeros(1))
+
     def probabilities(self, contexts: Contexts) -> Floats:
+        if len(self._followed) == 1:
+            return self._followed[0][1].probabilities(contexts)
         return reduce(iadd, (share * expert.probabilities(contexts) for share, expert in self._followed))
 
     def doubts(self, log: Log) -> list[str]:
@@ -71,6 +82,9 @@ class Exploring(Policy):
         mixed = (1 - self.epsilon) * self.policy.probabilities(contexts)
         mixed += contexts.choices.uniform(self.epsilon)
         return mixed
+
+    def preferences(self, contexts: Contexts) -> Floats:
+        return self.policy.preferences(contexts)
 
     def doubts(self, log: Log) -> list[str]:
         return self.policy.doubts(log)

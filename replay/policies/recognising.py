@@ -18,7 +18,7 @@ from replay.models.users.matching import Catalogue, head_of
 from replay.models.users.records import Use, names_of
 from replay.models.users.trial import feed_for
 from replay.policies.adapters import Classifier, FrameFunction
-from replay.policies.given import Scorer
+from replay.policies.given import GivenScorer
 
 TREND_ROWS, CLEAR = 50_000, 4.0  # The latter is in standard errors.
 NO_PAIRS = (
@@ -47,7 +47,7 @@ def scores_pairs(model: Fitted, catalogue: Catalogue) -> bool:
     return not gives_margins(model) and any(spelled_in(name, catalogue.features) for name in names_of(model))
 
 
-def pair_scorer(model: Asked, given: Scorer, catalogue: Catalogue, spec: str | None) -> PairScorer:
+def pair_scorer(model: Asked, given: GivenScorer, catalogue: Catalogue, spec: str | None) -> PairScorer:
     """A function gets the context, the action and all that describes it, unless `columns` says otherwise."""
     columns = split_names(given.columns or ())
     if is_fitted(model):
@@ -94,7 +94,7 @@ def reads_pairs(function: FrameFunction, catalogue: Catalogue) -> bool:
             ) from error
         if any(re.search(rf"['\"`]{re.escape(name)}['\"`]", str(error)) for name in catalogue.features):
             return True
-        scorer = pair_scorer(function, Scorer(function), catalogue, None)
+        scorer = pair_scorer(function, GivenScorer(function), catalogue, None)
         try:
             scorer.at_logged(head_of(log, scorer.needs)) if log.roles.action else scorer.at(head_of(log, scorer.needs))
         except ReplayError:

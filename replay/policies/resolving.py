@@ -19,7 +19,7 @@ from replay.policies.adapters import Classifier, Expression, FrameFunction, Func
 from replay.policies.base import TargetPolicy, in_full
 from replay.policies.continuous import around
 from replay.policies.fixed import Always, Choice, FixedSplit, ListedChances, LoggedProbability, Scores, Uniform
-from replay.policies.given import Explore, Greedy, Scorer, Softmax
+from replay.policies.given import Explore, GivenScorer, Greedy, Softmax
 from replay.policies.greedy import Argmax, Boltzmann, PolicyScores, Rule
 from replay.policies.importing import SPECS
 from replay.policies.mixtures import Exploring
@@ -74,17 +74,17 @@ def _resolved(given: object, catalogue: Catalogue, spec: str | None) -> TargetPo
         case Explore(policy, epsilon):
             return Exploring(in_full(_resolved(policy, catalogue, spec and f"{spec}.policy")), epsilon)
         case Softmax(scorer, temperature):
-            return Boltzmann(_scorer(Scorer(scorer), catalogue, spec and f"{spec}.scorer"), temperature)
-        case Scorer():
+            return Boltzmann(_scorer(GivenScorer(scorer), catalogue, spec and f"{spec}.scorer"), temperature)
+        case GivenScorer():
             return Argmax(_scorer(given, catalogue, spec and f"{spec}.model"))
         case pl.Expr() if not names_a_feature(given, catalogue):
             return Expression(given)
     model = given.model if isinstance(given, Greedy) else given
     if is_fitted(model):
         found = fitted_model(model, catalogue, greedy=isinstance(given, Greedy))
-        return found if isinstance(found, Classifier) else Argmax(_scaled(found, Scorer(model), catalogue))
+        return found if isinstance(found, Classifier) else Argmax(_scaled(found, GivenScorer(model), catalogue))
     if isinstance(given, pl.Expr) or (is_function(given) and reads_pairs(given, catalogue)):
-        return Argmax(_scorer(Scorer(given), catalogue, spec))
+        return Argmax(_scorer(GivenScorer(given), catalogue, spec))
     if is_function(given):
         return Function(given, log.context("A policy that is a function"), log.actions(), spec)
     if hasattr(model, "fit"):
@@ -101,7 +101,7 @@ def is_function(given: object) -> TypeGuard[FrameFunction]:
     return callable(given) and not isinstance(given, type) and not hasattr(given, "fit")
 
 
-def _scorer(given: Scorer, catalogue: Catalogue, spec: str | None) -> Model:
+def _scorer(given: GivenScorer, catalogue: Catalogue, spec: str | None) -> Model:
     """`spec` is that of its model."""
     model, spec = _opened(given.model, spec)
     if is_fitted(model) or is_function(model) or isinstance(model, pl.Expr):
@@ -118,7 +118,7 @@ def _scorer(given: Scorer, catalogue: Catalogue, spec: str | None) -> Model:
     return _scaled(policy.model if isinstance(policy, Rule) else PolicyScores(policy), given, catalogue)
 
 
-def _scaled(model: Model, given: Scorer, catalogue: Catalogue) -> Model:
+def _scaled(model: Model, given: GivenScorer, catalogue: Catalogue) -> Model:
     times, who = feature_scores(given.times, catalogue) if given.times else None, catalogue.who
     if isinstance(model, PairScorer):
         if not model.feed.tells_actions_apart and not (times and times.feed.tells_actions_apart):

@@ -9,7 +9,7 @@ from typing import cast
 from replay.errors import ReplayError
 from replay.models.users.asking import name_of
 from replay.policies.fixed import Always, Uniform
-from replay.policies.given import Explore, Scorer, Softmax
+from replay.policies.given import Explore, GivenScorer, Softmax
 from replay.policies.importing import SPECS, imported
 
 COLUMN_SPECS = ("always", "choice", "prob", "scores", "around", "shares")
@@ -44,7 +44,7 @@ def labelled(given: object) -> tuple[str, object]:
         return os.fspath(given), given
     if isinstance(given, Always):
         return f"always:{given.action}", given
-    if isinstance(given, Scorer):
+    if isinstance(given, GivenScorer):
         return labelled(given.model)[0] + f" × {given.times}" * bool(given.times), given
     if isinstance(given, Softmax):
         return f"softmax:{given.temperature:g}:{labelled(given.scorer)[0]}", given

@@ -46,6 +46,7 @@ from replay.models.users.asking import FunctionScorer, PairScorer
 from replay.models.users.feed import Feed, Input
 from replay.policies.adapters import Classifier, Function
 from replay.policies.base import Policy, TargetPolicy
+from replay.policies.constrained import Constrained, Constraints
 from replay.policies.continuous import Smoothed
 from replay.policies.fixed import Always, Choice, FixedSplit, ListedChances, LoggedProbability, Scores, Uniform
 from replay.policies.greedy import Argmax, Boltzmann, PolicyScores
@@ -87,6 +88,12 @@ POLICIES: Kinds = {
     "fixed split": (FixedSplit, {"ids": Series, "shares": Array}),
     "mixture": (Mixture, {"experts": list[TargetPolicy], "weights": Array}),
     "explore": (Exploring, {"policy": Policy, "epsilon": float}),
+    "constrained": (
+        Constrained,
+        {"policy": Policy, "constraints": Constraints, "ids": Series, "prices": Array, "temperature": float}
+        | {"production": Policy | None, "toll": float, "epsilon": float},
+    ),
+    "constraints": (Constraints, {"exclude": Names, "max_share": dict[str, float], "max_change": float | None}),
     "softmax table": (SoftmaxTable, {"cells": Cells | None, "ids": Series, **_arrays("scores rates"), "growth": str}),
     "shares": (Shares, {"ids": Series, "shares": Array}),
     "smoothed": (Smoothed, {"action": float, "bandwidth": float, "kernel": str}),

@@ -30,6 +30,7 @@ def describe_policy(policy: Trained) -> Document:
         ["features", listed(history.context, 30) or "none"],
         ["actions", actions],
         ["exploration", f"{policy.explore:g}"],
+        *[["limits", str(policy.constraints)]] * bool(policy.constraints),
         *(_held_out(history.holdout) if history.holdout else []),
     ]
     weights = [[name, f"{weight:.3f}"] for name, weight in sorted(history.weights.items(), key=lambda item: -item[1])]

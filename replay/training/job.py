@@ -5,7 +5,6 @@ from dataclasses import replace
 import polars as pl
 
 from replay.auditing.leaks import find_leaks
-from replay.errors import ReplayError
 from replay.evaluation.job import judge_held_out
 from replay.evaluation.question import Question
 from replay.evaluation.result import Evaluation
@@ -13,13 +12,16 @@ from replay.learners.state import Learner
 from replay.logs.cells.ids import sorted_ids
 from replay.logs.log import Log
 from replay.logs.order import check_time_order
-from replay.policies.base import Policy, TargetPolicy
+from replay.policies.base import TargetPolicy
+from replay.policies.constrained import Constrained
 from replay.policies.mixtures import Exploring
 from replay.policies.production import with_propensities
 from replay.training.counts import ActionCounts
 from replay.training.defaults import DefaultPool
 from replay.training.fingerprint import Fingerprint
-from replay.training.probe import made_up_rows
+from replay.training.limits import Reached
+from replay.training.pricing import as_served
+from replay.training.probe import covering, made_up_rows
 from replay.training.provenance import Provenance, outcome_size
 from replay.training.result import Training
 from replay.training.run import Run
@@ -28,7 +30,7 @@ from replay.training.single import Personalisation, Ranking
 from replay.training.split import Split
 from replay.training.trained import Trained
 
-TRAINED, SINGLE = "the trained policy", "the best single action"
+TRAINED, SINGLE, FREE = "the trained policy", "the best single action", "the policy with no limits"
 
 
 def learn[Made: Trained](
@@ -41,7 +43,7 @@ def learn[Made: Trained](
     question: Question,
 ) -> Training[Made]:
     """A policy of that kind, from new learners or carried on from an `earlier` one."""
-    learners, experts, problem, explore = recipe
+    learners, experts, problem = recipe.learners, recipe.experts, recipe.problem
     check_time_order(log)
     log = with_propensities(log, problem.seed)
 
@@ -50,49 +52,51 @@ def learn[Made: Trained](
             run = Run.resume(earlier, experts, split.learned, split.stop, problem.seed)
         else:
             run = Run.start(learners, experts, split.learned, split.stop, problem)
-        return run, policy_of(kind, run, split, earlier, explore)
+        return run, policy_of(kind, run, split, earlier, recipe)
 
     split = Split.of(log, holdout, problem.seed)
     run, policy = trained(split, learners)
-    held_out, personalisation = _judged(policy, split, run.samples.ranking, question)
+    held_out, personalisation, limits = _judged(policy, split, run.samples.ranking, question)
     if refit:
         chosen = {name: learner for name, learner in learners.items() if name == run.winner.name}
         del run, policy  # Or two samples would be held at once.
         run, policy = trained(Split.of(log, 0, problem.seed), chosen)
     history = replace(policy.history, holdout=held_out.to_dict() if held_out else None, refitted=refit)
-    return Training.of(split, run, replace(policy, history=history), held_out, personalisation)
+    return Training.of(split, run, replace(policy, history=history), held_out, personalisation, limits)
 
 
-def policy_of[Made: Trained](kind: type[Made], run: Run, split: Split, earlier: Trained | None, explore: float) -> Made:
+def policy_of[Made: Trained](kind: type[Made], run: Run, split: Split, earlier: Trained | None, recipe: Recipe) -> Made:
     log, trainer, history = split.whole, run.winner.trainer, _provenance(run, split)
     actions = log.actions() if log.roles.has_fixed_actions else None
     if actions is not None and earlier and earlier.actions is not None and log.declared_actions is None:
         actions = sorted_ids(pl.concat([earlier.actions, actions]))  # A short log may not show them all.
-    probe = made_up_rows(run.samples.stretches.frame, trainer.needs)
-    history, frozen = history.after(earlier.history) if earlier else history, exploring(trainer.freeze(), explore)
+    history, learned = history.after(earlier.history) if earlier else history, split.learned.between(0, split.stop)
+    frozen = as_served(trainer.freeze(), recipe.explore, recipe.constraints, learned, recipe.problem.seed)
+    probe = covering(made_up_rows(run.samples.stretches.frame, trainer.needs), trainer.needs | frozen.needs, learned)
     return kind(frozen, actions, log.roles.candidates, log.candidates_spelling, trainer, history, probe)
 
 
 def _judged(
     policy: Trained, split: Split, ranking: Ranking | None, question: Question
-) -> tuple[Evaluation | None, Personalisation | None]:
+) -> tuple[Evaluation | None, Personalisation | None, Reached | None]:
+    limited = policy.frozen if isinstance(policy.frozen, Constrained) else None
     if not split.held_out or not split.checked:
-        return None, None
-    ranking = ranking if policy.needs.columns else None  # A policy that reads nothing does not personalise.
+        return None, None, Reached.of(limited, split.learned, None) if limited else None
+    # A policy that reads nothing does not personalise, and no single action keeps within a share.
+    is_rival = (
+        ranking and policy.needs.columns and not policy.constraints.max_share and policy.constraints.max_change is None
+    )
+    ranking = ranking.without(policy.constraints.exclude) if ranking and is_rival else None
     rivals: dict[str, TargetPolicy] = {SINGLE: ranking} if ranking else {}
-    held_out, *against = judge_held_out(split.held_out, {TRAINED: policy}, rivals, question, *split.checked)
+    if limited:
+        rivals[FREE] = Exploring(limited.policy, limited.epsilon)
+    held_out, *others = judge_held_out(split.held_out, {TRAINED: policy}, rivals, question, *split.checked)
+    against = dict(zip(rivals, others, strict=True))
+    reached = Reached.of(limited, split.held_out, against[FREE][TRAINED].lift) if limited else None
     if not ranking:
-        return held_out, None
-    found = against[0][TRAINED]
-    return held_out, Personalisation(ranking.ids[0], found.lift, found.verdict, against[0][SINGLE].value)
-
-
-def exploring(policy: TargetPolicy, share: float) -> TargetPolicy:
-    if not share:
-        return policy
-    if not isinstance(policy, Policy):
-        raise ReplayError("A continuous policy explores within its bandwidth already. Leave out --explore.")
-    return Exploring(policy, share)
+        return held_out, None, reached
+    found, single = against[SINGLE][TRAINED], against[SINGLE][SINGLE]
+    return held_out, Personalisation(ranking.ids[0], found.lift, found.verdict, single.value), reached
 
 
 def _provenance(run: Run, split: Split) -> Provenance:

@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 
+from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.models.columns import commonest
+from replay.training.pricing import even_sample
 
 ROWS = 32
 COMMON = 5  # A value on fewer rows than this could point to somebody.
@@ -21,6 +23,11 @@ def made_up_rows(logged: pl.DataFrame, needs: Needs) -> pl.DataFrame:
         is_beside = lengths is not None and lengths.equals(logged["candidates"].list.len())
         columns[name] = _made_up(logged[name], ROWS, rng, offers if is_beside else None)
     return pl.DataFrame(columns)
+
+
+def covering(probe: pl.DataFrame, needs: Needs, log: Log) -> pl.DataFrame:
+    """Made anew if it lacks a column, such as one that only the stand-in for production reads."""
+    return probe if set(needs.keys) <= set(probe.columns) else made_up_rows(even_sample(log, needs, 0).frame, needs)
 
 
 def _made_up(values: pl.Series, count: int, rng: np.random.Generator, length: int | None = None) -> pl.Series:

@@ -36,6 +36,7 @@ class Training[Made: Trained](TrainingSummary[Made], Result):
             "leaks": history.leaks,
             "holdout": history.holdout,
             "personalisation": self.personalisation and asdict(self.personalisation),
+            "limits": self.limits and self.limits.to_dict(),
             "refitted": history.refitted,
             "source": dict(self.source),
         }

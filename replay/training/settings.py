@@ -9,6 +9,7 @@ from replay.learners import Exp4, Fkm, as_learner
 from replay.learners.protocol import Problem
 from replay.learners.state import Learner
 from replay.logs.log import Log
+from replay.policies.constrained import Constraints
 from replay.policies.specs import code_in
 from replay.training.trained import Trained
 
@@ -20,6 +21,7 @@ class Recipe(NamedTuple):
     experts: object  # None for the default pool.
     problem: Problem
     explore: float
+    constraints: Constraints
 
 
 def _several(given: object) -> list[object]:

@@ -29,6 +29,10 @@ class Ranking(Policy):
 
     ids: pl.Series
 
+    def without(self, banned: tuple[str, ...]) -> Ranking | None:
+        left = self.ids.filter(~self.ids.is_in(banned))
+        return Ranking(left) if len(left) else None
+
     def probabilities(self, contexts: Contexts) -> Floats:
         places = index_in(contexts.choices.ids, self.ids)
         return contexts.choices.best(

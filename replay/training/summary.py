@@ -11,6 +11,7 @@ from replay.logs.census import Census
 from replay.logs.tally import Tally
 from replay.training.defaults import BLEND, DefaultPool, MixedPool
 from replay.training.outline import Outline
+from replay.training.limits import Reached
 from replay.training.replaying import Entrant
 from replay.training.run import Run
 from replay.training.single import Personalisation
@@ -70,6 +71,7 @@ class TrainingSummary[Made: Trained]:
     learners: list[Replay]
     holdout: Evaluation | None
     personalisation: Personalisation | None
+    limits: Reached | None
     curve: pl.DataFrame  # The winner's value, production's and each expert's weight, at up to 100 rows.
     is_rate: bool
     read: Tally
@@ -81,7 +83,13 @@ class TrainingSummary[Made: Trained]:
 
     @classmethod
     def of(
-        cls, split: Split, run: Run, policy: Made, holdout: Evaluation | None, personalisation: Personalisation | None
+        cls,
+        split: Split,
+        run: Run,
+        policy: Made,
+        holdout: Evaluation | None,
+        personalisation: Personalisation | None,
+        limits: Reached | None,
     ) -> Self:
         log, entrants, winner = split.whole, run.entrants, run.winner
         sign, census = -1.0 if log.roles.higher_is_better else 1.0, log.census()
@@ -106,6 +114,7 @@ class TrainingSummary[Made: Trained]:
             learners=learners,
             holdout=holdout,
             personalisation=personalisation,
+            limits=limits,
             curve=frame,
             is_rate=is_rate,
             read=log.tally(),

@@ -1,6 +1,7 @@
 """What training makes: a frozen policy, the trainer that can carry on, and their provenance."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -11,13 +12,16 @@ from replay.logs.cells.spelling import Spelling
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.logs.roles import spelled_in
+from replay.models.actions import ActionModel
 from replay.models.base import Model
 from replay.policies.base import Policy, TargetPolicy, in_full
+from replay.policies.constrained import Constrained, Constraints
 from replay.policies.mixtures import Exploring
 from replay.training.provenance import Provenance
 from replay.training.trainers.base import Trainer
 from replay.training.trainers.experts import ExpertTrainer
 
+LOGGER = "logger"  # The default expert whose model is of production's choices.
 OWN_ROWS = "It was trained on rows of this log, which flatter it. Evaluate it on later rows."
 OWN_USERS = " Where users keep their action, those must be other users' rows too."
 
@@ -34,7 +38,11 @@ class Trained(Policy):
 
     @property
     def explore(self) -> float:
-        return self.frozen.epsilon if isinstance(self.frozen, Exploring) else 0.0
+        return self.frozen.epsilon if isinstance(self.frozen, Exploring | Constrained) else 0.0
+
+    @property
+    def constraints(self) -> Constraints:
+        return self.frozen.constraints if isinstance(self.frozen, Constrained) else Constraints()
 
     @property
     def needs(self) -> Needs:
@@ -45,6 +53,24 @@ class Trained(Policy):
         return self.frozen.scorer
 
     @property
+    def played_scorer(self) -> Model | None:
+        return self.frozen.played_scorer
+
+    @cached_property
+    def outcome_model(self) -> Model:
+        """Its own scorer; or where that does not predict the outcome, its heaviest expert that does."""
+        experts = self.trainer.experts if isinstance(self.trainer, ExpertTrainer) else {}
+        ranked = sorted(experts, key=lambda name: -self.history.weights.get(name, 0.0))
+        imitation = experts[LOGGER].scorer if LOGGER in experts else None
+        for model in (self.scorer, *(experts[name].scorer for name in ranked)):
+            if model and not isinstance(model, ActionModel) and not (model is imitation and model.is_reward):
+                return model
+        raise ReplayError(
+            "This policy has no model of the outcome, so it has no scores."
+            " Train one with the default learner and experts, or with an --expert such as logistic."
+        )
+
+    @property
     def readings(self) -> dict[str, str]:
         """How each of the user's fitted models was read."""
         experts = self.trainer.experts if isinstance(self.trainer, ExpertTrainer) else {}
@@ -52,6 +78,9 @@ class Trained(Policy):
 
     def probabilities(self, contexts: Contexts) -> Floats:
         return in_full(self.frozen).probabilities(contexts)
+
+    def preferences(self, contexts: Contexts) -> Floats:
+        return in_full(self.frozen).preferences(contexts)
 
     def logged_probability(self, batch: Batch) -> Floats:
         return self.frozen.logged_probability(batch)

@@ -42,6 +42,7 @@ def describe_training[Made: Trained](result: TrainingSummary[Made]) -> Document:
     blocks: list[Table | Notes] = [
         _values(result, figures),
         *(metric_blocks(result.holdout) if result.holdout else ()),
+        *([result.limits.table(figures, result.is_rate)] if result.limits else ()),
         *notes,
         _personalising(result, figures),
         *([result.outline.table] if result.outline else ()),

@@ -42,6 +42,7 @@ MAKERS = {
     "shares": lambda log: f"shares:{log.actions()[0]}=0.7,{log.actions()[1]}=0.3",
     "greedy classifier": lambda log: replay.Greedy(classifier(log)),
     "default pool": learned("exp4", explore=0.1),
+    "constrained": learned("exp4", experts="effects", explore=0.1, max_share=0.4, max_change=0.3),
     **{name: learned("exp4", experts=name) for name in ("logistic", "boosting", "tree", "classify:logistic")},
     **{name: learned(name) for name in ("s-exp3", "exp3", "epsilon-greedy", "monster")},
 }

@@ -35,4 +35,5 @@ class Components:
         """Rows × components."""
         if not self.loadings.size:
             return np.zeros((len(features), 0), np.float32)
-        return np.nan_to_num(features.table[:, self.columns] - self.centre) @ self.loadings
+        centred = features.table[:, self.columns] - self.centre
+        return np.where(np.isnan(centred), 0, centred) @ self.loadings

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from replay.arrays import Floats, Ints
-from replay.compiling import compiled
+from replay.compiling import compiled, kernel
 
 SPREAD = 2_654_435_761  # Scatters the cells of a term that has fewer coefficients than cells.
 
@@ -22,16 +22,25 @@ class Basis(NamedTuple):
     width: int
 
 
-@compiled(nogil=True)
-def places(knots: Floats, values: Floats) -> Ints:
-    """`np.searchsorted`, without the branches that make it slow on values in no order."""
-    found = np.zeros(len(values), np.uint32)
-    span = np.uint32(len(knots))
+type Single = float | np.float32
+
+
+@kernel
+def place(knots: Floats, start: int, stop: int, value: Single) -> int:
+    """`np.searchsorted` among those knots, without the branches that make it slow on values in no order."""
+    found, span = np.uint32(start), np.uint32(stop - start)
     while span:
         half = np.uint32((span + 1) // 2)
-        for row in range(len(values)):
-            found[row] += half * np.uint32(knots[found[row] + half - np.uint32(1)] < values[row])
+        found = np.uint32(found + half * np.uint32(knots[np.uint32(found + half - 1)] < value))
         span = np.uint32(span - half)
+    return int(found) - start
+
+
+@compiled(nogil=True)
+def places(knots: Floats, values: Floats) -> Ints:
+    found = np.empty(len(values), np.uint32)
+    for row in range(len(values)):
+        found[row] = place(knots, 0, len(knots), values[row])
     return found
 
 
@@ -55,23 +64,13 @@ def add_effects(scores: Floats, effects: Floats, context: Basis, action: Basis, 
                     scores[row, choice] += context.values[i] * action.values[j] * effects[cell]
 
 
-@compiled(nogil=True, fastmath=True)
-def add_product(scores: Floats, context: Basis, table: Floats) -> None:
-    """Add the product of the context and a table with a row for each of its features."""
-    for row in range(scores.shape[0]):
-        for i in range(context.starts[row], context.starts[row + 1]):
-            value, feature = context.values[i], context.columns[i]
-            for choice in range(scores.shape[1]):
-                scores[row, choice] += value * table[feature, choice]
-
-
-def on_grid(scores: Floats, effects: Floats, context: Basis, action: Basis) -> None:
-    """`add_effects` where all rows have all actions: each context feature meets the actions once, not once a row."""
-    features = np.arange(context.width + 1, dtype=np.uint32)
-    each_alone = Basis(features, features[:-1], np.ones(context.width, np.float32), context.width)
-    table = np.zeros((context.width, scores.shape[1]), np.float32)
+def by_feature(effects: Floats, width: int, action: Basis) -> Floats:
+    """A term's effect on each action, for each of that many features of the context."""
+    features = np.arange(width + 1, dtype=np.uint32)
+    table = np.zeros((width, len(action.starts) - 1), np.float32)
+    each_alone = Basis(features, features[:-1], np.ones(width, np.float32), width)
     add_effects(table, effects, each_alone, action, np.indices(table.shape, np.int32)[1])
-    add_product(scores, context, table)
+    return table
 
 
 @compiled(nogil=True, fastmath=True)

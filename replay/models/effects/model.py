@@ -9,7 +9,7 @@ from replay.arrays import Floats
 from replay.logs.batch import Contexts
 from replay.models.columns import Features
 from replay.models.effects.components import Components
-from replay.models.effects.kernels import add_effects, on_grid
+from replay.models.effects.kernels import add_effects
 from replay.models.effects.shapes import Bases, Shape
 from replay.models.encoding import Encoder, Pairs
 from replay.models.examples import Layout
@@ -39,14 +39,13 @@ class Effects(Layout):
             if pairs.offset is None
             else np.float32(self.offset_weight) * pairs.offset
         )
+        index = np.ascontiguousarray(pairs.index)
         for term in self.terms:
             effects, context, action = term.effects.astype(float), contexts.of(term.context), actions(term.action)
             if not term.action:
                 add_effects(shared, effects, context, action, np.zeros(shared.shape, np.int32))
-            elif pairs.is_grid and context.width < len(scores):
-                on_grid(scores, effects, context, action)
             else:
-                add_effects(scores, effects, context, action, np.ascontiguousarray(pairs.index))
+                add_effects(scores, effects, context, action, index)
         scores += shared
         return scores
 

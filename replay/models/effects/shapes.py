@@ -6,13 +6,16 @@ from functools import cached_property, reduce
 import numpy as np
 
 from replay.arrays import Floats, Ints
+from replay.compiling import compiled, kernel
 from replay.models.columns import Features
-from replay.models.effects.kernels import Basis, places
+from replay.models.effects.kernels import Basis, Single, place
 
 WAVES = (2, 3, 4, 5)
 STEPS = 16
 MAX_CODES = 20_000
 PLAIN = ("line", "cut", "levels", "rare")
+KINDS = ("line", "cut", "levels", "factor", "wave", "steps", "codes")
+LINE, CUT, LEVELS, FACTOR, WAVE, STEPPED, _ = range(len(KINDS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,17 @@ class Shape:
     column: int = 0
     knots: Floats = field(default_factory=lambda: np.zeros(0))
     order: int = 0
+
+    def __post_init__(self) -> None:
+        """It may come from a file, and compiled loops test no index."""
+        if self.column < 0 or len(self.knots) < {"line": 4, "cut": 3, "wave": 2, "factor": 1}.get(self.kind, 0):
+            raise ValueError(f"a {self.kind} lacks its column or its knots")
+
+    def width(self, levels: tuple[int, ...]) -> int:
+        """Its number of features. Where it has several, the last is for a value that is missing or not known."""
+        if self.kind == "levels":
+            return levels[self.column] + 1
+        return len(self.knots) + 2 if self.kind in ("steps", "codes") else 1
 
 
 def shapes_of(features: Features) -> list[Shape]:
@@ -55,11 +69,44 @@ def number_shapes(values: Floats, column: int) -> list[Shape]:
     return shapes
 
 
-def _ranks(knots: Floats, values: Floats) -> Floats:
-    """From 0 at the first knot to 1 at the last, and straight between knots."""
-    below = places(knots[1:-1], values)
-    along = ((values - knots.take(below)) / np.diff(knots).take(below)).clip(0, 1)
-    return (below.astype(np.float32) + along) / (len(knots) - 1)
+@kernel
+def shape_at(kind: int, order: int, width: int, knots: Floats, start: int, stop: int, x: Single) -> tuple[int, Single]:
+    """The feature that a value has under a shape, and its size. The shape's knots are those from `start` to `stop`."""
+    if np.isnan(x):
+        return width - 1, np.float32(width > 1)
+    if kind == LINE:
+        return 0, (min(max(x, knots[start]), knots[start + 1]) - knots[start + 2]) / knots[start + 3]
+    if kind == CUT:
+        return 0, knots[start + 2] if x > knots[start] else knots[start + 1]
+    if kind == LEVELS:
+        return min(max(int(x), 0), width - 1), np.float32(1)
+    if kind == FACTOR:  # A number for each level.
+        return 0, knots[min(start + max(int(x), 0), stop - 1)]
+    if kind == WAVE:  # Cosines of the rank are orthogonal, so each can be judged by itself.
+        below = start + place(knots, start + 1, stop - 1, x)
+        along = min(max((x - knots[below]) / (knots[below + 1] - knots[below]), np.float32(0)), np.float32(1))
+        return 0, _wave(order * (np.float32(below - start) + along) / (stop - start - 1))
+    step = place(knots, start, stop, x)
+    is_known = kind == STEPPED or (start + step < stop and knots[start + step] == x)
+    return step if is_known else width - 1, np.float32(1)
+
+
+@kernel
+def _wave(turns: Single) -> np.float32:
+    """√2 cos(π turns), by Taylor's series. It is exact to 32 bits, and several times as quick as the library's."""
+    x = np.pi * (abs(turns - 2 * np.floor(turns / 2) - 1) - 0.5)
+    s = x * x
+    return np.float32(
+        2**0.5 * x * (1 + s * (-1 / 6 + s * (1 / 120 + s * (-1 / 5040 + s * (1 / 362880 - s / 39916800)))))
+    )
+
+
+@compiled(nogil=True, error_model="numpy")
+def _applied(kind: int, order: int, width: int, knots: Floats, column: Floats) -> tuple[Ints, Floats]:
+    codes, values = np.empty(len(column), np.uint32), np.empty(len(column), np.float32)
+    for row in range(len(column)):
+        codes[row], values[row] = shape_at(kind, order, width, knots, 0, len(knots), column[row])
+    return codes, values
 
 
 class Bases:
@@ -67,7 +114,6 @@ class Bases:
 
     def __init__(self, features: Features) -> None:
         self.features = features
-        self._angles: dict[int, Floats] = {}
         self._factors: dict[Shape, Basis] = {}  # Of products, which share a few columns.
 
     def of(self, shapes: tuple[Shape, ...]) -> Basis:
@@ -99,25 +145,6 @@ class Bases:
         if shape.kind == "rare":
             rare = self.features.rare
             return Basis(rare.indptr.astype(np.uint32), rare.indices.astype(np.uint32), rare.data, rare.shape[1])
-        values, knots = np.ascontiguousarray(self.features.table[:, shape.column]), shape.knots.astype(np.float32)
-        missing = np.isnan(values)
-        if shape.kind == "line":
-            low, high, centre, spread = knots
-            return self.dense(np.where(missing, 0, (np.clip(values, low, high) - centre) / spread))
-        if shape.kind == "cut":
-            threshold, below, above = knots
-            return self.dense((values > threshold) * above + (values <= threshold) * below)
-        if shape.kind == "factor":  # A number for each level.
-            return self.dense(np.where(missing, 0, knots[np.where(missing, 0, values).astype(int)]))
-        if shape.kind == "wave":  # Cosines of the rank are orthogonal, so each can be judged by itself.
-            if shape.column not in self._angles:
-                self._angles[shape.column] = np.float32(np.pi) * _ranks(knots, values)
-            return self.dense(np.where(missing, 0, np.cos(shape.order * self._angles[shape.column]) * 2**0.5))
-        codes: np.ndarray
-        if shape.kind == "levels":
-            width, codes = self.features.levels[shape.column], values
-        else:
-            width, codes = len(knots) + 1, places(knots, values)
-        if shape.kind == "codes":
-            missing |= knots[np.minimum(codes, len(knots) - 1).astype(int)] != values
-        return Basis(self._starts, np.where(missing, width, codes).astype(np.uint32), self._ones, width + 1)
+        column, width = np.ascontiguousarray(self.features.table[:, shape.column]), shape.width(self.features.levels)
+        codes, values = _applied(KINDS.index(shape.kind), shape.order, width, shape.knots.astype(np.float32), column)
+        return self.dense(values) if width == 1 else Basis(self._starts, codes, self._ones, width)
