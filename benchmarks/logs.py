@@ -34,7 +34,7 @@ class Shape:
 
     @property
     def path(self) -> Path:
-        return _kept("-".join(map(str, vars(self).values())) + f".{self.suffix}", self._write)
+        return kept("-".join(map(str, vars(self).values())) + f".{self.suffix}", self._write)
 
     def _write(self, path: Path) -> None:
         world, rng = replay.AdClicks(self.ads), np.random.default_rng(0)
@@ -63,7 +63,7 @@ class Shape:
 
 def raw_tables(rows: int, as_text: bool) -> Path:
     """A folder of impressions.parquet and clicks.parquet, over 30 days, with ids that are in no order."""
-    return _kept(f"raw-{rows}-{as_text}", partial(_write_raw, rows, as_text))
+    return kept(f"raw-{rows}-{as_text}", partial(_write_raw, rows, as_text))
 
 
 def _write_raw(rows: int, as_text: bool, folder: Path) -> None:
@@ -83,7 +83,7 @@ def _write_raw(rows: int, as_text: bool, folder: Path) -> None:
 
 def long_form(requests: int) -> Path:
     """Five candidates for each request, scattered through the file."""
-    return _kept(f"long-{requests}.parquet", partial(_write_long, requests))
+    return kept(f"long-{requests}.parquet", partial(_write_long, requests))
 
 
 def _write_long(requests: int, path: Path) -> None:
@@ -106,14 +106,14 @@ def counts(events: int) -> Path:
 
 
 def trained_policy() -> Path:
-    return _kept("policy.replay", _train)
+    return kept("policy.replay", _train)
 
 
 def _train(path: Path) -> None:
     replay.train(replay.AdClicks(20).log(1_000_000), explore=0.05).policy.save(path)
 
 
-def _kept(name: str, write: Callable[[Path], None]) -> Path:
+def kept(name: str, write: Callable[[Path], None]) -> Path:
     """Written by another process, since a child's peak memory is reported as at least its parent's."""
     path, draft = FOLDER / name, FOLDER / f"partial-{name}"
     if not path.exists():
@@ -126,8 +126,8 @@ def _kept(name: str, write: Callable[[Path], None]) -> Path:
 
 def remembered(settings: object, measure: Callable[[], object]):
     """A rival's result under those settings."""
-    kept = FOLDER / f"rival-{hashlib.sha256(repr(settings).encode()).hexdigest()[:12]}.json"
-    if not kept.exists():
+    path = FOLDER / f"rival-{hashlib.sha256(repr(settings).encode()).hexdigest()[:12]}.json"
+    if not path.exists():
         FOLDER.mkdir(exist_ok=True)
-        kept.write_text(json.dumps(measure()))
-    return json.loads(kept.read_text())
+        path.write_text(json.dumps(measure()))
+    return json.loads(path.read_text())

@@ -48,12 +48,6 @@ replay.evaluate(replay.scan(sys.argv[1]), "prob:p0")
 for label, seconds in spent.items():
     print(label, seconds, sep="|")
 """
-DECISION = """
-import sys, timeit, replay
-policy = replay.load(sys.argv[1])
-visitor = dict(device="mobile", country="DE", hour=21, age=34, interest=0.4, returning=True)
-print(min(timeit.repeat(lambda: policy.decide(visitor), number=200)) / 200)
-"""
 
 
 @dataclass(frozen=True)
@@ -282,7 +276,6 @@ def starts() -> Iterator[list[str]]:
         for cache_state in "cold", "warm":
             seconds = python("-m", "replay_cli", "demo", NUMBA_CACHE_DIR=folder).seconds
             yield [f"demo, {cache_state} compile cache", f"{seconds:.1f} s"]
-    yield ["one decision from a dict", f"{1000 * float(python('-c', DECISION, trained_policy()).output):.2f} ms"]
 
 
 def cluster() -> Iterator[list[str]]:

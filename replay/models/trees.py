@@ -14,6 +14,7 @@ from replay.models.logistic import PlainEstimator
 CODES = 256  # A split on a category knows those from 0 up to this, and takes any other for missing.
 DENSE_CELLS = 1 << 22
 BLOCK = 512  # Rows that go through every tree together, so that both stay in the cache.
+NODE = np.dtype([("threshold", "f8"), ("children", "i4", 2), ("feature", "i4"), ("split_on", "i4")], align=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,6 @@ class Trees(PlainEstimator):
     def _scores(self, inputs: Matrix) -> Floats:
         rows, width = inputs.shape
         scores, step = self.start[None].repeat(rows, axis=0), max(DENSE_CELLS // max(width, 1), 1)
-        nodes = self.children, self.feature, self.threshold, self.missing_left, self.split_on, self.goes_left
         if self._least_width is None or width < self._least_width:
             raise ValueError("its trees do not fit together, or do not fit these columns")
         for first in range(0, rows, step):
@@ -67,10 +67,20 @@ class Trees(PlainEstimator):
                 np.ascontiguousarray(table, float),
                 self.roots,
                 self._outputs,
-                *nodes,
+                self._nodes,
+                self.missing_left,
+                self.goes_left,
                 self.value,
             )
         return scores / len(self.roots) if self.kind == "forest" else scores
+
+    @cached_property
+    def _nodes(self) -> np.ndarray:
+        """All that a step reads lies together, since a large forest waits mostly for memory."""
+        nodes = np.empty(len(self.children), NODE)
+        for name in "threshold", "children", "feature", "split_on":
+            nodes[name] = getattr(self, name)
+        return nodes
 
     @cached_property
     def _outputs(self) -> Ints:
@@ -104,11 +114,8 @@ def _add_leaves(
     table: Floats,
     roots: Ints,
     outputs: Ints,
-    children: Ints,
-    feature: Ints,
-    threshold: Floats,
+    nodes: np.ndarray,
     missing_left: Flags,
-    split_on: Ints,
     goes_left: Flags,
     value: Floats,
 ) -> None:
@@ -126,20 +133,20 @@ def _add_leaves(
                 for row in range(len(rows)):
                     walk = (tree - start) * len(rows) + row
                     walking[count], at[walk], row_of[walk] = walk, roots[tree], row
-                    count += children[roots[tree], 0] >= 0
+                    count += nodes[roots[tree]]["children"][0] >= 0
             while count:
                 left_to_walk = np.uint32(0)
                 for place in range(count):
                     own = walking[place]
-                    node = at[own]
-                    x = rows[row_of[own], np.uint32(feature[node])]
-                    if split_on[node] < 0 and not np.isnan(x):
-                        left = x <= threshold[node]
+                    node = nodes[at[own]]
+                    x = rows[row_of[own], np.uint32(node["feature"])]
+                    if node["split_on"] < 0 and not np.isnan(x):
+                        left = x <= node["threshold"]
                     else:
                         is_known = 0 <= x < CODES and x == int(x)
-                        left = goes_left[split_on[node], int(x)] if is_known else missing_left[node]
-                    at[own], walking[left_to_walk] = children[node, np.uint32(not left)], own
-                    left_to_walk = np.uint32(left_to_walk + (children[at[own], 0] >= 0))
+                        left = goes_left[node["split_on"], int(x)] if is_known else missing_left[at[own]]
+                    at[own], walking[left_to_walk] = node["children"][np.uint32(not left)], own
+                    left_to_walk = np.uint32(left_to_walk + (nodes[at[own]]["children"][0] >= 0))
                 count = int(left_to_walk)
             for tree in trees:
                 for row in range(len(rows)):

@@ -1,17 +1,16 @@
 """What a policy thinks each action is worth, for rules to be fitted to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from replay.arrays import Floats
 from replay.logs.batch import Batch, Contexts
-from replay.models.base import Model
 from replay.models.rules.gains import Gains
 from replay.models.rules.tree import RuleTree
 from replay.policies.base import Policy, TargetPolicy, in_full
-from replay.policies.greedy import Argmax
-from replay.policies.mixtures import NEGLIGIBLE, Exploring, Mixture
+from replay.policies.constrained import Constrained
+from replay.policies.mixtures import Exploring
 
 
 @dataclass(frozen=True)
@@ -22,17 +21,19 @@ class Teacher:
 
     @classmethod
     def of(cls, policy: TargetPolicy) -> Teacher:
+        if isinstance(policy, Constrained):
+            return cls(replace(policy, epsilon=0.0))
         return cls.of(policy.policy) if isinstance(policy, Exploring) else cls(in_full(policy))
 
     @property
     def rules(self) -> RuleTree | None:
         """Those that it plays, if it is made of rules already."""
-        model = _played_model(self.policy)
+        model = self.policy.played_scorer
         return model if isinstance(model, RuleTree) else None
 
     def worth(self, contexts: Contexts) -> Floats:
         """Rows × choices. Scores tell a close call from a clear one, but speak only for a plain `Argmax`."""
-        if model := _played_model(self.policy):
+        if model := self.policy.played_scorer:
             values = model.values(contexts)
             if (np.abs(values[contexts.choices.offered]) < 1e30).all():
                 return values
@@ -40,11 +41,3 @@ class Teacher:
 
     def gains(self, rows: Batch) -> Gains:
         return Gains.of(rows, self.policy.probabilities, self.worth)
-
-
-def _played_model(policy: TargetPolicy) -> Model | None:
-    if isinstance(policy, Mixture):
-        followed = (each for each, weight in zip(policy.experts, policy.weights, strict=True) if weight > NEGLIGIBLE)
-        first, *others = map(_played_model, followed)
-        return first if all(other is first for other in others) else None
-    return policy.model if type(policy) is Argmax else None

@@ -10,8 +10,8 @@ from replay.learners.protocol import Totals
 from replay.logs.census import Census
 from replay.logs.tally import Tally
 from replay.training.defaults import BLEND, DefaultPool, MixedPool
-from replay.training.outline import Outline
 from replay.training.limits import Reached
+from replay.training.outline import Outline
 from replay.training.replaying import Entrant
 from replay.training.run import Run
 from replay.training.single import Personalisation
