@@ -75,18 +75,12 @@ def predict() -> Iterator[list[str]]:
     for suffix in "parquet", "csv":
         paths = trained_policy(), Shape(rows, suffix=suffix).path, "-o", FOLDER / f"out.{suffix}"
         ours = python("-m", "replay_cli", "predict", *paths, repeats=2)
-        yield [
-            suffix,
-            f"{ours.seconds:.1f} s",
-            f"{theirs:.1f} s",
-            f"{theirs / ours.seconds:.1f}x",
-            f"{ours.peak_mb:.0f} MB",
-        ]
+        yield [suffix, f"{ours.seconds:.1f} s", f"{theirs:.1f} s", f"{theirs / ours.seconds:.1f}x"]
 
 
 PARTS = {
     decide: ["The default policy of", "Ads", "Columns", "`decide`", "VW", "Ratio"],
-    predict: ["10M rows", "`predict`", "`vw -t`", "Faster by", "Peak memory"],
+    predict: ["10M rows", "`predict`", "`vw -t`", "Faster by"],
 }
 
 if __name__ == "__main__":

@@ -29,10 +29,12 @@ from replay.models.rules.sql import as_sql
 from replay.models.rules.tree import RuleTree
 from replay.models.rules.wording import in_words
 from replay.policies.base import TargetPolicy
+from replay.policies.constrained import Constraints
 from replay.policies.distilling import Teacher
 from replay.policies.greedy import Argmax
 from replay.policies.production import with_propensities
 from replay.policies.resolving import as_policy
+from replay.training.pricing import as_served
 from replay.training.trained import OWN_ROWS, Trained
 from replay.training.trainers.experts import ExpertTrainer
 
@@ -50,7 +52,9 @@ def explain_policy[Made: Trained](
     own = teacher.rules
     tree = own if own and len(own.routes) <= most else fit_rules(gains, inputs, most)
 
+    bans = Constraints(policy.constraints.exclude)  # A rule's second choice could otherwise be a banned one.
     rules = _as_policy(kind, tree, policy)
+    rules = replace(rules, frozen=as_served(rules.frozen, 0.0, bans, log, seed))
     policies: dict[str, TargetPolicy] = {RULES: rules, POLICY: replace(policy, frozen=teacher.policy)}
     by_rule = Segmenting("each rule", tree.needs, partial(_rule_of, tree))
     judged, against = judge_held_out(
@@ -144,6 +148,11 @@ def _are_numbers(ids: pl.Series | None) -> bool:
 
 def _notes(policy: Trained, log: Log, spellings: dict[str, Spelling], left_out: list[str]) -> list[str]:
     notes = []
+    if policy.constraints.max_share or policy.constraints.max_change is not None:
+        notes.append(
+            "The rules keep the policy's bans, but not its limits on shares or change: each gives all of its traffic to"
+            " one action. Check their shares before you serve them."
+        )
     if left_out:
         notes.append(
             f"No rule tests {listed(left_out)}, since databases have no common way to read lists, vectors or times."

@@ -45,6 +45,7 @@ class Outline:
         shares = np.bincount(tree.leaves(rows), rows.events, len(tree.routes)) / rows.events.sum()
         lines = sorted(zip(in_words(tree), tree.actions, shares, strict=True), key=lambda line: -line[2])
         caption = "These rules are the policy." if teacher.rules else "These rules roughly imitate the policy."
+        caption += " Their shares need not keep to its limits." * bool(self.policy.constraints.max_share)
         caption += " Each action is a first choice, taken where it is on offer." * bool(self.policy.candidates)
         caption += " `replay explain` gives each rule's lift, and the rules as SQL."
         cells = [[who, action, f"{share:.0%}"] for who, action, share in lines]

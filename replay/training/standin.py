@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from replay.arrays import pick
+from replay.arrays import Floats, pick
 from replay.logs.batch import Batch
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
 from replay.logs.roles import spelled_in
+from replay.models.actions import ActionModel
 from replay.models.effects.search import CrossedEffects
 from replay.models.encoding import Encoder, Inputs
 from replay.models.pairs import PairModel
@@ -20,8 +21,8 @@ from replay.policies.mixtures import Exploring
 from replay.policies.resolving import as_policy
 from replay.policies.specs import named
 
-FITTING_ROWS = 60_000
-CLOSE = 0.004  # A stand-in that misses no more of the traffic differs from production by rounding.
+FITTING_ROWS, MOST_CLASSES, BACKFITS = 60_000, 50, 3
+CLOSE = 0.002  # A stand-in that misses no more of the traffic differs from production by rounding.
 
 
 @dataclass(frozen=True)
@@ -64,13 +65,29 @@ class StandIn:
         encoder, rows = Encoder.fit(rows, self.inputs), rows.with_columns(weight=np.ones(len(rows)))
         counts = np.concatenate([each.choices.counts for each in rows.pieces()])
         if np.ptp(logs := np.log(rows.propensity)):
-            # The model's link is nearly straight in the middle of so wide a span, as a softmax needs it to be.
-            span = logs.min() - np.ptp(logs) / 2, logs.max() + np.ptp(logs) / 2
-            yield Boltzmann(PairModel.fit(CrossedEffects(), encoder, rows, logs, span=span), 1.0)
+            yield from _softmaxes(encoder, rows, logs)
         epsilon = min(float((rows.propensity * counts).min()), 1.0) if np.ptp(logs) else 0.0
         favourites = rows.take(rows.propensity * counts > 1)
         if len(favourites):
             yield Exploring(Argmax(_favourite(encoder, favourites)), epsilon)
+        if 1 < favourites.action.n_unique() <= MOST_CLASSES:
+            from sklearn.linear_model import LogisticRegression
+
+            sharp = LogisticRegression(alpha=1e-3, max_iter=300)  # A rule has no noise to be shrunk against.
+            yield Exploring(Argmax(ActionModel.fit(sharp, encoder, favourites, favourites.events, 0)), epsilon)
+
+
+def _softmaxes(encoder: Encoder, rows: Batch, logs: Floats) -> Iterator[Policy]:
+    """A score is the log of its propensity plus the row's normaliser, which each fit estimates for the next."""
+    from scipy.special import logsumexp
+
+    scores = logs
+    for _ in range(BACKFITS):
+        # The model's link is nearly straight in the middle of so wide a span, as a softmax needs it to be.
+        span = float(scores.min() - 3 * np.ptp(scores)), float(scores.max() + 3 * np.ptp(scores))
+        model = PairModel.fit(CrossedEffects(), encoder, rows, scores, span=span)
+        yield Boltzmann(model, 1.0)
+        scores = logs + np.concatenate([logsumexp(model.values(n), 1, n.choices.offered) for n in rows.pieces()])
 
 
 def _favourite(encoder: Encoder, rows: Batch) -> PairModel:

@@ -14,6 +14,7 @@ from replay.logs.needs import Needs
 from replay.logs.roles import spelled_in
 from replay.models.actions import ActionModel
 from replay.models.base import Model
+from replay.models.rules.tree import RuleTree
 from replay.policies.base import Policy, TargetPolicy, in_full
 from replay.policies.constrained import Constrained, Constraints
 from replay.policies.mixtures import Exploring
@@ -63,7 +64,7 @@ class Trained(Policy):
         ranked = sorted(experts, key=lambda name: -self.history.weights.get(name, 0.0))
         imitation = experts[LOGGER].scorer if LOGGER in experts else None
         for model in (self.scorer, *(experts[name].scorer for name in ranked)):
-            if model and not isinstance(model, ActionModel) and not (model is imitation and model.is_reward):
+            if model and not isinstance(model, ActionModel | RuleTree) and not (model is imitation and model.is_reward):
                 return model
         raise ReplayError(
             "This policy has no model of the outcome, so it has no scores."

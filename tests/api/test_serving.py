@@ -102,7 +102,9 @@ def test_scores_are_calibrated_on_fresh_traffic(trained, world):
         assert scores[third].mean() == pytest.approx(rate, abs=4 * (rate * (1 / len(third) + 3 / 16_000)) ** 0.5)
 
 
-@pytest.mark.parametrize("recipe", [{"learner": "s-exp3"}, {"experts": "classify:logistic"}, {"experts": "logger"}])
+@pytest.mark.parametrize(
+    "recipe", [{"learner": "s-exp3"}, {"experts": "classify:logistic"}, {"experts": "logger"}, {"experts": "rules"}]
+)
 def test_a_model_that_does_not_predict_the_outcome_gives_no_scores(clicks, recipe):
     policy = replay.train(replay.scan(clicks[:3000], context="device"), holdout=0, **recipe).policy
     with pytest.raises(replay.ReplayError, match="no model of the outcome"):

@@ -120,6 +120,12 @@ def test_a_banned_action_is_not_served_even_as_the_only_candidate(log, clicks, t
         policy.predict(clicks, actions=["ad2"])
 
 
+def test_the_rules_that_explain_a_limited_policy_keep_its_bans(log, clicks, trained):
+    found = replay.explain(trained.policy.constrain(log, exclude="ad2", max_share=0.4), log, rules=3)
+    assert "ad2" not in found.policy.rank(clicks[:500], 5)
+    assert "not its limits on shares" in " ".join(found.notes)
+
+
 @pytest.mark.parametrize(
     ("limits", "message"),
     [
