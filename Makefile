@@ -7,7 +7,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/replay demo
 
+# Many tests start a process, and each would compile the source again where Python keeps no bytecode.
 test: .venv/with-test .venv/with-peers
+	$(BIN)/python -m compileall -q replay cli
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 test-versions: test-oldest test-newest
