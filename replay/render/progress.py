@@ -14,7 +14,7 @@ Update = Callable[[int], None]
 
 def tracked[T](items: Iterator[T], size: Callable[[T], int], label: str, total: int | None) -> Iterator[T]:
     """The same items. `size` gives the rows in each."""
-    bar = _notebook_bar if "ipykernel" in sys.modules else _terminal_bar if sys.stderr.isatty() else None
+    bar = _notebook_bar if _in_notebook() else _terminal_bar if sys.stderr.isatty() else None
     started, done, update = monotonic(), 0, None
     with ExitStack() as stack:
         for item in items:
@@ -24,6 +24,11 @@ def tracked[T](items: Iterator[T], size: Callable[[T], int], label: str, total: 
             if update:
                 update(done)
             yield item
+
+
+def _in_notebook() -> bool:
+    """A script may have imported the kernel's library too, and there a bar would land in its output."""
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
 @contextmanager
@@ -46,9 +51,6 @@ def _notebook_bar(label: str, total: int | None) -> Iterator[Update]:
         return HTML(f"{escape(label)} <progress{filled}></progress> {done:,} rows")
 
     shown = display(bar(0), display_id=True)
-    if shown is None:  # The kernel's library is loaded, but this is no notebook.
-        yield lambda done: None
-        return
     try:
         yield lambda done: shown.update(bar(done))
     finally:
