@@ -68,9 +68,11 @@ def learn[Made: Trained](
 def policy_of[Made: Trained](kind: type[Made], run: Run, split: Split, earlier: Trained | None, recipe: Recipe) -> Made:
     log, trainer, history = split.whole, run.winner.trainer, _provenance(run, split)
     actions = log.actions() if log.roles.has_fixed_actions else None
+    learned = split.learned.between(0, split.stop)
     if actions is not None and earlier and earlier.actions is not None and log.declared_actions is None:
         actions = sorted_ids(pl.concat([earlier.actions, actions]))  # A short log may not show them all.
-    history, learned = history.after(earlier.history) if earlier else history, split.learned.between(0, split.stop)
+        learned = replace(learned, declared_actions=actions)  # Each that is served needs its price.
+    history = history.after(earlier.history) if earlier else history
     frozen = as_served(trainer.freeze(), recipe.explore, recipe.constraints, learned, recipe.problem.seed)
     probe = covering(made_up_rows(run.samples.stretches.frame, trainer.needs), trainer.needs | frozen.needs, learned)
     return kind(frozen, actions, log.roles.candidates, log.candidates_spelling, trainer, history, probe)

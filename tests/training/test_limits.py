@@ -68,6 +68,20 @@ def test_limits_from_the_command_line_are_shown_saved_and_kept_on_resuming(cli, 
     assert max(reached.values()) < 0.405
 
 
+def test_a_resumed_policy_keeps_the_share_of_an_action_that_the_new_log_never_shows():
+    rng = np.random.default_rng(0)
+
+    def day(ads, rows):
+        ad = rng.choice(list(ads), rows)
+        click = rng.random(rows) < np.where(ad == "a", 0.3, 0.05)
+        return pl.DataFrame({"x": rng.normal(size=rows), "ad": ad, "propensity": 1 / len(ads), "click": click})
+
+    monday, tuesday = day("abcde", 10_000), day("bcde", 2000)
+    first = replay.train(replay.scan(monday, context="x"), max_share=0.3, holdout=0).policy
+    resumed = replay.train(replay.scan(tuesday, context="x"), resume=first, holdout=0).policy
+    assert shares(resumed, tuesday)["a"] == pytest.approx(0.3, abs=0.004)
+
+
 def test_constraining_replaces_one_kind_of_limit_and_drops_the_old_verdict(log, clicks, trained):
     limited = trained.policy.constrain(log, exclude="ad2").constrain(log, max_share=0.3)
     assert limited.history.holdout is None
