@@ -70,7 +70,12 @@ LOG_OPTIONS = [
     _column("--weight", "One over each row's sampling rate; or 'none'."),
     _column("--id", "The event's id. Usual names are found unasked; or 'none'."),
     _column("--cluster", "Rows that share it, such as a user's, are not independent. Found unasked; or 'none'."),
-    _column("--slot", "The place on the page. It joins the context."),
+    _column("--slot", "The place on the page. Rows that share an id are the slots of one page."),
+    click.Option(
+        ["--slot-propensity"],
+        type=click.Choice(["marginal", "conditional", "page"]),
+        help="Whether it is a slot's own chance (the default), its chance given the slots above, or the whole page's.",
+    ),
     _column("--time", "When each row was logged."),
     click.Option(["--since"], metavar="TIME", help="Keep rows from this time on."),
     click.Option(["--until"], metavar="TIME", help="Keep rows before this time."),

@@ -31,6 +31,8 @@ SHOWN_THINGS = [
 FROM_LOGGER = "--logger"
 DECLARED_PROPENSITIES = {"uniform": "declared uniform", "estimate": "estimated", FROM_LOGGER: "from --logger"}
 NO_COLUMN = "none"
+# A slot's chance whatever the others show; its chance given the slots above; and the chance of the whole page.
+MARGINAL, CONDITIONAL, OF_PAGE = SLOT_PROPENSITIES = ("marginal", "conditional", "page")
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,10 @@ class Roles:
     candidate_features: str | None = None
     time: str | None = None
     slot: str | None = None
-    id: str | None = None  # The event's.
+    slot_propensity: str | None = None  # One of SLOT_PROPENSITIES, if there is a slot.
+    paged: bool = False  # Rows come page by page, from the top slot down, so pages need no id.
+    page_outcome: str | None = None  # A column that is known to hold one outcome for the whole page.
+    id: str | None = None  # The event's, which the slots of a page share.
     cluster: str | None = None  # Rows that share it, such as a user's, are not independent.
     logged_by: str | None = None  # Names each row's logger.
     continuous: bool = False  # The action is an amount, and the propensity a density.

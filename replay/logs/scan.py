@@ -25,7 +25,9 @@ from replay.logs.passes import Scheduler
 from replay.logs.roles import (
     DECLARED_PROPENSITIES,
     FROM_LOGGER,
+    MARGINAL,
     NO_COLUMN,
+    SLOT_PROPENSITIES,
     Roles,
     check_grouping,
     conventional,
@@ -69,6 +71,7 @@ def scan(
     id: str | None = None,
     cluster: str | None = None,
     slot: str | None = None,
+    slot_propensity: str | None = None,
     time: str | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
@@ -103,7 +106,9 @@ def scan(
         weight: A column of one over each row's sampling rate; or "none", likewise.
         id: The event's id. Usual names, such as "request_id", are found unasked; "none" turns that off.
         cluster: A column, such as "user_id", whose rows are not independent. Found and turned off likewise.
-        slot: A column for the place on the page. It joins the context.
+        slot: A column for the place on the page. Rows that share an id are then the slots of one page.
+        slot_propensity: What a slot's propensity is the chance of. By default it is "marginal", whatever the other
+            slots show. It may be "conditional" on the slots above, or that of the whole "page".
         time, since, until: A time column, and the span to keep. `until` is exclusive.
         where: An SQL condition or a Polars expression that selects rows.
         continuous: The action is an amount, and the propensity a density.
@@ -294,6 +299,7 @@ def _roles(options: Json, columns: Collection[str]) -> Roles:
     outcome = named.pop("reward" if higher_is_better else "loss")
     continuous = bool(options.get("continuous"))
     roles = Roles(outcome=outcome, higher_is_better=higher_is_better, continuous=continuous, context=(), **named)
+    roles = _with_pages(roles, options)
     if roles.candidate_features and not roles.candidates:
         raise ReplayError("--candidate-features needs --candidates, to say which action each entry describes.")
     read = [name for role in ("reward", "loss") if role in options for name in names_in(options[role], columns)]
@@ -302,6 +308,20 @@ def _roles(options: Json, columns: Collection[str]) -> Roles:
         name for name in columns if name not in unasked or spelled_in(name, split_names(options.get("context", ())))
     ]
     return replace(roles, context=_context(options.get("context", ()), roles, spare))
+
+
+def _with_pages(roles: Roles, options: Json) -> Roles:
+    kind = options.get("slot_propensity", MARGINAL)
+    if kind not in SLOT_PROPENSITIES:
+        raise ReplayError(f"--slot-propensity is {kind!r:.60}, but must be one of {listed(SLOT_PROPENSITIES)}.")
+    if not roles.slot:
+        if "slot_propensity" in options and options.get("slot") != NO_COLUMN:
+            raise ReplayError("--slot-propensity is for a log of pages. Name the column of the slots with --slot.")
+        return roles
+    kind = kind if roles.propensity_column else MARGINAL  # That is the kind which is worked out for each row.
+    return replace(
+        roles, slot_propensity=kind, paged=bool(options.get("paged")), page_outcome=options.get("page_outcome")
+    )
 
 
 def _with_usual_columns(roles: Roles, options: Json, sources: Sequence[Source]) -> Roles:
