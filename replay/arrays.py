@@ -1,6 +1,6 @@
 """Names for the NumPy arrays that pass between the parts, and the few operations that all of them share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -51,6 +51,13 @@ def pick(probabilities: Floats, draws: Floats) -> Ints:
     """The column that each row's uniform draw lands on."""
     cumulative = probabilities.cumsum(axis=1)
     return (cumulative <= draws[:, None] * cumulative[:, -1:]).sum(axis=1)
+
+
+def stacked(tables: Iterable[np.ndarray], padding: float) -> np.ndarray:
+    """Each below the one before, with the narrower ones padded."""
+    parts = list(tables)
+    width = max((part.shape[1] for part in parts), default=0)
+    return np.vstack([grown(part, (0, width), padding) for part in parts] or [np.zeros((0, 0))])
 
 
 def as_floats(given: object) -> Floats:

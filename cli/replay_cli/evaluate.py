@@ -28,6 +28,11 @@ from replay_cli.output import output_options, require_better_option
 )
 @click.option("--reward-model", metavar="SPEC", help="For doubly robust estimates: logistic, boosting, or your scorer.")
 @click.option("--action-groups", metavar="COLUMN", help="Take actions that share it to earn the same (mips).")
+@click.option(
+    "--page-model",
+    type=click.Choice(["independent", "cascade", "whole", "additive"]),
+    help="With --slot, how slots affect each other: not at all (the default), downwards, in any way, or by adding up.",
+)
 @metric_options
 @trust_option
 @seed_option

@@ -17,7 +17,7 @@ from replay_cli.options import ACTION_FEATURES, CANDIDATES, FORMAT, SCHEDULER, F
 @click.option("--seed", type=click.IntRange(0), help="Makes the draws repeatable.")
 @click.option("--all", is_flag=True, help="Add a column p:<action> for each action.")
 @click.option("--scores", is_flag=True, help="Add a column s:<action> with each action's expected outcome.")
-@click.option("--top", type=int, metavar="K", help="Add the best K actions, as action_1 and so on.")
+@click.option("--top", type=int, metavar="K", help="Draw a page of K slots: action_1, propensity_1 and so on.")
 @click.option("--keep", multiple=True, metavar="COLUMNS", help="Copy these columns of the contexts, such as an id.")
 @click.option("--actions", metavar="IDS", help="The actions on offer, if not those that it was trained on.")
 @with_params(CANDIDATES, ACTION_FEATURES, FORMAT, SCHEDULER)

@@ -230,7 +230,7 @@ def _options(log: Log) -> Json:
         **roles,
         **outcome,
         **{role: roles[role] or NO_COLUMN for role in ("id", "cluster", "weight")},
-        **({"propensity": column, "logged_by": None} if (column := _worked_out(log)) else {}),
+        **({"propensity": column, "logged_by": None, "slot_propensity": None} if (column := _worked_out(log)) else {}),
         "logger": None if column or log.loggers is None else named(log.loggers),
         "categorical": log.categorical,
         "actions": declared.to_list() if isinstance(declared, pl.Series) else declared,

@@ -14,7 +14,7 @@ from typing import NoReturn, cast
 import numpy as np
 import polars as pl
 
-from replay.api.prediction import Decision, landing, typed_ids
+from replay.api.prediction import Decision, typed_ids
 from replay.arrays import Floats, Ints
 from replay.compiling import compiled
 from replay.logs.batch import Contexts
@@ -25,6 +25,7 @@ from replay.logs.needs import Kind, Needs, Reading
 from replay.models.columns import Category, Clock, Column, Features, Number
 from replay.models.encoding import ContextEncoder, Encoder
 from replay.policies.base import Policy
+from replay.policies.drawing import landing
 from replay.training.trained import Trained
 
 LARGEST = float(np.finfo(np.float32).max)
@@ -171,7 +172,7 @@ class Decider:
     def of(cls, trained: Trained, candidates: list[str] | None = None) -> Decider | None:
         """For the policy's own actions, or for those candidates and all that it knows. None if it needs Polars."""
         policy, example = trained.frozen, Contexts(trained.probe.head(1), trained.actions)
-        if not isinstance(policy, Policy) or (candidates is None and trained.actions is None):
+        if not isinstance(policy, Policy) or trained.slots or (candidates is None and trained.actions is None):
             return None
         with suppress(NeedsFrameError):
             _check_encoded(trained.needs)

@@ -27,6 +27,7 @@ def evaluate(
     estimators: str | Iterable[str] = (),
     reward_model: PolicyLike | None = None,
     action_groups: str | None = None,
+    page_model: str | None = None,
     seed: int = 0,
 ) -> Evaluation:
     """Estimate what each policy would have earned on the log's traffic, and whether it beats production.
@@ -49,10 +50,12 @@ def evaluate(
             or your own predictions, as any policy that has scores or a function of the context frame.
         action_groups: A column of the log or of the actions' features, such as a category. Actions that share its
             value are taken to earn the same, which makes a large catalogue as easy to judge as a small one ("mips").
+        page_model: How the slots of a page affect each other: "independent" (not at all, the default), "cascade" (a
+            slot depends on those above), "whole" (in any way) or "additive" (the default for one outcome a page).
         seed: For the folds and samples of fitted models. Nothing else is random.
     """
     options.check_interval(confidence, interval, cluster)
-    chosen = interval, outcome_range, baseline_policy, by, estimators, opened(reward_model), action_groups, seed
+    chosen = interval, outcome_range, baseline_policy, by, estimators, opened(reward_model), action_groups
     log, question = asked(checked_log(log, cluster), confidence, metrics, ratios, guardrails)
-    result = judge(log, all_opened(policies, "policies"), question, *chosen)
+    result = judge(log, all_opened(policies, "policies"), question, *chosen, page_model, seed)
     return result.having_read(*log.paths, *files_in(policies, reward_model))

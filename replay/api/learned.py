@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Unpack, cast
+from typing import Literal, Unpack, cast, overload
 
 import numpy as np
 import polars as pl
@@ -64,9 +64,37 @@ class LearnedPolicy(Trained, Printable):
         """Each action's expected outcome, in the outcome's own unit. The columns are as above, padded with NaN."""
         return fork_safe(prediction.scores, self, contexts, _listed(options))
 
-    def rank(self, contexts: Data | Log, k: int, **options: Unpack[Options]) -> np.ndarray:
-        """Rows × k action ids, the policy's favourite first. None fills a row that has too few."""
-        return fork_safe(prediction.ranks, self, contexts, _listed(options), k)
+    @overload
+    def rank(self, contexts: Data | Log, k: int, **options: Unpack[Options]) -> np.ndarray: ...
+
+    @overload
+    def rank(
+        self,
+        contexts: Data | Log,
+        k: int,
+        *,
+        propensities: Literal[True],
+        seed: int | None = None,
+        **options: Unpack[Options],
+    ) -> tuple[np.ndarray, Floats]: ...
+
+    def rank(
+        self,
+        contexts: Data | Log,
+        k: int,
+        *,
+        propensities: bool = False,
+        seed: int | None = None,
+        **options: Unpack[Options],
+    ) -> np.ndarray | tuple[np.ndarray, Floats]:
+        """Rows × k action ids: the policy's likeliest page, with no repeats. None fills a row that has too few.
+
+        With `propensities`, each page is drawn as `predict` draws it, and comes with its slots' marginal propensities.
+        """
+        if not propensities:
+            return fork_safe(prediction.ranks, self, contexts, _listed(options), k)
+        pages = self.predict(contexts, seed, top=k, **options)
+        return prediction.by_slot(pages, k), prediction.by_slot(pages, k, "propensity")
 
     def predict(
         self,
@@ -147,6 +175,7 @@ class LearnedPolicy(Trained, Printable):
         """What `replay show --json` prints."""
         facts, actions = vars(self.history), None if self.actions is None else self.actions.to_list()
         own: Json = {"explore": self.explore, "actions": actions, "candidates": self.candidates}
+        own["slots"] = self.slots.labels.to_list() if self.slots else None
         own["limits"] = self.constraints.to_dict() if self.constraints else None
         return {name: facts[name] for name in SHOWN} | own
 
@@ -177,7 +206,8 @@ def predict(
         seed: Makes the draws repeatable. Without one they are fresh, as true propensities need them to be.
         all: Add a column `p:<action>` for each action.
         scores: Add a column `s:<action>` with each action's expected outcome.
-        top: Add so many of the best actions, as `action_1` and so on.
+        top: Draw a page of so many slots, as `action_1`, `propensity_1`, `conditional_propensity_1` and so on.
+            A policy that was trained on pages draws one unasked, unless each context names its slot.
         keep: Columns of the contexts to copy, such as an id.
         options: `candidates`, `actions`, `action_features`, `format` and `scheduler`, as in `replay.scan`.
     """

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from numbers import Integral
 from pathlib import Path
 from typing import TypedDict
@@ -10,19 +11,21 @@ from typing import TypedDict
 import numpy as np
 import polars as pl
 
-from replay.arrays import Floats, Ints, draws_at
-from replay.compiling import compiled
+from replay.api.pages import MAX_PLACES, Shown
+from replay.arrays import Floats, draws_at, stacked
 from replay.errors import ReplayError, listed
 from replay.logs.batch import Contexts
 from replay.logs.cells.ids import as_ids
 from replay.logs.formats import Data
 from replay.logs.log import Log, checked_log
-from replay.logs.needs import CHOICES, NOTHING, Kind, Needs
+from replay.logs.needs import NOTHING, Kind, Needs
 from replay.logs.passes import Scheduler
+from replay.logs.roles import spelled_in
 from replay.logs.rows import as_contexts, one_row, value_in
 from replay.logs.scan import scan_contexts
 from replay.logs.writing import write_frames
 from replay.policies.continuous import Smoothed
+from replay.policies.drawing import landings
 from replay.training.trained import Trained
 
 MAX_COLUMNS = 10_000
@@ -35,27 +38,6 @@ class Options(TypedDict, total=False):
     action_features: Data | None
     format: str | None
     scheduler: Scheduler | None
-
-
-@compiled(forceinline=True, error_model="numpy")
-def landing(probabilities: Floats, row: int, draw: float) -> tuple[int, float]:
-    """The column that a uniform draw lands on, and its share of the row."""
-    total = below = 0.0
-    for column in range(probabilities.shape[1]):
-        total += probabilities[row, column]
-    for column in range(probabilities.shape[1]):
-        below += probabilities[row, column]
-        if below > draw * total:
-            return column, probabilities[row, column] / total
-    return 0, 0.0
-
-
-@compiled(nogil=True)
-def _landings(probabilities: Floats, draws: Floats) -> tuple[Ints, Floats]:
-    columns, chances = np.empty(len(draws), np.intp), np.empty(len(draws))
-    for row in range(len(draws)):
-        columns[row], chances[row] = landing(probabilities, row, draws[row])
-    return columns, chances
 
 
 @dataclass(frozen=True)
@@ -75,7 +57,15 @@ def draws(policy: Trained, table: Log, asked: Asked) -> Iterator[pl.DataFrame]:
     if len(ids) > MAX_COLUMNS:
         raise ReplayError(f"--all or --scores would add {len(ids):,} columns; the limit is {MAX_COLUMNS:,}.")
     kept = list(dict.fromkeys(map(table.column, asked.keep)))
-    depth = 0 if asked.top is None else _depth(asked.top)
+    depth = _depth(asked.top) if asked.top is not None else len(policy.slots or ()) * _lacks_slot(policy, table)
+
+    def drawn(batch: Contexts) -> pl.DataFrame:
+        if not depth and not policy.slots:
+            return _drawn(policy, batch, draws_at(batch.position, stream, "predict"))
+        _check_allowed(policy, batch)
+        own = policy.slots.of(batch) if policy.slots else np.zeros(len(batch), int)
+        shown, ids = Shown.drawn(policy, batch, own, depth, stream), typed_ids(batch.choices.ids, policy)
+        return pl.DataFrame([*islice(shown.at(own, ids), 2), *shown.columns(depth, ids)])
 
     def by_action(batch: Contexts, values: Floats, prefix: str, absent: float) -> pl.DataFrame:
         wide = np.full((len(batch), len(ids) + 1), absent)
@@ -83,8 +73,7 @@ def draws(policy: Trained, table: Log, asked: Asked) -> Iterator[pl.DataFrame]:
         return pl.DataFrame(wide[:, :-1], [f"{prefix}:{id}" for id in ids], orient="row", nan_to_null=True)
 
     def decided(batch: Contexts) -> pl.DataFrame:
-        parts = [_drawn(policy, batch, draws_at(batch.position, stream, "predict"))]
-        parts += [_ranked(policy, batch, depth)] if depth else []
+        parts = [drawn(batch)]
         parts += [by_action(batch, _offered(policy, batch), "p", 0.0)] if asked.all else []
         parts += [by_action(batch, _expected(policy, batch), "s", np.nan)] if asked.scores else []
         made = [column for part in parts for column in part]
@@ -107,45 +96,35 @@ def write(policy: Trained, contexts: Data | Log, options: Options, asked: Asked,
 
 
 def probabilities(policy: Trained, contexts: Data | Log, options: Options) -> Floats:
-    return _stacked(_mapped(policy, table_of(policy, contexts, options), partial(_offered, policy)), 0.0)
+    return stacked(_mapped(policy, table_of(policy, contexts, options), partial(_offered, policy)), 0.0)
 
 
 def scores(policy: Trained, contexts: Data | Log, options: Options) -> Floats:
-    return _stacked(_mapped(policy, table_of(policy, contexts, options), partial(_expected, policy)), np.nan)
+    return stacked(_mapped(policy, table_of(policy, contexts, options), partial(_expected, policy)), np.nan)
 
 
 def ranks(policy: Trained, contexts: Data | Log, options: Options, top: int) -> np.ndarray:
+    def ranked(batch: Contexts) -> pl.DataFrame:
+        _check_allowed(policy, batch)
+        return pl.DataFrame(Shown.likeliest(policy, batch, depth).columns(depth, typed_ids(batch.choices.ids, policy)))
+
     depth = _depth(top)
-    parts = list(_mapped(policy, table_of(policy, contexts, options), lambda batch: _ranked(policy, batch, depth)))
-    frame = pl.concat(parts) if parts else pl.DataFrame()
-    has_gaps = any(column.has_nulls() for column in frame)  # NumPy would make floats of whole ids beside a gap.
+    return by_slot(
+        pl.concat(list(_mapped(policy, table_of(policy, contexts, options), ranked)) or [pl.DataFrame()]), top
+    )
+
+
+def by_slot(pages: pl.DataFrame, depth: int, kind: str = "action") -> np.ndarray:
+    """Rows × slots, from the columns of that kind."""
+    frame = pages.select(pl.col(rf"^{kind}_\d+$"))
+    has_gaps = kind == "action" and any(column.has_nulls() for column in frame)  # NumPy would make floats of the ids.
     return np.array(frame.rows(), object) if has_gaps else frame.to_numpy().reshape(-1, depth)
 
 
-def _stacked(tables: Iterable[Floats], padding: float) -> Floats:
-    parts = list(tables)
-    width = max((part.shape[1] for part in parts), default=0)
-    padded = [np.pad(part, [(0, 0), (0, width - part.shape[1])], constant_values=padding) for part in parts]
-    return np.vstack(padded or [np.zeros((0, 0))])
-
-
 def _depth(top: int) -> int:
-    if not isinstance(top, Integral) or not 1 <= top <= MAX_COLUMNS:
-        raise ReplayError(f"The number of actions to rank is {top!r:.60}, but must be from 1 to {MAX_COLUMNS:,}.")
+    if not isinstance(top, Integral) or not 1 <= top <= MAX_PLACES:
+        raise ReplayError(f"The number of actions to rank is {top!r:.60}, but must be from 1 to {MAX_PLACES:,}.")
     return top
-
-
-def _ranked(policy: Trained, contexts: Contexts, depth: int) -> pl.DataFrame:
-    """The likeliest first, and then by preference. Places are left empty where too few actions may be played."""
-    choices, chances = contexts.choices, _offered(policy, contexts)
-    liking = np.where(choices.offered, policy.preferences(contexts), -np.inf)
-    order = np.lexsort((-liking, -chances))[:, :depth]
-    codes = np.full((len(contexts), depth), len(choices.ids))
-    codes[:, : order.shape[1]] = np.take_along_axis(
-        np.where(liking > -np.inf, choices.codes, len(choices.ids)), order, 1
-    )
-    ids = typed_ids(choices.ids, policy).clone().extend_constant(None, 1)
-    return pl.DataFrame({f"action_{place + 1}": ids.gather(codes[:, place]) for place in range(depth)})
 
 
 def _expected(policy: Trained, contexts: Contexts) -> Floats:
@@ -179,22 +158,30 @@ def _mapped[T](policy: Trained, table: Log, function: Callable[[Contexts], T], m
         table.declared_actions if table.roles.candidates and isinstance(table.declared_actions, pl.Series) else None
     )
 
+    slots = policy.slots if _lacks_slot(policy, table) else None  # The contexts are then those of the top slot.
+    needs = Needs(policy.needs.columns - (slots.read_as(policy.needs) if slots else set()), choices=True)
+
     def on_offer(batch: Contexts) -> T:
         batch = batch if allowed is None else replace(batch, allowed=allowed)
+        batch = slots.placed(batch, np.zeros(len(batch), int), policy.needs) if slots else batch
         if allowed is not None and not (counts := batch.choices.counts).all():
             row = batch.position[counts.argmin()] + 1
             raise ReplayError(f"Context {row:,} has no candidate that is in --actions. Add one, or leave that row out.")
         return function(batch)
 
-    return table.map(on_offer, policy.needs | CHOICES | more)
+    return table.map(on_offer, needs | more)
+
+
+def _lacks_slot(policy: Trained, table: Log) -> bool:
+    return bool(policy.slots and not spelled_in(policy.slots.column, table.columns))
 
 
 def _drawn(policy: Trained, contexts: Contexts, draws: Floats) -> pl.DataFrame:
     if isinstance(policy.frozen, Smoothed):
         return pl.DataFrame(list(policy.frozen.draw(contexts, draws)), ["action", "propensity"], orient="col")
-    columns, chances = _landings(_probabilities(policy, contexts), draws)
+    columns, chances = landings(_probabilities(policy, contexts), draws)
     if not chances.all():
-        columns, chances = _landings(_offered(policy, contexts), draws)
+        columns, chances = landings(_offered(policy, contexts), draws)
     codes = columns if contexts.choices.fixed else contexts.choices.codes[np.arange(len(contexts)), columns]
     return pl.DataFrame({"action": typed_ids(contexts.choices.ids, policy).gather(codes), "propensity": chances})
 
@@ -207,7 +194,7 @@ def table_of(policy: Trained, contexts: Data | Log, options: Options) -> Log:
         if not contexts.roles.action:
             return contexts
         # Its rows are only contexts now, and the actions that it happens to show are not all that are on offer.
-        roles = replace(contexts.roles, action=None, propensity=None, outcome=None)
+        roles = replace(contexts.roles, action=None, propensity=None, outcome=None, slot=None)
         actions = None if roles.candidates else policy.actions
         return replace(contexts, roles=roles, formulas={}, declared_actions=actions)
     return scan_contexts(
@@ -217,13 +204,16 @@ def table_of(policy: Trained, contexts: Data | Log, options: Options) -> Log:
 
 def _offered(policy: Trained, contexts: Contexts) -> Floats:
     """A decision must fall on an action that is on offer, so what an expert gave to others is shared among those."""
-    chances = _probabilities(policy, contexts)
-    if policy.constraints and not (totals := chances.sum(axis=1)).all():
+    _check_allowed(policy, contexts)
+    return contexts.choices.normalised(_probabilities(policy, contexts))
+
+
+def _check_allowed(policy: Trained, contexts: Contexts) -> None:
+    if policy.constraints and not (totals := _probabilities(policy, contexts).sum(axis=1)).all():
         row = contexts.position[totals.argmin()] + 1
         raise ReplayError(
             f"Context {row:,} offers only actions that the policy excludes. Offer another, or leave that row out."
         )
-    return contexts.choices.normalised(chances)
 
 
 def _probabilities(policy: Trained, contexts: Contexts) -> Floats:

@@ -6,6 +6,7 @@ from typing import Literal
 from replay.api.specs import all_opened, files_in
 from replay.errors import ReplayError
 from replay.learners.protocol import MODES, Problem
+from replay.logs.layout import Layout
 from replay.logs.log import Log
 from replay.policies.constrained import Constraints, Ids, Share, Shares
 from replay.training.pricing import check_ids
@@ -47,6 +48,12 @@ def constraints_of(
     constraints = before.updated(exclude, max_share, max_change)
     if constraints and log.roles.continuous:
         raise ReplayError(f"An amount cannot be limited by shares of traffic. Leave out {constraints}.")
+    has_shares = constraints.max_share or constraints.max_change is not None
+    if has_shares and ((earlier and earlier.slots) or ((layout := Layout.of(log)) and layout.may_collide)):
+        raise ReplayError(
+            "--max-share and --max-change price one action at a time, and would not hold on a page without repeats."
+            " Leave them out; --exclude works on pages."
+        )
     if constraints.named:
         served: Iterable[str] = [] if earlier is None or earlier.actions is None else earlier.actions
         check_ids(constraints, [*log.actions(), *served, *before.named])

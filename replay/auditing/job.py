@@ -15,7 +15,7 @@ from replay.auditing.stretches import Stretches
 from replay.auditing.subject import Subject
 from replay.auditing.summary import Check
 from replay.auditing.survey import Surveyor
-from replay.checks import delay, propensities, repeats
+from replay.checks import delay, propensities, repeats, slots
 from replay.checks.diagnosis import LEFT_OUT, Diagnosis
 from replay.checks.findings import Finding
 from replay.checks.inspection import MAX_SEGMENTS, Inspector
@@ -89,7 +89,8 @@ def _survey(log: Log, by: tuple[str, ...], seed: int) -> tuple[Subject, Tally]:
 def _checks(subject: Subject, diagnosis: Diagnosis) -> tuple[Check, ...]:
     """First those that every verdict rests on, then those that only an audit makes."""
     inspected = subject.inspected
-    shared = {propensities.CHECK: propensities.why_not(inspected), repeats.CHECK: None}
+    shared: dict[str, str | None] = {slots.CHECK: None} if subject.log.paging else {}
+    shared |= {propensities.CHECK: propensities.why_not(inspected), repeats.CHECK: None}
     shared |= {
         delay.CHECK: delay.why_not(inspected),
         **({LEFT_OUT: None} if diagnosis.skipped or diagnosis.filtered else {}),
@@ -116,5 +117,5 @@ def _checks(subject: Subject, diagnosis: Diagnosis) -> tuple[Check, ...]:
 
 def _check_leaks(subject: Subject) -> list[Finding]:
     slack = 2 * SLACK if subject.estimated else SLACK
-    leaks = find_leaks(subject.sample, subject.context, subject.log.cluster_key, slack)
+    leaks = find_leaks(subject.sample, subject.context, subject.log, slack)
     return [Finding("leaks", "alarm", leak.message, leak.advice) for leak in leaks]

@@ -15,7 +15,8 @@ from replay.auditing.cells import common_levels, is_ordered, levels, ranges
 from replay.checks.draws import AmountRanges
 from replay.estimators.balance import needed
 from replay.logs.batch import Batch
-from replay.logs.keys import Key
+from replay.logs.log import Log
+from replay.logs.roles import CONDITIONAL, MARGINAL, OF_PAGE
 
 ACTION_ROWS, ACTION_CELLS, OUTCOME_ROWS = 50_000, 200_000, 150_000
 BINS = 32
@@ -37,16 +38,21 @@ class Leak:
         return f"{self.message} {self.advice}"
 
 
-def find_leaks(sample: Batch, columns: pl.DataFrame, cluster: Key | None = None, slack: float = SLACK) -> list[Leak]:
+def find_leaks(sample: Batch, columns: pl.DataFrame, log: Log, slack: float = SLACK) -> list[Leak]:
     """The leaks among `columns`, which has a row for each row of a weighted sample of the log.
 
     A cluster stays in one half, since a user's own columns tell the action that the user keeps, and honestly so.
     """
+    cluster, kind = log.cluster_key, log.roles.logged_kind if log.has_pages else MARGINAL
+    if kind == CONDITIONAL:  # Only in the top slot is every action open.
+        is_top = sample.page == sample.position
+        sample, columns = sample.take(is_top), columns.filter(is_top) if columns.width else columns
     if not len(sample) or not columns.width:
         return []
     enough, keys = needed(columns.width), cluster.hashes(sample) if cluster else sample.position
     first_half = draws_at(keys, 0, "fold") < 0.5
-    tests = _OutcomeTest(sample, first_half, enough), _ActionTest(sample, first_half, enough, slack)
+    tests: list[_OutcomeTest | _ActionTest] = [_OutcomeTest(sample, first_half, enough)]
+    tests += [_ActionTest(sample, first_half, enough, slack)] if kind != OF_PAGE else []
     found = (next(filter(None, (test.leak(column) for test in tests)), None) for column in columns)
     return list(filter(None, found))
 

@@ -28,11 +28,11 @@ class Sides:
         sides, roles = cls(log, log, inspector, diagnosis), log.roles
         if inspector.cluster and returning is not None and actions_stick(returning):
             return sides._apart(
-                inspector.cluster, seed, f"Rows that share a {roles.cluster} tend to share their action"
+                inspector.cluster, seed, f"Rows that share a {roles.cluster or roles.id} tend to share their action"
             )
         # Copies without an id are known by having the same time, so they lie in one period.
         if diagnosis.repeats and log.id_key and _come_again_later(log, log.id_key, periods):
-            key = inspector.cluster or log.id_key
+            key = inspector.cluster if roles.cluster and inspector.cluster else Key(log.id_key.columns[:1])
             return sides._apart(key, seed, f"Some values of {roles.id} come again in a later period")
         return sides
 

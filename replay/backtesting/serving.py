@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from replay.arrays import Floats, Ints
+from replay.arrays import Floats, Ints, grown
 from replay.backtesting.periods import Periods
 from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
 from replay.policies.base import Policy, TargetPolicy, in_full
+from replay.policies.drawing import Drawing
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,18 @@ class Among(Policy):
     def probabilities(self, contexts: Contexts) -> Floats:
         own = self.policy.probabilities(replace(contexts, actions=self.ids))
         return contexts.choices.gather(own, self.ids, absent=0.0)
+
+    @property
+    def ranks(self) -> bool:
+        return True
+
+    def drawing(self, contexts: Contexts) -> Drawing:
+        own, gather = self.policy.drawing(replace(contexts, actions=self.ids)), contexts.choices.gather
+        chances, liking = (
+            np.array([gather(table, self.ids, absent) for table in tables])
+            for tables, absent in ((own.chances, 0.0), (own.liking, -np.inf))
+        )
+        return own._replace(chances=chances, liking=liking)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +63,19 @@ class Served(Policy):
             return table
 
         return contexts.remembered(self, gather)
+
+    @property
+    def ranks(self) -> bool:
+        return True
+
+    def drawing(self, contexts: Contexts) -> Drawing:
+        each = [(places, in_full(policy).drawing(rows)) for policy, places, rows in self._parts(contexts)]
+        shape = max(len(own.shares) for _, own in each), *contexts.choices.codes.shape
+        whole = Drawing(np.zeros(shape[:2]), np.zeros(shape), np.zeros(shape[:2]), np.zeros(shape))
+        for places, own in each:
+            for table, part in zip(whole, own, strict=True):
+                table[:, places] = grown(part, (shape[0], 0, shape[2])[: part.ndim])
+        return whole
 
     def logged_probability(self, batch: Batch) -> Floats:
         chances = np.empty(len(batch))

@@ -51,7 +51,8 @@ class Accountant:
         account = Account(tuple(flaws), (), rounded, unsupported, sent is not None and self._has_even_chances)
         if diagnosis.tally.filtered.rows:
             account = replace(account, filtered=diagnosis.tally.filtered.mean, advice=f"{FILTER} {account.advice}")
-        return replace(account, objections=tuple(self._is_no_policy(name, evidence, account)))
+        mistaken = [diagnosis.kind.reason] if diagnosis.kind else []
+        return replace(account, objections=(*mistaken, *self._is_no_policy(name, evidence, account)))
 
     def late_in(self, metric: str, name: str, evidence: Evidence) -> Iterator[Flaw]:
         return _late(Ends.of_metric(self.judged, metric), name, evidence, is_whole=True)

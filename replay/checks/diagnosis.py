@@ -8,6 +8,7 @@ from replay.checks.findings import Finding
 from replay.checks.inspection import ALONG
 from replay.checks.propensities import PropensityFault, check_propensities
 from replay.checks.repeats import SLIGHT, Repeats, check_repeats
+from replay.checks.slots import check_kind
 from replay.checks.views import Inspected
 from replay.errors import listed
 from replay.logs.tally import LeftOut, Tally
@@ -22,13 +23,15 @@ class Diagnosis:
     faults: list[PropensityFault]
     repeats: Repeats | None
     tally: Tally  # With what `convert` left out before.
+    kind: Finding | None  # The propensities of slots are of another kind than was said.
 
     @classmethod
     def of(cls, inspected: Inspected, tally: Tally) -> Diagnosis:
         faults, along = check_propensities(inspected), inspected.inspection.tables[ALONG]
         elsewhere = [fault.finding for fault in faults if fault.table is not along]
         is_local = any(fault.certain and fault.finding not in elsewhere for fault in faults)
-        return cls(inspected, faults, check_repeats(inspected, is_local), tally + inspected.log.left_out_before)
+        kind, repeats = check_kind(inspected.log), check_repeats(inspected, is_local)
+        return cls(inspected, faults, repeats, tally + inspected.log.left_out_before, kind)
 
     def with_policies(self, judged: Inspected) -> Diagnosis:
         """The same faults, on tables that also hold the policies' weights on some of the rows."""
@@ -46,7 +49,7 @@ class Diagnosis:
     @property
     def findings(self) -> list[Finding]:
         found = (each.finding for each in (*self.faults, self.repeats, *(ends.by_action for ends in self.ends)) if each)
-        return list(dict.fromkeys([*found, *filter(None, [self.skipped, self.filtered])]))
+        return list(dict.fromkeys([*filter(None, [self.kind]), *found, *filter(None, [self.skipped, self.filtered])]))
 
     @property
     def lost(self) -> LeftOut:

@@ -13,6 +13,7 @@ from replay.checks.draws import AmountRanges, Draws
 from replay.checks.order import Order
 from replay.checks.rounding import Written, by_written_value
 from replay.checks.sketch import Sketch
+from replay.checks.slots import untaken
 from replay.checks.table import CellSums, Crosstab, Weighting
 from replay.estimators.moments import Rewards
 from replay.estimators.outcomes import Outcomes
@@ -20,9 +21,11 @@ from replay.estimators.sums import Additive
 from replay.logs.batch import Batch
 from replay.logs.distinct import Distinct
 from replay.logs.keys import Key
+from replay.logs.layout import Layout
 from replay.logs.log import Log, shared_columns
 from replay.logs.needs import NOTHING, Kind, Needs
 from replay.logs.reader import Support
+from replay.logs.roles import CONDITIONAL
 from replay.logs.sample import draw_sample
 
 GROUPS = 64  # Within a part of the log, more actions than this are tested in groups.
@@ -128,17 +131,21 @@ class Inspector:
             roles.propensity_column is not None and not roles.continuous,
             bool(roles.candidates),
             log.window[0],
-            log.support,
+            untaken if log.has_pages and roles.logged_kind == CONDITIONAL and _are_exclusive(log) else log.support,
             roles.time,
         )
 
     @property
     def needs(self) -> Needs:
         keys = (key.needs for key in (self.id, self.cluster) if key)
-        return Needs.union([Needs(frozenset(self.columns.items()), self.has_candidates), *keys])
+        return Needs.union([Needs(frozenset(self.columns.items()), self.has_candidates or bool(self.support)), *keys])
 
     def __call__(self, batch: Batch) -> Inspection:
         return Sheet(self, batch, Rewards.of(batch.reward, batch.weight)).inspection()
+
+
+def _are_exclusive(log: Log) -> bool:
+    return bool((layout := Layout.of(log)) and layout.is_exclusive)
 
 
 def events_by(hashes: Ints, batch: Batch, **more: Ints) -> Sketch:

@@ -20,7 +20,7 @@ from replay.errors import listed
 from replay.estimators.balance import credit, needed
 from replay.estimators.outcomes import Outcomes
 from replay.estimators.unaccounted import CHANCE
-from replay.logs.roles import FROM_LOGGER
+from replay.logs.roles import FROM_LOGGER, OF_PAGE
 
 CHECK = "propensities"
 TOLERANCE, MODEL_TOLERANCE = 1.01, 1.25  # A ratio up to this is allowed for in every interval, and raises no alarm.
@@ -57,6 +57,8 @@ def check_propensities(inspected: Inspected) -> list[PropensityFault]:
 def why_not(inspected: Inspected) -> str | None:
     """Why the propensities cannot be set against what was shown."""
     table = inspected.actions
+    if inspected.log.has_pages and inspected.log.roles.logged_kind == OF_PAGE:
+        return "they are those of whole pages"
     if not table[Weighting.DRAWN].total.any():
         return "every propensity is 1"
     if table.actions.shift:

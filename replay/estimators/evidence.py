@@ -32,18 +32,20 @@ class Weighed:
     weights: Floats
     model: Predictions | None = None
     outside: Floats | None = None  # Its probability of actions that production could not take, if it has any.
+    of_slots: Floats | None = None  # Where weights may be below 0, those that they are made of, which may not.
 
     def take(self, rows: Ints | slice) -> Weighed:
-        outside = None if self.outside is None else self.outside[rows]
-        return Weighed(self.weights[rows], self.model and self.model.take(rows), outside)
+        outside, of_slots = (None if each is None else each[rows] for each in (self.outside, self.of_slots))
+        return Weighed(self.weights[rows], self.model and self.model.take(rows), outside, of_slots)
 
     def means(self, rewards: Rewards, prefix: str = "") -> dict[str, tuple[Floats, Floats]]:
         """Those that its value is made of, under the names in `value_signs`."""
         # A softmax can give weights whose squares underflow, and variances divide by them.
-        weights = self.weights * (self.weights > 1e-60)
+        weights = self.weights * (np.abs(self.weights) > 1e-60)
         means = {"weights": (weights, rewards.values)}
         if model := self.model:
-            means |= {"direct": (np.ones(len(weights)), model.direct), "predicted": (weights, model.predicted)}
+            reached = np.ones(len(weights)) if model.reached is None else model.reached
+            means |= {"direct": (reached, model.direct), "predicted": (weights, model.predicted)}
         return {prefix + name: mean for name, mean in means.items()}
 
 
@@ -63,6 +65,7 @@ class Evidence(Additive):
     lift_bets: Bets | None = None
     estimates: dict[str, Floats] = field(default_factory=dict)
     unsupported: float = 0.0  # events' worth of probability on actions that the log does not know
+    signed: int = 0  # batches in which weights may be below 0, so that a weighted mean may leave the rewards' range
 
     @classmethod
     def of(
@@ -93,6 +96,7 @@ class Evidence(Additive):
             Bets.of(weights - 1, rewards, bounds) if bounds and rival is None else None,
             {name: estimator.sums(weights, rewards, model) for name, estimator in request.estimators.items()},
             0.0 if own.outside is None else float(rewards.weigh(own.outside).sum()),
+            own.of_slots is not None,
         )
 
     @classmethod

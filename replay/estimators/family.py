@@ -9,7 +9,7 @@ Dimakopoulou, Krishnamurthy and Dudík, 2020) differ only in how they damp heavy
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -29,19 +29,22 @@ class Predictions:
     direct: Floats
     predicted: Floats
     explained: Floats | None = None  # A reward model's prediction for the logged action, whatever the policy.
+    reached: Floats | None = None  # Where `direct` is given the slots above, their weight (Kiyohara et al., 2022).
 
     def take(self, rows: Ints | slice) -> Predictions:
-        return Predictions(
-            self.direct[rows], self.predicted[rows], None if self.explained is None else self.explained[rows]
-        )
+        return replace(self, **{name: each[rows] for name, each in vars(self).items() if each is not None})
+
+    @property
+    def weighed(self) -> Floats:
+        return self.direct if self.reached is None else self.direct * self.reached
 
 
 def _clip(weights: Floats, threshold: float) -> Floats:
-    return np.minimum(weights, threshold)
+    return weights.clip(-threshold, threshold)
 
 
 def _switch(weights: Floats, threshold: float) -> Floats:
-    return weights * (weights <= threshold)
+    return weights * (np.abs(weights) <= threshold)
 
 
 def _shrink(weights: Floats, threshold: float) -> Floats:
@@ -63,7 +66,7 @@ class Damped:
     def sums(self, weights: Floats, rewards: Rewards, model: Predictions | None) -> Floats:
         """For each threshold, Σ k t and Σ k² t² of the rows' terms t."""
         used = model if self.needs_model else None
-        direct, residual = (used.direct, rewards.values - used.predicted) if used else (0.0, rewards.values)
+        direct, residual = (used.weighed, rewards.values - used.predicted) if used else (0.0, rewards.values)
         terms = (rewards.weigh(direct + self.damp(weights, threshold) * residual) for threshold in self.thresholds)
         return np.array([(term.sum(), dot(term, term)) for term in terms])
 
@@ -86,7 +89,7 @@ class SelfNormalised:
     def sums(self, weights: Floats, rewards: Rewards, model: Predictions | None) -> Floats:
         assert model
         return np.array(
-            [rewards.weigh(model.direct).sum(), dot(rewards.weigh(weights), rewards.values - model.predicted)]
+            [rewards.weigh(model.weighed).sum(), dot(rewards.weigh(weights), rewards.values - model.predicted)]
         )
 
     def estimate(self, sums: Floats, weight: float, outcomes: Outcomes) -> tuple[float, None]:

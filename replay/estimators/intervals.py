@@ -54,7 +54,7 @@ class Limits:
 
     def between_values(self, lift: Interval, evidence: Evidence, rival: Interval, alpha: float) -> Interval:
         """A lift reaches no further than the two values do. Its own, heavier phantom can take it past them."""
-        if self.bounds:  # Two sequences of limits together have no guarantee.
+        if self.bounds or evidence.signed:  # Two sequences of limits together have no guarantee.
             return lift
         value = self._padded(evidence, alpha, 1.0, padding=1.0).holding(self.snips(evidence)).within(*self._range)
         return Interval(lift.value, max(lift.low, value.low - rival.high), min(lift.high, value.high - rival.low))

@@ -1,5 +1,6 @@
 """From the gathered sums to the result, in the outcome's own unit and sign."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -16,6 +17,9 @@ from replay.evaluation.question import MAIN
 from replay.evaluation.result import Evaluation
 from replay.logs.log import Log
 from replay.logs.tally import Tally
+from replay.policies.base import Policy
+from replay.policies.filled import Filled
+from replay.policies.fixed import Uniform
 
 NO_CHOICE = "It favours none of the candidates on any row. Check that its ids are the log's, or judge `uniform`."
 
@@ -89,6 +93,7 @@ def conclude(
     return Evaluation(
         tally=tally,
         events=outcomes.events,
+        pages=gathered.pages or None,
         outcome=str(log.roles.outcome),
         higher_is_better=is_reward,
         is_rate=is_rate,
@@ -100,7 +105,7 @@ def conclude(
         guardrails=gather.question.guardrails,
         segments=list(map(in_segment, labels)),
         settings=settings,
-        notes=_notes(log, settings, even, range_is_known=is_rate or gather.declared is not None),
+        notes=[*_on_pages(log, gather), *_notes(log, settings, even, is_rate or gather.declared is not None)],
         source=log.source,
     )
 
@@ -109,7 +114,8 @@ def _with_details(policy: PolicyResult, log: Log, gathered: Gathered, whole: Mea
     """What is known only of the whole log: the weights' spread, the rows that dominate, and the traffic."""
     name, traffic = policy.name, gathered.traffic
     assumes = assumed if policy.verdict == "better" else None
-    policy = replace(policy, histogram=gathered.histograms[name], assumes=assumes)
+    per_page = policy.value * whole.outcomes.events / gathered.pages if gathered.pages else None
+    policy = replace(policy, histogram=gathered.histograms[name], assumes=assumes, per_page=per_page)
     if policy.verdict == "not enough data":
         rows = gathered.heaviest[name].dominant(whole.policies[name].sums.weights)
         policy = replace(policy, reasons=policy.reasons + [_dominates(row, log) for row in rows])
@@ -123,7 +129,7 @@ def _assumed(log: Log, is_rate: bool, has_range: bool, groups: str | None) -> st
     unseen = "within --outcome-range" if has_range else f"at most {MULTIPLE} times the usual {log.roles.outcome}"
     clauses = [
         "it was not fitted or picked on these rows",
-        *["rows are independent"] * (not log.roles.cluster),
+        *[f"{'pages' if log.cluster_key else 'rows'} are independent"] * (not log.roles.cluster),
         *["--where does not depend on the action shown"] * (log.selection.where is not None),
         *[f"actions that share a {groups} earn the same"] * (groups is not None),
         *["no rare, huge outcome went unseen"] * (not is_rate),
@@ -153,6 +159,15 @@ def _is_rate(outcomes: Outcomes, higher_is_better: bool) -> bool:
     return {outcomes.lowest, outcomes.highest} <= ends and outcomes.variance >= mean * (1 - mean) * (1 - 1e-6)
 
 
+def _on_pages(log: Log, gather: Gather) -> Iterator[str]:
+    unfilled = [
+        name
+        for name, each in gather.policies.items()
+        if isinstance(each, Policy) and not isinstance(each, Filled | Uniform)
+    ]
+    return gather.pages.notes(log, unfilled) if gather.pages else iter(())
+
+
 def _notes(log: Log, settings: Settings, even: dict[str, float], range_is_known: bool) -> list[str]:
     notes = [
         f"On {share:.0%} of the traffic, {name} favours none of the candidates, and is taken to pick among them evenly."
@@ -161,8 +176,9 @@ def _notes(log: Log, settings: Settings, even: dict[str, float], range_is_known:
     ]
     if log.propensity_model and log.propensity_model.note:
         notes.append(log.propensity_model.note)
-    if settings.interval == "anytime" and settings.cluster:
-        notes.append(f"The anytime intervals were widened for the clusters in {settings.cluster}, without a guarantee.")
+    if settings.interval == "anytime" and log.cluster_key:
+        clusters = f"the clusters in {settings.cluster}" if settings.cluster else "pages"
+        notes.append(f"The anytime intervals were widened for {clusters}, without a guarantee.")
     if settings.interval == "anytime" and not range_is_known:
         notes.append("The outcome's range was taken from the log. Declare --outcome-range for the full guarantee.")
     return notes

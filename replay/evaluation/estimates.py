@@ -18,6 +18,7 @@ class PolicyResult(Judgement):
     name: str
     metrics: dict[str, Metric | None] = field(default_factory=dict)  # None for a ratio whose bottom could be 0.
     guardrails: list[GuardrailResult] = field(default_factory=list)
+    per_page: float | None = None  # Its value, over all the slots of a page.
     assumes: str | None = None  # Beside a verdict of better: what no log can show.
     traffic: list[Move] = field(default_factory=list)  # The largest changes, where its probabilities are known.
     histogram: WeightHistogram | None = field(default=None, repr=False)
@@ -68,6 +69,8 @@ class Settings:
     by: str | None
     cluster: str | None
     action_groups: str | None
+    page_model: str | None
+    slot_propensity: str | None
     reward_model: str | None
     propensities: str  # "logged", "uniform", "estimated" or "logger"
     readings: dict[str, str]  # How each of the user's models was read, by the policy's name.
@@ -77,6 +80,7 @@ class Settings:
 class Estimates:
     tally: Tally
     events: float
+    pages: float | None
     outcome: str
     higher_is_better: bool
     is_rate: bool  # Every outcome is 0 or 1.

@@ -16,10 +16,13 @@ from replay.estimators.covariance import Buckets, Covariance
 from replay.estimators.dominance import HeaviestRows, WeightHistogram
 from replay.estimators.evidence import Evidence, Request, Weighed
 from replay.estimators.family import Predictions
+from replay.estimators.interference import Interference
 from replay.estimators.moments import Rewards
 from replay.estimators.outcomes import Outcomes
 from replay.estimators.ratios import ratio_covariance
 from replay.estimators.sums import Additive
+from replay.evaluation.page_model import PageModel
+from replay.evaluation.page_scoring import PageScoring
 from replay.evaluation.question import MAIN, Question
 from replay.evaluation.scoring import scored
 from replay.evaluation.traffic import Traffic
@@ -84,6 +87,8 @@ class Gathered(Additive):
     histograms: dict[str, WeightHistogram]
     traffic: Traffic | None
     undecided: dict[str, Floats]  # By policy: the events with several candidates, and those where it has no favourite.
+    pages: float  # As events; 0 where the log has none.
+    interference: dict[tuple[str, str], Interference]  # By outcome and policy.
 
     def __post_init__(self) -> None:
         _check_segments(len(self.segments))
@@ -114,33 +119,43 @@ class Gather:
     reward_model: RewardModel | None = None
     adjustment: Adjustment | None = None
     declared: tuple[float, float] | None = None  # The rewards' range.
+    pages: PageModel | None = None  # For a log with slots.
+    page_scoring: PageScoring | None = None  # For one whose pages are whole.
 
     @property
     def needs(self) -> Needs:
         parts = (*self.policies.values(), self.inspector, self.segmenting, self.reward_model, self.adjustment)
-        return Needs.union(each.needs for each in parts if each)
+        return Needs.union(each.needs for each in (*parts, self.page_scoring) if each)
 
     def request(self, outcome: str) -> Request:
         return self.requests.get(outcome, Request())
 
     def __call__(self, batch: Batch) -> Gathered:
-        if len(batch) * len(self.policies) > MAX_CELLS and len(batch) > 1:  # All their weights are held at once.
-            return self(batch.take(slice(len(batch) // 2))) + self(batch.take(slice(len(batch) // 2, None)))
+        if len(batch) * len(self.policies) > MAX_CELLS and (halves := batch.halves()):  # All weights are held at once.
+            return reduce(add, map(self, halves))
+        pages = float(batch.events[batch.pages.bounds[:-1]].sum()) if batch.pages else 0.0
+        batch = self.page_scoring.counted(batch) if self.page_scoring else batch
         outcomes = {name: Rewards.of(values, batch.weight) for name, values in self.question.outcomes(batch).items()}
         rewards, cluster = outcomes[MAIN], self.inspector.cluster
         self._check_range(rewards)
         sheet = Sheet(self.inspector, batch, rewards, {name: outcomes[name] for name in self.question.watched})
-        weighed, heaviest, histograms, traffic, undecided = {}, {}, {}, {}, {}
+        weighed, heaviest, histograms, traffic, undecided, weaker = {}, {}, {}, {}, {}, {}
         for name, policy in self.policies.items():
-            found = scored(policy, batch, self.inspector.support, self.reward_model)
+            if self.page_scoring:
+                found = self.page_scoring(policy, batch)
+            else:
+                found = scored(policy, batch, self.inspector.support, self.reward_model)
             weighed[name], weights = found.weighed, found.weighed.weights
-            sheet.add(name, found.target, weights, isinstance(policy, LoggedProbability))
+            checked = weights if found.weighed.of_slots is None else found.weighed.of_slots
+            sheet.add(name, found.target, checked, isinstance(policy, LoggedProbability))
             heaviest[name] = HeaviestRows.of(weights, rewards, batch.position, batch.propensity)
             histograms[name] = WeightHistogram.of(weights, batch.position[0])
             if found.sent is not None:
                 traffic[name] = found.sent
             if found.undecided is not None:
                 undecided[name] = found.undecided
+            if found.weaker is not None:
+                weaker[name] = found.weaker
         buckets = (
             Buckets.of(cluster.hashes(batch), SEGMENT_BUCKETS if self.segmenting else BUCKETS) if cluster else None
         )
@@ -153,7 +168,13 @@ class Gather:
         shapes = {name: reduce(add, (each.measured[name].outcomes for each in segments.values())) for name in outcomes}
         inspection = sheet.inspection(shapes[MAIN], {name: shapes[name] for name in self.question.watched})
         moves = Traffic.of(batch, traffic) if traffic else None
-        return Gathered(segments, inspection, heaviest, histograms, moves, undecided)
+        interference = {
+            (outcome, name): Interference.of(weighed[name].weights, each, values, batch.pages.depths, buckets)
+            for name, each in weaker.items()
+            for outcome, values in outcomes.items()
+            if batch.pages and buckets
+        }
+        return Gathered(segments, inspection, heaviest, histograms, moves, undecided, pages, interference)
 
     def _adjusted(
         self, batch: Batch, weighed: dict[str, Weighed], outcomes: list[str]

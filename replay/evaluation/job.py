@@ -12,22 +12,26 @@ from replay.checks.views import Inspected
 from replay.errors import ReplayError, suggestion
 from replay.estimators.evidence import Request
 from replay.estimators.family import MARGINALISED
+from replay.estimators.pages import ADDITIVE, INDEPENDENT
 from replay.evaluation import options
 from replay.evaluation.conclusion import Reservations, conclude
 from replay.evaluation.estimates import Settings
 from replay.evaluation.gather import Gather, Gathered, Segmenting
 from replay.evaluation.groups import FLAG, Grouping, contradiction, ungrouped, with_catalogue
+from replay.evaluation.page_model import PageModel
+from replay.evaluation.page_scoring import PageScoring
 from replay.evaluation.question import MAIN, Question
 from replay.evaluation.result import Evaluation
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.logs.passes import Both
 from replay.logs.reader import PropensityModel
-from replay.logs.roles import FROM_LOGGER
+from replay.logs.roles import FROM_LOGGER, MARGINAL
 from replay.logs.tally import Tally
 from replay.models.adjustment import Adjustment
 from replay.models.scores import ColumnScores
 from replay.policies.base import TargetPolicy, in_full
+from replay.policies.filled import filling
 from replay.policies.marginal import Marginalised
 from replay.policies.production import with_propensities
 from replay.policies.resolving import as_policy
@@ -45,6 +49,7 @@ def judge(
     estimators: str | Iterable[str] = (),
     reward_model: object | None = None,
     action_groups: str | None = None,
+    page_model: str | None = None,
     seed: int = 0,
 ) -> Evaluation:
     declared, by = options.reward_range(log, outcome_range), None if by is None else log.grouping(by, "--by")
@@ -73,7 +78,10 @@ def judge(
     inspector = Inspector.of(log, filter(None, [by]), seed, inputs)
     segmenting, adjustment = None if by is None else Segmenting.by(by), None if bounds else Adjustment.of(log, seed)
     gather = Gather(resolved, inspector, question, requests, baseline_policy, segmenting, model, adjustment, declared)
+    gather = _on_pages(gather, log, page_model)
     if action_groups is not None:
+        if gather.pages and (gather.pages.name != INDEPENDENT or gather.pages.kind != MARGINAL):
+            raise ReplayError(f"{FLAG} needs marginal propensities, and --page-model {INDEPENDENT}. Leave it out.")
         return _by_groups(log, gather, Grouping.of(log, action_groups, question, seed))
     gathered, tally = log.fold(gather, gather.needs)
     return _concluded(log, gather, gathered, tally, _reservations(log, gather, tally, log.propensity_model))
@@ -95,15 +103,26 @@ def judge_held_out(
         policies, inspector, question, segmenting=segments, adjustment=Adjustment.of(diagnosis.inspected.log, 0)
     )
     plain = Question(question.confidence, question.outcome, question.sign)
-    gathers = [
-        gather,
-        *(replace(gather, policies=policies | {n: each}, question=plain, baseline=n) for n, each in rivals.items()),
-    ]
+    gather = _on_pages(gather, log, None)
+    rivals = {name: filling(each, gather.pages.layout if gather.pages else None) for name, each in rivals.items()}
+    against = (replace(gather, policies=gather.policies | {n: each}, baseline=n) for n, each in rivals.items())
+    gathers = [gather, *(replace(each, question=plain) for each in against)]
     found, tally = log.fold(
         lambda batch: np.array([each(batch) for each in gathers]), Needs.union(each.needs for each in gathers)
     )
     reservations = _reservations(log, replace(gather, policies=policies | rivals), tally, log.propensity_model)
     return [_concluded(log, *pair, tally, reservations, diagnosis) for pair in zip(gathers, found, strict=True)]
+
+
+def _on_pages(gather: Gather, log: Log, asked: str | None) -> Gather:
+    """With policies that fill the log's pages, if it has slots."""
+    if not (pages := PageModel.of(log, gather.policies.values(), asked)):
+        return gather
+    if pages.name == ADDITIVE and gather.request(MAIN).bounds:
+        raise ReplayError(f"--interval anytime cannot take the weights of --page-model {ADDITIVE}. Use the default.")
+    policies = {name: filling(each, pages.layout) for name, each in gather.policies.items()}
+    scoring = PageScoring(pages, log.propensity_model, gather.reward_model) if pages.layout.has_pages else None
+    return replace(gather, policies=policies, pages=pages, page_scoring=scoring)
 
 
 def _check_groups(column: str | None, is_asked: bool, has_others: bool) -> None:
@@ -160,7 +179,14 @@ def _concluded(
     groups: str | None = None,
 ) -> Evaluation:
     """`whole` is of the log that these rows were held out from."""
-    inspected = Inspected(log, gathered.inspection)
+    inspected, doubts = Inspected(log, gathered.inspection), dict(reservations.doubts)
+    for (outcome, name), found in gathered.interference.items():
+        assert gather.pages
+        measured, title = gathered.whole.measured[outcome], outcome or str(log.roles.outcome)
+        doubts[name] = doubts[name] + gather.pages.contradiction(
+            found, measured.outcomes, measured.policies[name], title
+        )
+    reservations = replace(reservations, doubts=doubts)
     accountant = Accountant(whole.with_policies(inspected) if whole else Diagnosis.of(inspected, tally), inspected)
     return conclude(log, gather, gathered, tally, accountant, _settings(log, gather, groups), reservations)
 
@@ -176,6 +202,8 @@ def _settings(log: Log, gather: Gather, groups: str | None) -> Settings:
         by=segmenting.name if segmenting else None,
         cluster=log.roles.cluster,
         action_groups=groups,
+        page_model=gather.pages.name if gather.pages else None,
+        slot_propensity=gather.pages.kind if gather.pages else None,
         reward_model=model.name if model else None,
         propensities=origins.get(log.roles.propensity or "", "logged"),
         readings=readings | ({"the reward model": model.reading} if model and model.reading else {}),

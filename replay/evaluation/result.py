@@ -21,6 +21,7 @@ class Evaluation(Estimates, Result):
         return {
             "rows": self.rows,
             "events": self.events,
+            "pages": self.pages,
             "skipped": self.tally.skipped.total(),
             "skipped_by_cause": dict(self.tally.skipped),
             "ignored": dict(self.tally.ignored),

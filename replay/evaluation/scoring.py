@@ -12,12 +12,12 @@ from replay.evaluation.traffic import sent
 from replay.logs.batch import Batch
 from replay.logs.reader import Support
 from replay.policies.base import Policy, TargetPolicy
+from replay.policies.drawing import SHORTFALL
+from replay.policies.filled import Filled
 from replay.policies.fixed import Uniform
 
 if TYPE_CHECKING:
     from replay.evaluation.reward import RewardModel
-
-SHORTFALL = 1e-3  # Probabilities that add up to within this of 1 were only rounded.
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Scored:
     weighed: Weighed
     sent: Floats | None = None
     undecided: Floats | None = None  # The events with several candidates, and those where it has no favourite.
+    weaker: Floats | None = None  # On pages, its weights under an assumption that is weaker than the page model's.
 
 
 def scored(policy: TargetPolicy, batch: Batch, support: Support | None, model: RewardModel | None) -> Scored:
@@ -35,8 +36,14 @@ def scored(policy: TargetPolicy, batch: Batch, support: Support | None, model: R
         predictions = _without_table(policy, batch, expected, model.edges) if model and expected is not None else None
         return Scored(target, Weighed(target / batch.propensity, predictions))
     probabilities = policy.probabilities(batch)
-    undecided = None if batch.choices.fixed or isinstance(policy, Uniform) else _undecided(batch, probabilities)
-    probabilities = probabilities * support(batch) if support else probabilities
+    is_even = isinstance(policy.policy if isinstance(policy, Filled) else policy, Uniform)
+    undecided = None if batch.choices.fixed or is_even else _undecided(batch, probabilities)
+    found = scored_by(probabilities * support(batch) if support else probabilities, batch, expected)
+    return replace(found, undecided=undecided)
+
+
+def scored_by(probabilities: Floats, batch: Batch, expected: Floats | None) -> Scored:
+    """From a policy's table of them, and any model's table of rewards."""
     events, target = sent(batch, probabilities), batch.at_logged(probabilities)
     weighed = Weighed(target / batch.propensity)
     if events.sum() < batch.events.sum() - SHORTFALL:
@@ -47,7 +54,7 @@ def scored(policy: TargetPolicy, batch: Batch, support: Support | None, model: R
         if weighed.outside is not None:  # An unknown action is taken to earn what the row's others do.
             direct += weighed.outside * expected.mean(axis=1)
         weighed = replace(weighed, model=Predictions(direct, predicted, predicted))
-    return Scored(target, weighed, events, undecided)
+    return Scored(target, weighed, events)
 
 
 def _without_table(policy: TargetPolicy, batch: Batch, expected: Floats, edges: Floats | None) -> Predictions:

@@ -30,8 +30,7 @@ class Traffic:
     @classmethod
     def of(cls, batch: Batch, policies: dict[str, Floats]) -> Traffic:
         choices = batch.choices
-        codes = batch.chosen if choices.fixed else choices.codes[np.arange(len(batch)), batch.chosen]
-        return cls(choices.ids, np.bincount(codes, batch.weight, len(choices.ids)).astype(float), policies)
+        return cls(choices.ids, np.bincount(batch.code, batch.weight, len(choices.ids)).astype(float), policies)
 
     def __add__(self, other: Traffic) -> Traffic:
         if not (self.policies and other.policies) or max(len(self.ids), len(other.ids)) > MAX_IDS:

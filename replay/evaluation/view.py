@@ -117,7 +117,11 @@ class _View:
 
     def verdicts(self) -> Table:
         result, count = self.result, len(self.contenders)
-        caption = f"Value: {result.outcome} per event; {'higher' if result.higher_is_better else 'lower'} is better."
+        unit = "slot" if result.settings.page_model else "event"
+        if result.pages:
+            slots = result.events / result.pages
+            unit = "page" if abs(slots - 1) < 1e-9 else f"slot, with {slots:.3g} slots to a page"
+        caption = f"Value: {result.outcome} per {unit}; {'higher' if result.higher_is_better else 'lower'} is better."
         caption += f" Lift: the difference from {self.rival}{', in percentage points' * result.is_rate}."
         caption += f" The intervals hold for the {count} policies together." * (count > 1)
         caption += " They stay valid as the log grows." * (result.settings.interval == "anytime")

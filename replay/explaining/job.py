@@ -112,7 +112,9 @@ def _as_policy[Made: Trained](kind: type[Made], tree: RuleTree, policy: Trained)
         refitted=False,
     )
     kept = [name for name in policy.probe.columns if name in ("position", "candidates", *tree.needs.keys)]
-    return kind(frozen, policy.actions, policy.candidates, policy.lists, trainer, history, policy.probe[kept])
+    return kind(
+        frozen, policy.actions, policy.candidates, policy.lists, trainer, history, policy.probe[kept], policy.slots
+    )
 
 
 def _alone(judged: Evaluation) -> Evaluation:
@@ -167,6 +169,11 @@ def _notes(policy: Trained, log: Log, spellings: dict[str, Spelling], left_out: 
         notes.append(
             "Each rule names its first choice. Where that is not among a row's candidates, the saved rules take the"
             " next best, and the lifts count that. The SQL gives only the first choice."
+        )
+    if policy.slots:
+        notes.append(
+            "Each rule names its first choice for a slot. Where a slot above has taken that, the saved rules take the"
+            " next best, and the lifts count that. The SQL gives only the first choice, so it may repeat an action."
         )
     if policy.explore:
         notes.append(

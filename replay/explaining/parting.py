@@ -42,7 +42,7 @@ class Parting:
         # A few users may have many rows each, so the share does not shrink with the log as it could.
         share = min(FITTED_SHARE, max(FITTED_ROWS / tally.rows, 0.1 * bool(inspector.cluster)))
         fitted, judged = (replace(log, share=Fold(key, *ends, seed)) for ends in ((0.0, share), (share, 1.0)))
-        unit = f"{log.roles.cluster} values" if inspector.cluster else "rows"
+        unit = f"{log.roles.cluster} values" if log.roles.cluster else "pages" if inspector.cluster else "rows"
         description = f"a random {1 - share:.0%} of the {unit}"
         return cls(fitted, share * tally.rows, judged, (inspector, diagnosis), description, is_own)
 

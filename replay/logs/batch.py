@@ -14,6 +14,7 @@ from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.choices import Choices
 from replay.logs.distinct import Distinct
 from replay.logs.needs import Kind, Reading, key, metric_key
+from replay.pages import Pages
 
 MAX_CELLS = 1 << 21  # Rows × choices in one batch.
 
@@ -41,6 +42,20 @@ class Contexts:
     def position(self) -> Ints:
         """Each row's place among the valid rows of the whole log, from 0."""
         return self.frame["position"].to_numpy()
+
+    @cached_property
+    def page(self) -> Ints:
+        """The position of the top of each row's page. Without pages, that is the row's own."""
+        return self.position - self.frame["depth"].to_numpy() if "depth" in self.frame else self.position
+
+    @cached_property
+    def pages(self) -> Pages | None:
+        """None unless every row has the slots above it here, as in a pass over a log of pages."""
+        if "depth" not in self.frame:
+            return None
+        pages = Pages(self.frame["depth"].to_numpy())
+        is_whole = (pages.tops >= 0).all() and np.array_equal(self.position[pages.tops], self.page)
+        return pages if is_whole else None
 
     @cached_property
     def choices(self) -> Choices:
@@ -93,11 +108,16 @@ class Contexts:
             width = int(self.frame["candidates"].list.len().fill_null(1).to_numpy().max(initial=1))
         else:
             width = 1 if self.actions is None else len(self.actions)
-        if len(self) * width <= MAX_CELLS or len(self) == 1:
-            yield self
-        else:  # Halving keeps one very wide row from shrinking the pieces far from it.
-            yield from self.take(slice(len(self) // 2)).pieces()
-            yield from self.take(slice(len(self) // 2, None)).pieces()
+        # Halving keeps one very wide row from shrinking the pieces far from it.
+        halves = self.halves() if len(self) * width > MAX_CELLS else ()
+        yield from (piece for half in halves for piece in half.pieces()) if halves else [self]
+
+    def halves(self) -> tuple[Self, ...]:
+        """Cut between two pages. There are none if it has only one."""
+        middle = len(self) // 2
+        if self.pages:
+            middle = int(self.pages.tops[middle] or self.pages.lengths[0] % len(self))
+        return (self.take(slice(middle)), self.take(slice(middle, None))) if middle else ()
 
     @classmethod
     def concat(cls, several: Sequence[Self]) -> Self:
@@ -123,6 +143,11 @@ class Batch(Contexts):
     def chosen(self) -> Ints:
         """The logged action's column in a rows × choices array."""
         return self.choices.column_of(index_in(self.shown.ids.labels, self.choices.ids).take(self.shown.codes))
+
+    @cached_property
+    def code(self) -> Ints:
+        """Its place among the ids of `choices`."""
+        return self.chosen if self.choices.fixed else self.at_logged(self.choices.codes)
 
     @cached_property
     def propensity(self) -> Floats:

@@ -99,6 +99,10 @@ class Choices:
         match = (self.codes == codes[:, None]) & self.offered
         return np.where(match.any(axis=1), match.argmax(axis=1), -1)
 
+    def offer(self, rows: Ints, codes: Ints) -> Flags:
+        """Whether each of those rows offers the action with that code."""
+        return np.ones(len(rows), bool) if self.fixed else np.asarray((self.codes[rows] == codes[:, None]).any(axis=1))
+
     def uniform(self, total: float = 1.0) -> Floats:
         if self.fixed:
             return np.broadcast_to(total / self.codes.shape[1], self.codes.shape)

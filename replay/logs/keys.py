@@ -41,7 +41,7 @@ def id_hashes(labels: Sequence[pl.Series], positions: Ints, seed: int = 0) -> In
 class Key:
     """Rows belong together if they agree on these columns: an id with its slot, or as `Kind.CELL` a whole row.
 
-    With no columns, every row stands alone.
+    With no columns, every row stands alone, or every page.
     """
 
     columns: tuple[str, ...]
@@ -55,8 +55,10 @@ class Key:
         def compute() -> Ints:
             columns = [rows.column(name, self.kind) for name in self.columns]
             if not columns:
-                return mixed(rows.position.astype(np.uint64))
-            return row_hashes(columns) if self.kind is Kind.CELL else id_hashes(columns, rows.position)
+                return mixed(rows.page.astype(np.uint64))
+            if self.kind is Kind.CELL:
+                return row_hashes(columns)
+            return id_hashes(columns, rows.page if len(columns) == 1 else rows.position)
 
         return rows.remembered(self, compute)
 

@@ -13,6 +13,7 @@ from replay.logs.cells.ids import sorted_ids
 from replay.logs.cells.spelling import Spelling
 from replay.logs.census import Census, Offered, complete_actions
 from replay.logs.events.dedupe import deduplicated
+from replay.logs.events.paging import Paging
 from replay.logs.formats import look_for
 from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import Source
@@ -40,6 +41,7 @@ class _Found:
     spellings: Spellings | None = None
     actions: pl.Series | None = None
     parts: list[Source] = field(default_factory=list)
+    paging: Paging | None = None
     censuses: dict[tuple[Window, int, Fold | None], tuple[Census, Tally]] = field(default_factory=dict)
 
 
@@ -153,7 +155,20 @@ class Log(Printable):
 
     @property
     def cluster_key(self) -> Key | None:
-        return Key((self.roles.cluster,)) if self.roles.cluster else None
+        """A page is a cluster, unless a wider one is named."""
+        if self.roles.cluster or not (paging := self.paging):
+            return Key((self.roles.cluster,)) if self.roles.cluster else None
+        return Key(()) if self.has_pages else Key((str(self.roles.id),)) if paging.shares_ids else None
+
+    @property
+    def paging(self) -> Paging | None:
+        """None without slots. Otherwise the log's ids and slots are read, once."""
+        return self._found.paging if self.roles.slot and self._parts else None
+
+    @property
+    def has_pages(self) -> bool:
+        """Its batches hold whole pages."""
+        return self.paging is not None and not self.paging.lacking
 
     @property
     def row_key(self) -> Key:
@@ -305,6 +320,7 @@ class Log(Printable):
             "context": listed(roles.context, most=6),
             "weight": roles.weight,
             "id": roles.id,
+            "slot": roles.slot and f"{roles.slot} ({roles.logged_kind} propensities)",
             "cluster": roles.cluster,
             "missing outcome": self.missing_outcome,
             "dedupe": (self.dedupe and f"the first row of each {roles.id or 'set of identical rows'}") or None,
@@ -325,9 +341,21 @@ class Log(Printable):
     @property
     def _parts(self) -> list[Source]:
         if not self._found.parts:
-            parts = [part for source in self.sources for part in source.split()]
+            roles = self.roles
+            are_slots = roles.slot and roles.outcome and not roles.continuous
+            may_be_pages = are_slots and (roles.id or roles.paged)  # A part could end in the middle of one.
+            parts = [part for source in self.sources for part in ([source] if may_be_pages else source.split())]
             key = self.id_key or self.row_key if self.dedupe else None
-            self._found.parts = deduplicated(parts, key, self._spellings.stored_types(key.columns)) if key else parts
+            parts = deduplicated(parts, key, self._spellings.stored_types(key.columns)) if key else parts
+            if are_slots:
+                self._found.paging = paging = Paging.of(parts, roles, self.selection.needs.names)
+                if self.scheduler and not paging.is_together and not paging.lacking:
+                    raise ReplayError(
+                        "The rows of a page stand apart, and one machine must sort them. Run `replay convert` first,"
+                        " without --scheduler."
+                    )
+                parts = paging.in_pages(parts, roles)
+            self._found.parts = parts
         return self._found.parts
 
     def _reader(self, needs: Needs) -> Reader:

@@ -54,13 +54,13 @@ class Task[T]:
     skipped: int = 0  # Taken off each position.
 
     def read(self, part: Source, start: int, tally: Tally) -> Iterator[Batch]:
-        """The part's rows within the window."""
+        """The part's rows within the window. A page is where its top slot is."""
         first, stop = self.window
         for batch in self.reader.batches(part, tally, start):
             if stop is not None and batch.position[0] >= stop:
                 break
             if batch.position[0] < first or (stop is not None and batch.position[-1] >= stop):
-                batch = batch.take((batch.position >= first) & (batch.position < (stop or float("inf"))))
+                batch = batch.take((batch.page >= first) & (batch.page < (stop or float("inf"))))
             batch = batch.with_columns(position=batch.position - self.skipped) if self.skipped else batch
             if self.share and len(batch):
                 batch = batch.take(self.share.rows(batch))

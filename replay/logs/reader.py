@@ -14,13 +14,14 @@ from replay.logs.batch import Batch
 from replay.logs.cells.ids import FORMULA, index_in, is_missing
 from replay.logs.cells.spelling import BARE, PLAIN, Spelling
 from replay.logs.distinct import Distinct
-from replay.logs.formats.source import FAULT, IGNORED, MAX_CANDIDATES, ROW, Source
+from replay.logs.formats.source import DEPTH, FAULT, IGNORED, MAX_CANDIDATES, ROW, Source
 from replay.logs.formula import Formula
 from replay.logs.needs import Kind, Needs, Reading, key, metric_key, without_advice
 from replay.logs.roles import Roles, find_column
 from replay.logs.selection import Selection
 from replay.logs.tally import LeftOut, Tally
 from replay.logs.validation import RANGES, Fault, as_cells, convert, repeats
+from replay.pages import Pages
 
 type Support = Callable[[Batch], Flags]  # Rows × choices: those that production could take.
 _AFTER_ACTION = ("action", "propensity", "reward", "weight", "candidates")
@@ -41,6 +42,7 @@ class PropensityModel:
     support: Support | None = None  # None where nothing is known to be out of reach.
     holds_along: bool = True  # Whether it holds in every stretch of the log, and not just in all of it together.
     table: Callable[[Batch], Floats] | None = None  # Rows × choices, where production's rule is known.
+    given_above: Callable[[Batch], Floats] | None = None  # On pages, each slot's chance given the slots above.
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,12 +120,15 @@ class Reader:
 
     def _validated(self, rows: _Rows, start: int) -> Iterator[Batch]:
         rows.drop_non_events()
+        pages = Pages(rows.frame[DEPTH].to_numpy()) if DEPTH in rows.frame and rows.frame.height else None
         columns, faults = self._converted(rows, self._role_columns)
         job_columns, job_faults = self._converted(rows, self._job_columns)
         frame = pl.DataFrame(columns | job_columns or None, height=rows.frame.height)
         batch = Batch(frame, self.actions, self.action_features)
-        selected = self.selection.rows(batch)
+        selected = self.selection.rows(batch, pages)
         faults += self._choice_faults(batch) + self._add_expressions(rows, batch)
+        if pages and self.skip_invalid:  # A page goes as a whole.
+            faults, job_faults = ([replace(f, rows=pages.any(f.rows)) for f in each] for each in (faults, job_faults))
         valid = rows.admit(faults, selected)
         self._count_left_out(rows.tally, batch, faults, selected)
         position = np.arange(start, start + len(batch)) if valid is None else start + valid.cumsum() - 1
@@ -131,6 +136,7 @@ class Reader:
         valid = rows.admit(job_faults, valid)
         batch.frame.insert_column(batch.frame.width, pl.Series("position", position))
         batch = batch.with_columns(row=rows.numbers) if self.numbered else batch
+        batch = batch.with_columns(depth=pages.depths) if pages else batch
         batch = batch if valid is None else batch.take(valid)
         if not self.roles.higher_is_better:
             batch = batch.with_columns(reward=0.0 - batch.reward)

@@ -16,6 +16,7 @@ CONVENTIONS = {
 # The first that the log has is taken: the finest id, and the widest cluster. Underscores and case do not matter.
 OPTIONAL_CONVENTIONS = {
     "id": ("impression_id", "event_id", "decision_id", "request_id", "auction_id"),
+    "page": ("page_view_id", "slate_id", "request_id", "page_id"),  # With --slot, these come before those above.
     "cluster": (
         *("user_id", "user", "uid", "customer_id", "member_id", "player_id"),
         *("visitor_id", "visitor", "cookie_id", "session_id"),
@@ -62,6 +63,11 @@ class Roles:
     @property
     def propensity_column(self) -> str | None:
         return None if self.propensity in DECLARED_PROPENSITIES else self.propensity
+
+    @property
+    def logged_kind(self) -> str:
+        """What a slot's propensity is. Those that are worked out are marginal."""
+        return self.slot_propensity if self.slot_propensity and self.propensity_column else MARGINAL
 
     @property
     def has_fixed_actions(self) -> bool:

@@ -318,7 +318,6 @@ def _with_pages(roles: Roles, options: Json) -> Roles:
         if "slot_propensity" in options and options.get("slot") != NO_COLUMN:
             raise ReplayError("--slot-propensity is for a log of pages. Name the column of the slots with --slot.")
         return roles
-    kind = kind if roles.propensity_column else MARGINAL  # That is the kind which is worked out for each row.
     return replace(
         roles, slot_propensity=kind, paged=bool(options.get("paged")), page_outcome=options.get("page_outcome")
     )
@@ -346,6 +345,10 @@ def _with_usual_columns(roles: Roles, options: Json, sources: Sequence[Source]) 
             f"The log has a column {count!r}. If each row stands for so many identical events, say --count {count}:"
             " without it every figure would be wrong. If it is something else, say --count none."
         )
+    if roles.paged and options.get("dedupe") and not (roles.id or usual_column("id", spare)):
+        raise ReplayError("--dedupe needs an --id to tell copies of a page from pages that have a slot alike.")
+    if roles.slot and "id" not in options and (page := usual_column("page", set(spare) - set(roles.context))):
+        roles, options = replace(roles, id=page), options | {"id": page}
     unsaid = [role for role in ("id", "cluster") if role not in options and usual_column(role, spare)]
     spare = [name for name in shared_columns(sources) if name in spare] if unsaid else []
     found: Json = {role: usual_column(role, spare) for role in unsaid}

@@ -16,6 +16,7 @@ from replay.logs.formats import look_for
 from replay.logs.formats.source import Source
 from replay.logs.needs import Needs
 from replay.logs.roles import Roles, find_column
+from replay.pages import Pages
 
 Moment = str | int | float | date | datetime
 
@@ -63,14 +64,19 @@ class Selection:
     def needs(self) -> Needs:
         return Needs.of(name for _, name in self.columns)
 
-    def rows(self, contexts: Contexts) -> Flags | None:
+    def rows(self, contexts: Contexts, pages: Pages | None = None) -> Flags | None:
         """The selected rows; None stands for all. An unreadable time is kept, to be refused by name."""
         tests = [] if self.where is None else [self._matching(self.where, contexts)]
+        if tests and pages and not np.array_equal(tests[0], tests[0][pages.tops]):
+            raise ReplayError(
+                "--where keeps only some slots of a page. Select on what all its slots share, or use --by. To judge"
+                " each slot as it stands, say --id none, and name the id in --cluster."
+            )
         if self.since is not None:
             tests.append((contexts.frame["time"] >= self.since).fill_null(True).to_numpy())
         if self.until is not None:
             tests.append((contexts.frame["time"] < self.until).fill_null(True).to_numpy())
-        return np.logical_and.reduce(tests) if tests else None
+        return np.logical_and.reduce(tests)[pages.tops if pages else slice(None)] if tests else None
 
     def _matching(self, where: pl.Expr, contexts: Contexts) -> Flags:
         table = pl.DataFrame({spelled: contexts.column(name) for spelled, name in self.columns})

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from replay.errors import ReplayError, listed
 from replay.estimators.gates import LEAST_CLUSTERS
+from replay.logs.layout import Layout
 from replay.logs.log import Log
-from replay.logs.roles import Roles
+from replay.logs.roles import MARGINAL, Roles
 from replay.models.adjustment import Adjustment
 from replay.planning.cost import cost_of_exploring, worst_reward
 from replay.planning.figures import ABTest, Option
@@ -16,6 +17,7 @@ from replay.planning.recipe import fields_to_log, later_command
 from replay.planning.result import Plan
 from replay.planning.sizes import Sizer
 from replay.policies.base import Policy, TargetPolicy
+from replay.policies.filled import filling
 from replay.policies.production import with_propensities
 from replay.policies.resolving import unchecked_policy
 
@@ -41,6 +43,11 @@ def make_plan(
     log, added = with_actions_of(policy, log)
     policy.check(log)
     log = with_propensities(log, seed)
+    if log.roles.logged_kind != MARGINAL and log.has_pages:
+        raise ReplayError(
+            "A plan needs each slot's marginal propensity. Log that, or give production's rule as --logger."
+        )
+    policy = filling(policy, Layout.of(log))
     tried = shares or [0.0, *USUAL_SHARES]
     time = None if rows_per_day else roles.time
     piloting = Piloting(policy, tried, log.support, log.cluster_key, time, Adjustment.of(log, seed))
@@ -118,6 +125,8 @@ def _notes(log: Log, pilot: Pilot, policy: TargetPolicy, added: list[str]) -> It
         yield "The log has no propensities, so production is taken to be deterministic: what it showed is its pick."
     if log.propensity_model and log.propensity_model.note:
         yield log.propensity_model.note
+    if log.roles.slot:
+        yield "Explore by drawing a whole page at random. The sizes count slots, which are taken to be independent."
     if pilot.explored:
         yield "Production explores already, and each share comes on top of that."
     if pilot.residuals:
@@ -130,7 +139,7 @@ def _notes(log: Log, pilot: Pilot, policy: TargetPolicy, added: list[str]) -> It
         yield f"The log gives production's mean only to within {2 * error:.0%}, so the sizes are rough."
     if pilot.period and pilot.period.days < 1:
         yield "The log spans less than a day, so the days are rough. Give --rows-per-day."
-    if clusters := pilot.production.clusters:
+    if cluster and (clusters := pilot.production.clusters):
         yield f"Explore by a fresh draw for each row. A draw for each {cluster} would need more rows."
         if (count := clusters.clusters("logged")) < LEAST_CLUSTERS:
             yield f"In effect the log has only {count:.0f} of {cluster}. At any size, a verdict needs {LEAST_CLUSTERS}."

@@ -10,6 +10,7 @@ from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
 from replay.models.base import Model
+from replay.policies.drawing import Drawing
 
 UNSCORED = -1e30  # The worth of an action with an empty score. It comes last, but is not banned.
 
@@ -70,6 +71,15 @@ class Policy(TargetPolicy):
     def preferences(self, contexts: Contexts) -> Floats:
         """Rows × choices, by which equally likely actions are ranked. Minus infinity is for one that is banned."""
         return self.scorer.values(contexts).clip(UNSCORED) if self.scorer else np.zeros(contexts.choices.codes.shape)
+
+    @property
+    def ranks(self) -> bool:
+        """Whether it has a second choice. Otherwise it only names an action, or gives each its share."""
+        return self.scorer is not None
+
+    def drawing(self, contexts: Contexts) -> Drawing:
+        """How it chooses once some actions are taken, as they are further down a page."""
+        return Drawing.of(self.preferences(contexts), self.probabilities(contexts))
 
 
 def in_full(policy: TargetPolicy) -> Policy:

@@ -21,6 +21,7 @@ from replay.logs.needs import CHOICES, Needs
 from replay.logs.roles import split_names
 from replay.models.base import Model
 from replay.policies.base import UNSCORED, Policy, TargetPolicy
+from replay.policies.drawing import Drawing
 from replay.policies.mixtures import Exploring
 
 type Share = float | str  # 0.2, or "20%".
@@ -134,6 +135,13 @@ class Constrained(Policy):
 
     def preferences(self, contexts: Contexts) -> Floats:
         return worth(self.policy, contexts).clip(UNSCORED) - self.prices[contexts.choices.codes_in(self.ids)]
+
+    def drawing(self, contexts: Contexts) -> Drawing:
+        liking = self.preferences(contexts)
+        own = Drawing.of(liking, replace(self, epsilon=0.0).probabilities(contexts))
+        return Drawing.mixing(
+            [(1 - self.epsilon, own), (self.epsilon, Drawing.of(np.where(liking > -np.inf, 0, liking)))]
+        )
 
 
 def unlimited(policy: TargetPolicy) -> TargetPolicy:

@@ -12,6 +12,7 @@ from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
 from replay.models.base import Model
 from replay.policies.base import Policy, TargetPolicy, in_full
+from replay.policies.drawing import Drawing
 
 NEGLIGIBLE = 1e-12
 
@@ -44,6 +45,13 @@ class Mixture(Policy):
         if len(self._followed) == 1:
             return self._followed[0][1].probabilities(contexts)
         return reduce(iadd, (share * expert.probabilities(contexts) for share, expert in self._followed))
+
+    @property
+    def ranks(self) -> bool:
+        return any(expert.ranks for _, expert in self._followed)
+
+    def drawing(self, contexts: Contexts) -> Drawing:
+        return Drawing.mixing([(share, expert.drawing(contexts)) for share, expert in self._followed])
 
     def doubts(self, log: Log) -> list[str]:
         """An expert may itself be a trained policy, which has seen these rows."""
@@ -85,6 +93,14 @@ class Exploring(Policy):
 
     def preferences(self, contexts: Contexts) -> Floats:
         return self.policy.preferences(contexts)
+
+    @property
+    def ranks(self) -> bool:
+        return self.policy.ranks
+
+    def drawing(self, contexts: Contexts) -> Drawing:
+        evenly = Drawing.of(np.zeros(contexts.choices.codes.shape))
+        return Drawing.mixing([(1 - self.epsilon, self.policy.drawing(contexts)), (self.epsilon, evenly)])
 
     def doubts(self, log: Log) -> list[str]:
         return self.policy.doubts(log)

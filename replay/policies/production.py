@@ -1,5 +1,6 @@
 """Propensities for a log that has none: from production's own rule, from the observed shares, or from a model."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -14,20 +15,25 @@ from replay.estimators.sums import Additive
 from replay.logs.batch import Batch
 from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.events.assembly import TIMED_BY
+from replay.logs.layout import Layout
 from replay.logs.log import Log
 from replay.logs.needs import NOTHING, Kind, Needs, key
 from replay.logs.reader import PropensityModel
-from replay.logs.roles import FROM_LOGGER
+from replay.logs.roles import FROM_LOGGER, OF_PAGE
 from replay.policies.assignment import SAMPLE_ROWS, is_interleaved, why_not_random
 from replay.policies.base import Policy, TargetPolicy, in_full
+from replay.policies.filled import Filled, filling, given_above
 from replay.policies.resolving import as_policy
 from replay.policies.specs import named
 
+MOST_PAGES = 20_000  # Ways to fill the slots above a row, each of which is then worked through.
 MOST_COLUMNS = 100  # Of the context, the first so many are tested against the loggers' rows.
 
 
 def with_propensities(log: Log, seed: int) -> Log:
     """The log, with what stands in for its propensities if it has no column of them."""
+    if not log.propensity_model and log.roles.logged_kind == OF_PAGE and log.has_pages:
+        return replace(log, propensity_model=PropensityModel(NOTHING, _shared_out, str(log.roles.propensity)))
     if log.propensity_model or log.roles.propensity not in ("estimate", FROM_LOGGER):
         return log
     if log.roles.propensity == FROM_LOGGER:
@@ -37,6 +43,12 @@ def with_propensities(log: Log, seed: int) -> Log:
     from replay.models.propensity import logger_of  # It loads scikit-learn.
 
     return replace(log, propensity_model=logger_of(log, seed))
+
+
+def _shared_out(batch: Batch) -> Floats:
+    """A page's propensity in equal factors, so that a learner meets weights of the size that one slot has."""
+    assert batch.pages
+    return batch.propensity[batch.pages.tops] ** (1 / batch.pages.lengths)
 
 
 def _observed_shares(log: Log) -> PropensityModel:
@@ -95,6 +107,15 @@ class Production:
         chances = self.chances(batch)
         return chances[self.arms(batch), np.arange(len(batch))] if self.shares is None else self.shares @ chances
 
+    def given_above(self, batch: Batch) -> Floats:
+        """On pages: its chance of each slot's action, given those above."""
+        assert batch.pages
+        chances = np.array([batch.at_logged(given_above(in_full(each), batch)) for each in self.loggers.values()])
+        if self.shares is None:
+            return chances[self.arms(batch), np.arange(len(batch))]
+        down_to = self.shares @ np.array([batch.pages.running_product(each) for each in chances])
+        return down_to / batch.pages.above(down_to)
+
     def table(self, batch: Batch) -> Floats:
         """Rows × choices: the same for every action."""
         tables = np.array([in_full(logger).probabilities(batch) for logger in self.loggers.values()])
@@ -134,6 +155,8 @@ def _from_loggers(log: Log, seed: int) -> PropensityModel:
             "With several loggers, name the column that says which one logged each row: --logged-by COLUMN."
         )
     loggers = {name: as_policy(each, log, f"The logger {name!r}") for name, each in given.items()}
+    if layout := Layout.of(log):
+        loggers = {name: _as_on_pages(each, layout, log) for name, each in loggers.items()}
     production = Production(loggers, column)
     if log.roles.action in production.needs.names:
         raise ReplayError(
@@ -162,9 +185,25 @@ def _from_loggers(log: Log, seed: int) -> PropensityModel:
             )
     support = production.support if found.gaps else None
     table = production.table if all(isinstance(each, Policy) for each in loggers.values()) else None
+    above = production.given_above if table and log.has_pages else None
     return PropensityModel(
-        production.needs, production.propensities, description, note, None, support, is_in_order, table
+        production.needs, production.propensities, description, note, None, support, is_in_order, table, above
     )
+
+
+def _as_on_pages(logger: TargetPolicy, layout: Layout, log: Log) -> TargetPolicy:
+    """Without the page that was shown, its chances cannot rest on a sample of pages."""
+    if layout.repeats or not isinstance(filled := filling(logger, layout), Filled):
+        return logger
+    if layout.has_pages:
+        return replace(filled, is_logger=True)
+    actions = log.census().most_candidates or len(log.actions())
+    if math.perm(actions, min(len(layout.slots) - 1, actions)) > MOST_PAGES:
+        raise ReplayError(
+            f"With {actions:,} actions and {len(layout.slots)} slots, --logger needs whole pages, but"
+            f" {log.paging and log.paging.lacking}. Name the page's id with --id, or log the propensities."
+        )
+    return replace(filled, most=MOST_PAGES)
 
 
 def _compared(production: Production, log: Log, seed: int) -> _Compared:

@@ -16,6 +16,7 @@ from replay.files import PathName, written_whole
 from replay.logs.batch import Contexts
 from replay.logs.needs import Kind
 from replay.logs.roles import split_names
+from replay.policies.base import in_full
 from replay.storage.archive import Writer, unpacked
 from replay.storage.codec import Builder, as_part, fields_of
 from replay.storage.upgrade import tagged, upgraded
@@ -80,7 +81,7 @@ def _contents(archive: ZipFile, manifest: Json) -> list[object]:
 def _answers(policy: Trained) -> Floats:
     if not policy.needs.choices or any(kind is Kind.PROBABILITY for _, kind in policy.needs.columns):
         return np.zeros(0)  # Such a policy holds no model that a library could change.
-    return np.array(policy.probabilities(Contexts(policy.probe, policy.actions)))
+    return np.array(in_full(policy.frozen).probabilities(Contexts(policy.probe, policy.actions)))
 
 
 def _versions() -> dict[str, str]:

@@ -20,6 +20,7 @@ from replay.learners.monster import MonsterState
 from replay.learners.protocol import Problem
 from replay.logs.cells.spelling import Spelling
 from replay.logs.needs import Reading
+from replay.logs.slots import Slots
 from replay.models.actions import ActionModel
 from replay.models.base import Model, OutcomeModel
 from replay.models.blend import Blend
@@ -95,6 +96,7 @@ POLICIES: Kinds = {
     ),
     "constraints": (Constraints, {"exclude": Names, "max_share": dict[str, float], "max_change": float | None}),
     "softmax table": (SoftmaxTable, {"cells": Cells | None, "ids": Series, **_arrays("scores rates"), "growth": str}),
+    "slots": (Slots, {"column": str, "labels": Series}),
     "shares": (Shares, {"ids": Series, "shares": Array}),
     "smoothed": (Smoothed, {"action": float, "bandwidth": float, "kernel": str}),
 }
@@ -222,5 +224,6 @@ TRAINED |= {
     "state as trainer": Trainer,
     "provenance as history": Provenance,
     "probe": DataFrame,
+    "slots": Slots | None,
 }
 SCHEMA: Kinds = {"trained": (Trained, TRAINED), **POLICIES, **MODELS, **STATES, **PROVENANCE}

@@ -103,9 +103,8 @@ def _changed(kind: str, old: Json) -> Part:
             lists = as_part(spelling_of_lists(old["probe"]["candidates"])) if old["candidates"] else None
             policy, trainer = _frozen(old["core"], list(old["history"].fields["weights"]))
             policy = Part("explore", {"policy": policy, "epsilon": old["explore"]}) if old["explore"] else policy
-            return Part(
-                "trained", old | {"policy": policy, "state": trainer, "provenance": old["history"], "lists": lists}
-            )
+            own = {"policy": policy, "state": trainer, "provenance": old["history"], "lists": lists, "slots": None}
+            return Part("trained", old | own)
     return Part(kind, old)  # An agent, its observer, or an amount: `_frozen` takes them apart.
 
 

@@ -29,6 +29,7 @@ def describe_policy(policy: Trained) -> Document:
         ["outcome", f"{history.outcome} ({'higher' if history.higher_is_better else 'lower'} is better)"],
         ["features", listed(history.context, 30) or "none"],
         ["actions", actions],
+        *([["fills a page", f"{policy.slots.column} {listed(policy.slots.labels, 8)}"]] if policy.slots else []),
         ["exploration", f"{policy.explore:g}"],
         *[["limits", str(policy.constraints)]] * bool(policy.constraints),
         *(_held_out(history.holdout) if history.holdout else []),

@@ -6,6 +6,7 @@ import polars as pl
 
 from replay.auditing.leaks import find_leaks
 from replay.evaluation.job import judge_held_out
+from replay.evaluation.page_model import PageModel
 from replay.evaluation.question import Question
 from replay.evaluation.result import Evaluation
 from replay.learners.state import Learner
@@ -46,6 +47,8 @@ def learn[Made: Trained](
     learners, experts, problem = recipe.learners, recipe.experts, recipe.problem
     check_time_order(log)
     log = with_propensities(log, problem.seed)
+    if holdout:  # Pages that cannot be judged are refused before the work.
+        PageModel.of(log, ())
 
     def trained(split: Split, learners: dict[str, Learner]) -> tuple[Run, Made]:
         if earlier:
@@ -75,7 +78,8 @@ def policy_of[Made: Trained](kind: type[Made], run: Run, split: Split, earlier: 
     history = history.after(earlier.history) if earlier else history
     frozen = as_served(trainer.freeze(), recipe.explore, recipe.constraints, learned, recipe.problem.seed)
     probe = covering(made_up_rows(run.samples.stretches.frame, trainer.needs), trainer.needs | frozen.needs, learned)
-    return kind(frozen, actions, log.roles.candidates, log.candidates_spelling, trainer, history, probe)
+    slots = run.slots or (earlier.slots if earlier else None)
+    return kind(frozen, actions, log.roles.candidates, log.candidates_spelling, trainer, history, probe, slots)
 
 
 def _judged(
@@ -114,7 +118,7 @@ def _provenance(run: Run, split: Split) -> Provenance:
         context=[name for name in dict.fromkeys([*log.roles.context, *needs.names]) if name in needs.names],
         weights=winner.weights,
         default_experts=bool(winner.weights) and isinstance(run.pool, DefaultPool),
-        leaks=list(dict.fromkeys(leak.reason for leak in find_leaks(sample, inputs, log.cluster_key))),
+        leaks=list(dict.fromkeys(leak.reason for leak in find_leaks(sample, inputs, log))),
         fingerprints=[fingerprint],
         counts=[ActionCounts.of(sample, fingerprint.columns, split)] if are_alike else [],
         outcome_size=outcome_size(sample),

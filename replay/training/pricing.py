@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from replay.arrays import Floats, Ints, Json, draws_at, one_thread
+from replay.arrays import Floats, Ints, Json, draws_at, one_thread, stacked
 from replay.compiling import compiled
 from replay.errors import ReplayError, listed, suggestion
 from replay.logs.batch import Batch
@@ -95,13 +95,6 @@ class _Market:
     @classmethod
     def of(cls, limited: Constrained, sample: Batch) -> _Market:
         pieces = list(sample.pieces())
-        width = max(each.choices.codes.shape[1] for each in pieces)
-
-        def stacked(tables: list[np.ndarray], padding: int) -> np.ndarray:
-            return np.vstack(
-                [np.pad(each, [(0, 0), (0, width - each.shape[1])], constant_values=padding) for each in tables]
-            )
-
         # A copy forgets what was worked out for its rows, so only one piece's encodings are held at a time.
         values = stacked([worth(limited.policy, replace(each)) for each in pieces], 0)
         codes = stacked([each.choices.codes_in(limited.ids) for each in pieces], -1)

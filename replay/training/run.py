@@ -12,8 +12,10 @@ from replay.learners.exp4 import Exp4State
 from replay.learners.protocol import Problem
 from replay.learners.state import Learner
 from replay.logs.census import Census
+from replay.logs.layout import Layout
 from replay.logs.log import Log
 from replay.logs.needs import Needs
+from replay.logs.slots import Slots
 from replay.models.examples import Whole
 from replay.policies.base import TargetPolicy
 from replay.policies.resolving import as_policy
@@ -60,6 +62,7 @@ class Run:
             return trainer_for(learner, log.between(0, rows), replace(problem, actions=actions), pool)
 
         entrants = [Entrant(name, learner.name, started(learner)) for name, learner in learners.items()]
+        _meet_slots(entrants, log)
         first = stops[0] or max(min(rows // 4, BASELINE_ROWS), 1)
         samples = Samples.of(log, _needs(entrants, pool), sorted({first, *stops[1:]}), problem.seed)
         usual, is_common = samples.usual_loss(first)
@@ -92,6 +95,7 @@ class Run:
             trainer.consult(pool.experts)
         trainer.meet_log(log)
         entrants = [Entrant(history.learner, history.learner, trainer)]
+        _meet_slots(entrants, log)
         samples = Samples.of(log, _needs(entrants, pool), list(filter(None, stops)), seed)
         check_same_outcome(history, log, samples.whole)
         keep = _keep(log, trainer.state.problem.mode)
@@ -105,6 +109,10 @@ class Run:
     @property
     def needs(self) -> Needs:
         return _needs(self.entrants, self.pool)
+
+    @property
+    def slots(self) -> Slots | None:
+        return _slots_of(self.log)
 
     def advise(self, experts: dict[str, TargetPolicy]) -> None:
         """From now on, these experts take the place of their namesakes."""
@@ -145,6 +153,18 @@ class Run:
         )
         is_sparse = 4 * self.census.unusual_rows < self.census.rows
         return is_default and state.skips and not (is_sparse and self.rows > SAMPLE_ROWS)
+
+
+def _slots_of(log: Log) -> Slots | None:
+    """Those that a policy must fill without repeats."""
+    layout = Layout.of(log)
+    return layout.slots if layout and layout.may_collide else None
+
+
+def _meet_slots(entrants: list[Entrant], log: Log) -> None:
+    for entrant in entrants:
+        if isinstance(entrant.trainer, ExpertTrainer):
+            entrant.trainer.slots = _slots_of(log)
 
 
 def _check_experts(experts: object, is_advised: bool, learners: str) -> None:

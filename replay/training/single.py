@@ -33,11 +33,16 @@ class Ranking(Policy):
         left = self.ids.filter(~self.ids.is_in(banned))
         return Ranking(left) if len(left) else None
 
-    def probabilities(self, contexts: Contexts) -> Floats:
+    @property
+    def ranks(self) -> bool:
+        return True
+
+    def preferences(self, contexts: Contexts) -> Floats:
         places = index_in(contexts.choices.ids, self.ids)
-        return contexts.choices.best(
-            contexts.choices.spread(-np.where(places < 0, len(self.ids), places).astype(float))
-        )
+        return contexts.choices.spread(-np.where(places < 0, len(self.ids), places).astype(float))
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        return contexts.choices.best(self.preferences(contexts))
 
 
 @dataclass(frozen=True, eq=False)

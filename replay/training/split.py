@@ -60,12 +60,13 @@ class Split:
         if (stop := total - round(holdout * total)) in (0, total):
             raise ReplayError(f"{total:,} rows are too few to split by --holdout {holdout}. Use a longer log.")
         split = cls(log, log, stop, stop, log.between(stop, None), (inspector, diagnosis))
+        user = listed(inspector.cluster.columns) if inspector.cluster else None
         if inspector.cluster and returning is not None and not roles.time:
             users = Fold(inspector.cluster, 0.0, holdout, seed)
-            return split.apart(users, total, f"all the rows of a random share of the {roles.cluster} values")
+            return split.apart(users, total, f"all the rows of a random share of the {user} values")
         if inspector.cluster and returning is not None and actions_stick(returning):
             users = Fold(inspector.cluster, 0.0, HELD_USERS, seed)
-            return split.apart(users, stop, f"the last rows of one {roles.cluster} in three")
+            return split.apart(users, stop, f"the last rows of one {user} in three")
         if diagnosis.repeats and diagnosis.repeats.key and not roles.time:
             events = Fold(diagnosis.repeats.key, 0.0, holdout, seed)
             return split.apart(events, total, "a random share of the rows, each with its copies")
@@ -97,7 +98,7 @@ class Split:
 def checked(log: Log, seed: int) -> tuple[Inspector, Diagnosis, pl.DataFrame | None]:
     """In one pass, the checks and a sample of the users with several rows, unless there are next to none."""
     inspector, returning = Inspector.of(log, seed=seed), None
-    if inspector.cluster:
+    if inspector.cluster and inspector.cluster.columns:  # A page is never cut, so it need not be kept apart.
         both, tally = log.counting_fold(
             lambda batch: Both(inspector(batch), _visits(inspector, batch)), inspector.needs
         )
@@ -111,6 +112,7 @@ def checked(log: Log, seed: int) -> tuple[Inspector, Diagnosis, pl.DataFrame | N
 
 def _visits(inspector: Inspector, batch: Batch) -> Sketch:
     assert inspector.cluster
+    batch = batch.take(batch.pages.bounds[:-1]) if batch.pages else batch
     draws = Draws.of(batch, inspector.ranges)
     return Sketch.of(inspector.cluster.hashes(batch), action=draws.actions.keys[draws.shown], chance=draws.chance)
 

@@ -12,11 +12,14 @@ from replay.logs.cells.spelling import Spelling
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.logs.roles import spelled_in
+from replay.logs.slots import Slots
 from replay.models.actions import ActionModel
 from replay.models.base import Model
 from replay.models.rules.tree import RuleTree
 from replay.policies.base import Policy, TargetPolicy, in_full
 from replay.policies.constrained import Constrained, Constraints
+from replay.policies.drawing import Drawing
+from replay.policies.filled import Filled
 from replay.policies.mixtures import Exploring
 from replay.training.provenance import Provenance
 from replay.training.trainers.base import Trainer
@@ -29,13 +32,18 @@ OWN_USERS = " Where users keep their action, those must be other users' rows too
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trained(Policy):
-    frozen: TargetPolicy  # It alone predicts.
+    frozen: TargetPolicy  # It alone predicts, a slot at a time if there are several.
     actions: pl.Series | None  # None where each row lists its candidates, or the action is an amount.
     candidates: str | None
     lists: Spelling | None  # How the candidates were written.
     trainer: Trainer
     history: Provenance
     probe: pl.DataFrame  # Made-up rows, by which a saved policy is checked when it is loaded.
+    slots: Slots | None = None  # Those of the pages that it fills.
+
+    @cached_property
+    def served(self) -> TargetPolicy:
+        return Filled(in_full(self.frozen), self.slots) if self.slots else self.frozen
 
     @property
     def explore(self) -> float:
@@ -47,7 +55,7 @@ class Trained(Policy):
 
     @property
     def needs(self) -> Needs:
-        return self.frozen.needs
+        return self.served.needs
 
     @property
     def scorer(self) -> Model | None:
@@ -78,13 +86,20 @@ class Trained(Policy):
         return {name: reading for name, expert in experts.items() if (reading := expert.reading)}
 
     def probabilities(self, contexts: Contexts) -> Floats:
-        return in_full(self.frozen).probabilities(contexts)
+        return in_full(self.served).probabilities(contexts)
 
     def preferences(self, contexts: Contexts) -> Floats:
         return in_full(self.frozen).preferences(contexts)
 
+    @property
+    def ranks(self) -> bool:
+        return True
+
+    def drawing(self, contexts: Contexts) -> Drawing:
+        return in_full(self.frozen).drawing(contexts)
+
     def logged_probability(self, batch: Batch) -> Floats:
-        return self.frozen.logged_probability(batch)
+        return self.served.logged_probability(batch)
 
     def shares_between(self, contexts: Contexts, edges: Floats) -> Floats:
         return self.frozen.shares_between(contexts, edges)

@@ -74,6 +74,7 @@ def _personalising[Made: Trained](result: TrainingSummary[Made], figures: Figure
         return Notes("", [])
     single = f"Always choosing {found.action}"
     single += " where it is offered, and otherwise the next best," * bool(result.policy.candidates)
+    single = f"One ranking for everybody, with {found.action} first," if result.policy.slots else single
     lift = f"{figures.lift(found.lift.value)} ({figures.lifts(found.lift.low, found.lift.high)})"
     measured = f"{single} gets {figures.value(found.value)} on the held-out rows. The policy's lift over that is {lift}"
     return Notes("Is personalising worth it?", [f"{WORTH_IT[found.verdict]} {measured}{' points' * result.is_rate}."])

@@ -36,8 +36,8 @@ def test_leaks_of_any_type_are_told_from_honest_columns(size, logger):
     case = alarms.ads(np.random.default_rng(0), 60_000, rate=0.02, signal=1.5, **logger)
     frame = case.changed(**HONEST, **{name: values for name, (values, _) in LEAKS.items()}).frame
     names = [*HONEST, *LEAKS]
-    sample = draw_sample(replay.scan(frame), Needs.of(names), size)
-    found = {leak.column: leak.gives_away for leak in find_leaks(sample, sample.table(names))}
+    sample = draw_sample(log := replay.scan(frame), Needs.of(names), size)
+    found = {leak.column: leak.gives_away for leak in find_leaks(sample, sample.table(names), log)}
     assert found == {name: kind for name, (_, kind) in LEAKS.items()}
 
 

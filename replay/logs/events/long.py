@@ -3,9 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
-from tempfile import TemporaryFile
-from weakref import finalize
 
 import numpy as np
 import polars as pl
@@ -14,16 +11,16 @@ from replay.arrays import Flags, Ints, Json
 from replay.errors import ReplayError
 from replay.logs.cells.ids import as_ids, is_missing
 from replay.logs.cells.spelling import Spelling
-from replay.logs.events.engine import engine, portable
+from replay.logs.events.grouping import EVENT, KEY, Spill, in_events
 from replay.logs.events.shown import as_truth
 from replay.logs.events.sources import Concatenation, Wrapped, marked
-from replay.logs.formats.source import FAULT, FRAME_ROWS, IGNORED, MAX_CANDIDATES, ROW, Source
+from replay.logs.formats.source import FAULT, IGNORED, ROW, Source
 from replay.logs.needs import Kind, without_advice
 from replay.logs.spellings import Spellings
 from replay.logs.validation import convert
 
 CANDIDATES, FEATURES = "candidates", "candidate_features"
-KEY, EVENT, SHOWN = "__key", "__event", "__shown"  # An event is known by the ROW of its first candidate.
+SHOWN = "__shown"
 STRAY_BLANKS = 0.002
 NOTHING_SHOWN = "requests in which no candidate was shown"
 
@@ -67,15 +64,14 @@ def _changes(hashes: Ints, events: Ints) -> int:
 
 
 class Grouped(Wrapped):
-    """The rows are sorted into their events once, and kept in a temporary file that has no name to leave behind."""
+    """The rows are sorted into their events at once."""
 
     def __init__(self, sources: Sequence[Source], form: LongForm) -> None:
         super().__init__(Concatenation(sources))
-        self.form, self.file = form, TemporaryFile()  # noqa: SIM115
-        finalize(self, self.file.close)
+        self.form = form
         roles = {form.shown, form.id, form.action, form.slot, *form.of_shown}
         variety = {name: _Variety() for name in self.part.schema if name not in roles}
-        self._write(self._sorted(), variety)
+        self.spill = Spill(self._sorted(variety))
         self.varying = [name for name, each in variety.items() if each.describes_candidates]
         self.features: list[str] = []
         self.spellings: dict[str, Spelling] = {}  # Of the lists and features that are text for numbers.
@@ -103,37 +99,18 @@ class Grouped(Wrapped):
         return self.schema[name] == pl.String and self.part.is_text(name)
 
     def frames(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
-        from pyarrow.parquet import ParquetFile
-
         made_of = {CANDIDATES: [self.form.action], FEATURES: self.features}
         stored = {own for name in columns for own in made_of.get(name, [name])}
-        file = ParquetFile(self.file, pre_buffer=False)
-        for group in range(file.num_row_groups):
-            table = file.read_row_group(group, [*stored, EVENT, SHOWN, ROW], use_threads=False)
-            yield self._decisions(pl.DataFrame(table), list(dict.fromkeys(columns)))
+        for rows in self.spill.frames([*stored, EVENT, SHOWN, ROW]):
+            yield self._decisions(rows, list(dict.fromkeys(columns)))
 
-    def _sorted(self) -> Iterator[pl.DataFrame]:
-        """Whole events, in the order of their first rows."""
-        names = list(self.part.schema)
-        schema = pl.Schema({**self.part.schema, ROW: pl.Int64(), KEY: pl.String(), SHOWN: pl.Boolean()})
-        plain = {name: f"c{place}" for place, name in enumerate(names)}  # DuckDB takes no heed of letter case.
-        with engine() as running:
-            types = {name: portable(dtype) for name, dtype in schema.items()}
-            keyed = (self._keyed(frame).cast(pl.Schema(types)).rename(plain) for frame in self.part.frames(names))
-            running.feed("candidates", keyed, pl.Schema({plain.get(name, name): own for name, own in types.items()}))
-            query = f"SELECT *, min({ROW}) OVER (PARTITION BY {KEY}) AS {EVENT} FROM candidates ORDER BY {EVENT}, {ROW}"
-            open_event = pl.DataFrame(schema=schema | {EVENT: pl.Int64()})
-            for more in running.frames(query):
-                frame = pl.concat([open_event, more.rename({new: old for old, new in plain.items()}).cast(schema)])
-                start = frame[EVENT].search_sorted(frame[EVENT][-1], "left")
-                whole, open_event = frame[:start], frame[start:]
-                if open_event.height > MAX_CANDIDATES:
-                    raise ReplayError(
-                        f"More than {MAX_CANDIDATES:,} rows, the limit, have the {self.form.id} {open_event[KEY][0]!r}."
-                        " Name the column of the request's id with --id."
-                    )
-                yield whole
-            yield open_event
+    def _sorted(self, variety: dict[str, _Variety]) -> Iterator[pl.DataFrame]:
+        columns = {**self.part.schema, ROW: pl.Int64(), KEY: pl.String(), SHOWN: pl.Boolean()}
+        for frame in in_events(map(self._keyed, self.part.frames(list(self.part.schema))), columns, self.form.id):
+            frame = self._without_copies(frame) if self.form.dedupe else frame
+            for name, each in variety.items() if len(frame) else ():
+                each.add(frame[name], frame[EVENT].to_numpy(), frame[SHOWN].to_numpy())
+            yield frame
 
     def _keyed(self, frame: pl.DataFrame) -> pl.DataFrame:
         form = self.form
@@ -161,17 +138,6 @@ class Grouped(Wrapped):
             raise ReplayError(
                 f"{self.locate(row[ROW])}, column {column!r}: the value is {value}, but must be {must_be}."
             )
-
-    def _write(self, events: Iterator[pl.DataFrame], variety: dict[str, _Variety]) -> None:
-        from pyarrow.parquet import ParquetWriter
-
-        first = next(events)
-        with ParquetWriter(self.file, first.drop(KEY).to_arrow().schema, compression="lz4") as writer:
-            for frame in filter(len, chain([first], events)):
-                frame = self._without_copies(frame) if self.form.dedupe else frame
-                for name, each in variety.items():
-                    each.add(frame[name], frame[EVENT].to_numpy(), frame[SHOWN].to_numpy())
-                writer.write_table(frame.drop(KEY).to_arrow(), row_group_size=2 * FRAME_ROWS)
 
     def _without_copies(self, rows: pl.DataFrame) -> pl.DataFrame:
         """A winner may be logged as a candidate first, and as shown later."""

@@ -12,6 +12,7 @@ from replay.logs.cells.ids import as_text
 from replay.logs.formats.source import FAULT, IGNORED, ROW, Source, common_type
 from replay.logs.roles import find_column, spelled_in
 
+MARKS = FAULT, IGNORED
 ROW_BITS = 40  # Of a row's number among several files. The bits above say which file.
 
 
@@ -83,17 +84,23 @@ class Concatenation(Wrapped):
         return any(each.is_text(find_column(name, each.schema)) for each in self.sources)
 
     def frames(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        for frame in self.marked_frames(columns):
+            if frame[FAULT].count():
+                row, fault = frame.drop_nulls(FAULT).select(ROW, FAULT).row(0)
+                raise ReplayError(f"{self.locate(row)}: {fault.rstrip('.')}. Mend it.")
+            yield (frame.filter(frame[IGNORED].is_null()) if frame[IGNORED].count() else frame).drop(MARKS)
+
+    def marked_frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """With the records that are no events, or cannot be read, still among them."""
         for number, source in enumerate(self.sources):
             own, read = {name: find_column(name, source.schema) for name in columns}, 0
             for frame in source.frames(list(own.values())):
                 rows = frame[ROW].to_numpy() if ROW in frame else np.arange(read, read + frame.height) + 1
                 read += frame.height
-                if FAULT in frame and (faults := frame[FAULT]).count():
-                    first = faults.is_not_null().arg_true()[0]
-                    raise ReplayError(f"{source.locate(int(rows[first]))}: {faults[first].rstrip('.')}. Mend it.")
                 typed = [self._typed(frame[actual], name) for name, actual in own.items()]
+                marks = (frame[name] if name in frame else pl.lit(None, pl.String).alias(name) for name in MARKS)
                 table = pl.DataFrame([*typed, pl.Series(ROW, rows.astype(np.int64) + (number << ROW_BITS))])
-                yield table.filter(frame[IGNORED].is_null()) if IGNORED in frame else table
+                yield table.with_columns(marks)
 
     def locate(self, row: int) -> str:
         number, own = divmod(row, 1 << ROW_BITS)

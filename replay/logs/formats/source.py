@@ -13,6 +13,7 @@ MAX_CANDIDATES = 50_000
 
 # Optional columns that a reader adds to its frames.
 ROW = "__row"  # What `locate` takes. Without it, rows are counted from 1.
+DEPTH = "__depth"  # In a log of pages, how many slots stand above the row.
 FAULT = "__fault"  # Why the record cannot be read, or null: it is refused, or skipped on request.
 IGNORED = "__ignored"  # Why the record is no event (a checkpoint, say), or null: it is counted and passed over.
 

@@ -10,8 +10,10 @@ from replay.learners.exp4 import Exp4State
 from replay.learners.protocol import Logged, Observations, Totals
 from replay.logs.batch import Batch, Contexts
 from replay.logs.needs import CHOICES, Needs
+from replay.logs.slots import Slots
 from replay.models.base import OutcomeModel
-from replay.policies.base import TargetPolicy, in_full
+from replay.policies.base import Policy, TargetPolicy, in_full
+from replay.policies.filled import Filled
 from replay.policies.mixtures import Mixture
 from replay.training.pool import Pool
 from replay.training.trainers.base import DiscreteTrainer, Lesson
@@ -25,10 +27,16 @@ class ExpertTrainer(DiscreteTrainer):
     state: Exp4State
     experts: dict[str, TargetPolicy]
     reward_model: OutcomeModel | None = field(default=None, kw_only=True)  # With one, losses are doubly robust.
+    slots: Slots | None = field(default=None, kw_only=True)  # With them, each expert is judged on the page it fills.
 
     @property
     def needs(self) -> Needs:
-        return Needs.union([CHOICES, *(expert.needs for expert in self.experts.values())])
+        return Needs.union([CHOICES, *(expert.needs for expert in self._advisers)])
+
+    @property
+    def _advisers(self) -> list[TargetPolicy]:
+        experts, slots = self.experts.values(), self.slots
+        return [Filled(each, slots) if slots and isinstance(each, Policy) else each for each in experts]
 
     @property
     def weights(self) -> dict[str, float]:
@@ -56,7 +64,7 @@ class ExpertTrainer(DiscreteTrainer):
             return super().lesson(batch)
         expected = self.reward_model.expected(batch)
         surprise, rewards = (batch.reward - batch.at_logged(expected)) / batch.propensity, []
-        for expert in self.experts.values():
+        for expert in self._advisers:
             advice = in_full(expert).probabilities(batch)
             rewards.append(np.einsum("ij,ij->i", advice, expected) + batch.at_logged(advice) * surprise)
         logged = Logged(batch.chosen, 0.0 - batch.reward, batch.propensity, batch.events)
@@ -70,7 +78,7 @@ class ExpertTrainer(DiscreteTrainer):
     def _at_logged(self, batch: Batch) -> tuple[Observations, int]:
         def advice() -> Floats:
             table = np.empty((len(batch), len(self.experts)))
-            for number, expert in enumerate(self.experts.values() if len(batch) else ()):
+            for number, expert in enumerate(self._advisers if len(batch) else ()):
                 table[:, number] = expert.logged_probability(batch)
             return table
 

@@ -1,0 +1,62 @@
+"""Whether slots affect each other more than a page model allows: its weights, against those that assume less."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from replay.arrays import Floats, Ints
+from replay.estimators.covariance import Buckets
+from replay.estimators.moments import Rewards
+from replay.estimators.outcomes import Outcomes
+
+BUCKETS, DEPTHS = 256, 16  # Deeper slots are taken together.
+CLEAR, SUGGESTIVE = 3.5, 2.33  # In standard errors. The second will do for a bias that would undo half of the lift.
+MATTERS = 0.2  # Of the lift.
+SLIGHT = 0.01  # Of the usual outcome.
+
+
+@dataclass(frozen=True, eq=False)
+class Interference:
+    """With w the model's weights and u the others. Slots earn differently, so each is compared with itself."""
+
+    pivot: float
+    totals: Floats  # Σ k w and Σ k u, by bucket of clusters and by depth.
+    firsts: Floats  # The same, times the reward less the pivot.
+
+    @classmethod
+    def of(cls, weights: Floats, weaker: Floats, rewards: Rewards, depths: Ints, buckets: Buckets) -> Interference:
+        cells = buckets.rows % BUCKETS * DEPTHS + np.minimum(depths, DEPTHS - 1)
+        both = [rewards.weigh(each) for each in (weights, weaker)]
+
+        def summed(rows: Ints | slice, times: Floats | float) -> Floats:
+            sums = [np.bincount(cells[rows], each[rows] * times, BUCKETS * DEPTHS) for each in both]
+            return np.reshape(sums, (2, BUCKETS, DEPTHS)).astype(float)
+
+        return cls(rewards.pivot, summed(slice(None), 1.0), summed(rewards.away, rewards.distance))
+
+    def __add__(self, other: Interference) -> Interference:
+        firsts = self.firsts + other.firsts + (other.pivot - self.pivot) * other.totals
+        return Interference(self.pivot, self.totals + other.totals, firsts)
+
+    def bias(self, outcomes: Outcomes, is_shared: bool) -> tuple[float, float]:
+        """What the weaker assumption would add to the value, and its standard error. A page may share one outcome."""
+        (w, u), (wr, ur) = self.totals, self.firsts
+        total = np.where(w.sum(axis=0) > 0, w.sum(axis=0), np.inf)
+        means, ratios = wr.sum(axis=0) / total, u.sum(axis=0) / total * np.isfinite(total)
+        terms = ((ur - means * u) * np.isfinite(total) - ratios * (wr - means * w)).sum(axis=1)
+        # Heavy rows seldom hold a click, and then show no variance of their own.
+        thinning = outcomes.informative_weight * outcomes.events / outcomes.logged.square
+        gaps = u - ratios * w
+        usual = np.square(gaps.sum(axis=1) if is_shared else gaps).sum() * outcomes.variance * thinning
+        return float(terms.sum()) / outcomes.events, sqrt(max(terms.var() * BUCKETS, usual)) / outcomes.events
+
+    def overturns(self, outcomes: Outcomes, lift: float, is_shared: bool) -> bool:
+        bias, error = self.bias(outcomes, is_shared)
+        enough = SUGGESTIVE if bias * lift < 0 and 2 * abs(bias) > abs(lift) else CLEAR
+        return abs(bias) > max(enough * error, MATTERS * abs(lift), SLIGHT * outcomes.usual_gap)
+
+    def is_off_centre(self, heaviest: float) -> bool:
+        """For weights u that must average 0. A row with the `heaviest` of them may be missing by chance."""
+        by_bucket = self.totals[1].sum(axis=1)
+        return bool(by_bucket.sum() ** 2 > (CLEAR + 1) ** 2 * (by_bucket.var() * BUCKETS + heaviest**2))
