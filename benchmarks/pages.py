@@ -88,11 +88,8 @@ def interaction(logs):
             lift = np.mean([policy.relative_lift.value for policy in found])
             caught = np.mean([any("affect each other" in reason for reason in policy.reasons) for policy in found])
             better = np.mean([policy.verdict == "better" for policy in found])
-            cells = f"{each.relative_lift:+.1%} | {lift:+.1%} | {caught:.0%} | {better:.0%}"
-            print(
-                f"| {slots} | {logger} | {next(iter(clicks), 'independent')} | {pages * 3 // max(slots, 3):,} | {cells} |",
-                flush=True,
-            )
+            cells = f"{each.draw.keywords['count']:,} | {each.relative_lift:+.1%} | {lift:+.1%} | {caught:.0%}"
+            print(f"| {slots} | {logger} | {next(iter(clicks), 'independent')} | {cells} | {better:.0%} |", flush=True)
 
 
 def earned(world, policy):

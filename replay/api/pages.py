@@ -8,10 +8,9 @@ import polars as pl
 
 from replay.arrays import Floats, Ints, draws_at
 from replay.logs.batch import Contexts
-from replay.policies.base import Policy, in_full
+from replay.policies.base import Policy
 from replay.policies.distilling import Teacher
 from replay.policies.filled import Page, affordable
-from replay.training.trained import Trained
 
 MAX_PLACES = 10_000
 
@@ -25,36 +24,30 @@ class Shown:
     conditional: Floats
 
     @classmethod
-    def drawn(cls, policy: Trained, contexts: Contexts, own: Ints, depth: int, seed: int) -> Shown:
-        """At least down to each row's `own` slot. Rows that run down the slots of one page get the same draws."""
-        depth = max(depth, int(own.max()) + 1)
+    def drawn(cls, policy: Policy, contexts: Contexts, own: Ints, depth: int, seed: int) -> Shown:
+        """`own` is each row's slot. Rows that run down the slots of one page get the same draws, and so one page."""
         draws = draws_at((contexts.position - own)[:, None] * MAX_PLACES + np.arange(depth), seed, "predict")
-        return cls._of(in_full(policy.frozen), policy, contexts, draws)
+        return cls._of(policy, contexts, draws)
 
     @classmethod
-    def likeliest(cls, policy: Trained, contexts: Contexts, depth: int) -> Shown:
+    def likeliest(cls, policy: Policy, contexts: Contexts, depth: int) -> Shown:
         """As it would be with no exploration."""
-        return cls._of(Teacher.of(policy.frozen).policy, policy, contexts, np.full((len(contexts), depth), np.nan))
+        return cls._of(Teacher.of(policy).policy, contexts, np.full((len(contexts), depth), np.nan))
 
     @classmethod
-    def _of(cls, rule: Policy, policy: Trained, contexts: Contexts, draws: Floats) -> Shown:
-        rows, depth = draws.shape
-        filled, done = min(depth, contexts.choices.codes.shape[1]), 0
-        shown = cls(np.full((rows, depth), -1), *np.full((2, rows, depth), np.nan))
-        for some, lengths in affordable(contexts, np.full(rows, filled)):
-            page, here = (
-                Page.made_up(rule, policy.slots, some, lengths),
-                (slice(done, done := done + len(some)), slice(filled)),
-            )
+    def _of(cls, policy: Policy, contexts: Contexts, draws: Floats) -> Shown:
+        shown = cls(np.full(draws.shape, -1), *np.full((2, *draws.shape), np.nan))
+        length, done = min(draws.shape[1], contexts.choices.codes.shape[1]), 0
+        for rows in affordable(contexts, length):
+            page, here = Page.made_up(policy, rows, length), np.s_[done : (done := done + len(rows)), :length]
             # A decision must fall on an action that is on offer.
             page = replace(page, drawing=page.drawing._replace(outside=0 * page.drawing.outside))
             columns, conditional = page.drawn(draws[here].ravel())
             marginal = conditional if np.isnan(draws[0, 0]) else page.marginals(columns)
-            codes = np.append(some.choices.places_in(contexts.choices.ids), -1)[page.codes]
-            for table, values, gap in zip(
-                vars(shown).values(), (codes, marginal, conditional), (-1, np.nan, np.nan), strict=True
-            ):
-                table[here] = np.where(columns < 0, gap, values[np.arange(len(columns)), columns]).reshape(-1, filled)
+            codes = rows.choices.places_in(contexts.choices.ids)[page.codes]
+            for table, values in (shown.codes, codes), (shown.marginal, marginal), (shown.conditional, conditional):
+                picked = values[np.arange(len(columns)), columns].reshape(-1, length)
+                table[here] = np.where(columns.reshape(-1, length) < 0, table[here], picked)
         return shown
 
     def at(self, slots: Ints, ids: pl.Series) -> Iterator[pl.Series]:

@@ -24,6 +24,7 @@ from replay.logs.roles import spelled_in
 from replay.logs.rows import as_contexts, one_row, value_in
 from replay.logs.scan import scan_contexts
 from replay.logs.writing import write_frames
+from replay.policies.base import in_full
 from replay.policies.continuous import Smoothed
 from replay.policies.drawing import landings
 from replay.training.trained import Trained
@@ -58,13 +59,15 @@ def draws(policy: Trained, table: Log, asked: Asked) -> Iterator[pl.DataFrame]:
         raise ReplayError(f"--all or --scores would add {len(ids):,} columns; the limit is {MAX_COLUMNS:,}.")
     kept = list(dict.fromkeys(map(table.column, asked.keep)))
     depth = _depth(asked.top) if asked.top is not None else len(policy.slots or ()) * _lacks_slot(policy, table)
+    length = depth if _lacks_slot(policy, table) else max(depth, len(policy.slots or ()))
 
     def drawn(batch: Contexts) -> pl.DataFrame:
         if not depth and not policy.slots:
             return _drawn(policy, batch, draws_at(batch.position, stream, "predict"))
         _check_allowed(policy, batch)
         own = policy.slots.of(batch) if policy.slots else np.zeros(len(batch), int)
-        shown, ids = Shown.drawn(policy, batch, own, depth, stream), typed_ids(batch.choices.ids, policy)
+        shown = Shown.drawn(in_full(policy.served), batch, own, length, stream)
+        ids = typed_ids(batch.choices.ids, policy)
         return pl.DataFrame([*islice(shown.at(own, ids), 2), *shown.columns(depth, ids)])
 
     def by_action(batch: Contexts, values: Floats, prefix: str, absent: float) -> pl.DataFrame:
@@ -106,7 +109,9 @@ def scores(policy: Trained, contexts: Data | Log, options: Options) -> Floats:
 def ranks(policy: Trained, contexts: Data | Log, options: Options, top: int) -> np.ndarray:
     def ranked(batch: Contexts) -> pl.DataFrame:
         _check_allowed(policy, batch)
-        return pl.DataFrame(Shown.likeliest(policy, batch, depth).columns(depth, typed_ids(batch.choices.ids, policy)))
+        return pl.DataFrame(
+            Shown.likeliest(in_full(policy.served), batch, depth).columns(depth, typed_ids(batch.choices.ids, policy))
+        )
 
     depth = _depth(top)
     return by_slot(

@@ -22,6 +22,7 @@ from replay.evaluation.question import Question
 from replay.logs.cells.ids import sorted_ids
 from replay.logs.log import Log
 from replay.policies.base import TargetPolicy, in_full
+from replay.policies.filled import Arranged
 from replay.policies.production import with_propensities
 from replay.training.job import policy_of
 from replay.training.pricing import as_served
@@ -51,9 +52,11 @@ def walk_forward[Made: Trained](
     # Experts that were given ready-made may have been trained on these rows.
     doubts = list(dict.fromkeys([*last.frozen.doubts(judged), *last.history.leaks]))
     served = Served(periods, {each.past.period: each.policy for each in deployed}, doubts)
+    policies: list[TargetPolicy] = [served, deployed[0].policy]
+    retrained, never = (Arranged(in_full(each), last.slots) if last.slots else each for each in policies)
     segments = Segmenting("period", periods.needs, periods.labels)
     whole, against = judge_held_out(
-        judged, {RETRAINED: served}, {NEVER: deployed[0].policy}, question, sides.inspector, sides.diagnosis, segments
+        judged, {RETRAINED: retrained}, {NEVER: never}, question, sides.inspector, sides.diagnosis, segments
     )
     first, paired = against[NEVER], against[RETRAINED]
     rest = replace(

@@ -31,10 +31,6 @@ class Among(Policy):
         own = self.policy.probabilities(replace(contexts, actions=self.ids))
         return contexts.choices.gather(own, self.ids, absent=0.0)
 
-    @property
-    def ranks(self) -> bool:
-        return True
-
     def drawing(self, contexts: Contexts) -> Drawing:
         own, gather = self.policy.drawing(replace(contexts, actions=self.ids)), contexts.choices.gather
         chances, liking = (
@@ -63,10 +59,6 @@ class Served(Policy):
             return table
 
         return contexts.remembered(self, gather)
-
-    @property
-    def ranks(self) -> bool:
-        return True
 
     def drawing(self, contexts: Contexts) -> Drawing:
         each = [(places, in_full(policy).drawing(rows)) for policy, places, rows in self._parts(contexts)]

@@ -13,6 +13,7 @@ from replay.estimators.outcomes import Outcomes
 BUCKETS, DEPTHS = 256, 16  # Deeper slots are taken together.
 CLEAR, SUGGESTIVE = 3.5, 2.33  # In standard errors. The second will do for a bias that would undo half of the lift.
 MATTERS = 0.2  # Of the lift.
+MISSED = 0.3
 SLIGHT = 0.01  # Of the usual outcome.
 
 
@@ -51,10 +52,12 @@ class Interference:
         usual = np.square(gaps.sum(axis=1) if is_shared else gaps).sum() * outcomes.variance * thinning
         return float(terms.sum()) / outcomes.events, sqrt(max(terms.var() * BUCKETS, usual)) / outcomes.events
 
-    def overturns(self, outcomes: Outcomes, lift: float, is_shared: bool) -> bool:
+    def overturns(self, outcomes: Outcomes, lift: float, is_shared: bool, before: Interference | None = None) -> bool:
+        """`before` is the same before a model was taken off the rewards. It may have missed part of what it found."""
         bias, error = self.bias(outcomes, is_shared)
-        enough = SUGGESTIVE if bias * lift < 0 and 2 * abs(bias) > abs(lift) else CLEAR
-        return abs(bias) > max(enough * error, MATTERS * abs(lift), SLIGHT * outcomes.usual_gap)
+        size = abs(bias) - (MISSED * abs(before.bias(outcomes, is_shared)[0] - bias) if before else 0.0)
+        enough = SUGGESTIVE if bias * lift < 0 and 2 * size > abs(lift) else CLEAR
+        return size > max(enough * error, MATTERS * abs(lift), SLIGHT * outcomes.usual_gap)
 
     def is_off_centre(self, heaviest: float) -> bool:
         """For weights u that must average 0. A row with the `heaviest` of them may be missing by chance."""

@@ -15,6 +15,7 @@ from replay.estimators.family import MARGINALISED
 from replay.estimators.pages import ADDITIVE, INDEPENDENT
 from replay.evaluation import options
 from replay.evaluation.conclusion import Reservations, conclude
+from replay.evaluation.contradiction import contradictions
 from replay.evaluation.estimates import Settings
 from replay.evaluation.gather import Gather, Gathered, Segmenting
 from replay.evaluation.groups import FLAG, Grouping, contradiction, ungrouped, with_catalogue
@@ -179,14 +180,10 @@ def _concluded(
     groups: str | None = None,
 ) -> Evaluation:
     """`whole` is of the log that these rows were held out from."""
-    inspected, doubts = Inspected(log, gathered.inspection), dict(reservations.doubts)
-    for (outcome, name), found in gathered.interference.items():
-        assert gather.pages
-        measured, title = gathered.whole.measured[outcome], outcome or str(log.roles.outcome)
-        doubts[name] = doubts[name] + gather.pages.contradiction(
-            found, measured.outcomes, measured.policies[name], title
-        )
-    reservations = replace(reservations, doubts=doubts)
+    inspected, against = Inspected(log, gathered.inspection), contradictions(log, gather, gathered)
+    reservations = replace(
+        reservations, doubts={name: own + against[name] for name, own in reservations.doubts.items()}
+    )
     accountant = Accountant(whole.with_policies(inspected) if whole else Diagnosis.of(inspected, tally), inspected)
     return conclude(log, gather, gathered, tally, accountant, _settings(log, gather, groups), reservations)
 

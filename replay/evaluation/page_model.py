@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from replay.errors import ReplayError, listed, suggestion
 from replay.estimators.evidence import Evidence
 from replay.estimators.interference import Interference
-from replay.estimators.outcomes import Outcomes
 from replay.estimators.pages import ADDITIVE, CASCADE, INDEPENDENT, PAGE_MODELS, WHOLE
 from replay.logs.layout import Layout
 from replay.logs.log import Log
@@ -125,14 +124,17 @@ class PageModel:
         if repeaters and layout.shares_actions:
             yield f"Taken as stated in each slot, even if that repeats an action on a page: {listed(repeaters)}."
 
-    def contradiction(self, found: Interference, outcomes: Outcomes, evidence: Evidence, outcome: str) -> list[str]:
-        weights = evidence.sums.weights
-        if self.assumes_independent_draws and self.name == ADDITIVE and found.is_off_centre(weights.largest**2):
-            return [f"Production does not draw its slots independently, as {FLAG} {ADDITIVE} needs. Use {WHOLE}."]
-        if not weights.total or not found.overturns(
-            outcomes, weights.above(outcomes.logged), self.layout.has_page_outcome
-        ):
-            return []
+    def against_draws(self, found: Interference, evidence: Evidence) -> str | None:
+        """The pseudo-inverse's weights average 1 in any case, so only those of pairs can show this."""
+        is_needed = self.name == ADDITIVE and self.assumes_independent_draws
+        reason = f"Production does not draw its slots independently, as {FLAG} {ADDITIVE} needs. Use {WHOLE}."
+        return (
+            f"{reason} {NEEDS_CONDITIONAL}"
+            if is_needed and found.is_off_centre(evidence.sums.weights.largest**2)
+            else None
+        )
+
+    def against_assumption(self, outcome: str) -> str:
         weaker = f"{CASCADE} or {WHOLE}" if self.name == INDEPENDENT else WHOLE
         advice = f" {NEEDS_CONDITIONAL}" * (self.layout.is_exclusive and not self.knows_above)
-        return [f"{CONTRADICTIONS[self.name].format(outcome)}. Use {FLAG} {weaker}.{advice}"]
+        return f"{CONTRADICTIONS[self.name].format(outcome)}. Use {FLAG} {weaker}.{advice}"

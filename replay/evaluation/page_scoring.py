@@ -18,7 +18,7 @@ from replay.logs.roles import CONDITIONAL, MARGINAL, OF_PAGE
 from replay.logs.validation import SMALLEST
 from replay.pages import Pages
 from replay.policies.base import Policy, TargetPolicy, in_full
-from replay.policies.filled import given_above
+from replay.policies.filled import Filled, given_above
 
 if TYPE_CHECKING:
     from replay.evaluation.reward import RewardModel
@@ -54,7 +54,12 @@ class PageScoring:
         found = replace(found, weighed=replace(found.weighed, weights=weights))
         found = found if self.model.kind == MARGINAL else replace(found, target=weights * batch.propensity)
         if self.model.name == formulas.INDEPENDENT:
-            return replace(found, weaker=production.with_neighbours(weights))
+            weaker = production.with_neighbours(weights)
+            if isinstance(policy, Filled) and self.model.layout.is_exclusive:
+                # A neighbour cannot show this slot's action, so its chance of that is made up for.
+                there, anywhere = _in_any_slot(policy, batch, pages)
+                weaker *= (pages.lengths - 1) / (pages.lengths - 1 - anywhere + there).clip(1e-9)
+            return replace(found, weaker=weaker)
         if not self.model.layout.is_exclusive:
             total, weaker = formulas.pseudo_inverse(pages, weights), formulas.in_pairs(pages, weights)
         else:
@@ -146,5 +151,8 @@ def _in_any_slot(policy: Policy, batch: Batch, pages: Pages) -> tuple[Floats, Fl
     anywhere = there.copy()
     for pair in pages.pairs():
         for rows, others in pair, pair[::-1]:
-            anywhere[rows] += np.einsum("ij,ij->i", table[others], codes[others] == batch.code[rows, None])
+            if batch.choices.fixed:
+                anywhere[rows] += table[others, batch.code[rows]]
+            else:
+                anywhere[rows] += np.einsum("ij,ij->i", table[others], codes[others] == batch.code[rows, None])
     return there, anywhere

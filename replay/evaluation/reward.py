@@ -1,6 +1,6 @@
 """Reward models for doubly robust evaluation: fitted here, or the user's own predictions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,6 +9,7 @@ import polars as pl
 
 from replay.arrays import Floats
 from replay.errors import ReplayError, users_code
+from replay.evaluation.question import Question
 from replay.logs.batch import Batch
 from replay.logs.log import Log
 from replay.logs.needs import Needs
@@ -88,6 +89,17 @@ def _cross_fitted(name: str, estimator: object, log: Log, halves: Halves) -> Rew
     return RewardModel(
         name, needs, _halves_scorer(estimator, inputs, draw_sample(log, needs, seed=halves.seed), halves)
     )
+
+
+def outcome_models(log: Log, question: Question, outcomes: Iterable[str]) -> dict[str, RewardModel]:
+    """The default model, for each of those outcomes."""
+    inputs, halves = Inputs.of(log, "A reward model"), Halves(0, log.cluster_key)
+    sample = draw_sample(log, needs := inputs.needs | halves.needs)
+    targets = {name: sample.with_columns(reward=question.outcomes(sample)[name]) for name in outcomes}
+    return {
+        name: RewardModel(DEFAULT, needs, _halves_scorer(DEFAULT, inputs, rows, halves))
+        for name, rows in targets.items()
+    }
 
 
 def _by_ranges(name: str, estimator: object, log: Log, halves: Halves) -> RewardModel:

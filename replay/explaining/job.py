@@ -45,7 +45,7 @@ def explain_policy[Made: Trained](
     kind: type[Made], policy: Trained, log: Log, most: int, question: Question, seed: int
 ) -> Explanation[Made]:
     """The rules come back as a policy of that kind."""
-    teacher, log = Teacher.of(policy.frozen), with_propensities(log, seed)
+    teacher, log = Teacher.of(policy.served), with_propensities(log, seed)
     as_policy(policy, log, "The policy")
     parting, inputs = Parting.of(log, policy, seed), policy.needs.inputs
     gains = teacher.gains(_sample(parting, log, policy, seed))
@@ -55,7 +55,7 @@ def explain_policy[Made: Trained](
     bans = Constraints(policy.constraints.exclude)  # A rule's second choice could otherwise be a banned one.
     rules = _as_policy(kind, tree, policy)
     rules = replace(rules, frozen=as_served(rules.frozen, 0.0, bans, log, seed))
-    policies: dict[str, TargetPolicy] = {RULES: rules, POLICY: replace(policy, frozen=teacher.policy)}
+    policies: dict[str, TargetPolicy] = {RULES: rules, POLICY: replace(policy, frozen=teacher.policy, slots=None)}
     by_rule = Segmenting("each rule", tree.needs, partial(_rule_of, tree))
     judged, against = judge_held_out(
         parting.judged, policies, {POLICY: policies[POLICY]}, question, *parting.checked, by_rule

@@ -49,7 +49,9 @@ class Layout:
             is_shared = bool(upper_offered or lower_offered)
         else:
             same, by_chance = pairs, pairs / seen["action"].n_unique()
-            uneven = roles.propensity_column and (np.ptp(rows.propensity) or _are_uneven(rows, len(log.actions())))
+            uneven = roles.propensity_column and (
+                np.ptp(rows.propensity) > 1e-4 or _are_uneven(rows, len(log.actions()))
+            )
         return cls(
             slots,
             has_pages=True,

@@ -137,10 +137,14 @@ class Constrained(Policy):
         return worth(self.policy, contexts).clip(UNSCORED) - self.prices[contexts.choices.codes_in(self.ids)]
 
     def drawing(self, contexts: Contexts) -> Drawing:
-        liking = self.preferences(contexts)
-        own = Drawing.of(liking, replace(self, epsilon=0.0).probabilities(contexts))
+        prices = self.prices[contexts.choices.codes_in(self.ids)]
+        if self.production or not np.isin(self.prices, (0, np.inf)).all():
+            own = Drawing.of(self.preferences(contexts), replace(self, epsilon=0.0).probabilities(contexts))
+        else:  # It only bans some actions, which leaves the order of the others as it was.
+            own = self.policy.drawing(contexts)
+            own = own._replace(chances=own.chances * (prices == 0), liking=own.liking - prices)
         return Drawing.mixing(
-            [(1 - self.epsilon, own), (self.epsilon, Drawing.of(np.where(liking > -np.inf, 0, liking)))]
+            [(1 - self.epsilon, own), (self.epsilon, Drawing.of(np.where(prices < np.inf, 0, -prices)))]
         )
 
 

@@ -10,6 +10,7 @@ from replay.models.rules.gains import Gains
 from replay.models.rules.tree import RuleTree
 from replay.policies.base import Policy, TargetPolicy, in_full
 from replay.policies.constrained import Constrained
+from replay.policies.filled import Filled
 from replay.policies.mixtures import Exploring
 
 
@@ -21,6 +22,8 @@ class Teacher:
 
     @classmethod
     def of(cls, policy: TargetPolicy) -> Teacher:
+        if isinstance(policy, Filled):
+            return cls(replace(policy, policy=cls.of(policy.policy).policy))
         if isinstance(policy, Constrained):
             return cls(replace(policy, epsilon=0.0))
         return cls.of(policy.policy) if isinstance(policy, Exploring) else cls(in_full(policy))

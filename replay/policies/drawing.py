@@ -90,6 +90,31 @@ def _nothing_taken(codes: Ints) -> Flags:
     return taken
 
 
+@compiled(nogil=True)
+def arrange(liking: Floats, codes: Ints, bounds: Ints) -> None:
+    """Makes each slot's favourite the action that it gets if the page's best pair of slot and action is settled first.
+
+    It stops where a slot's best actions tie, so that their order cannot matter.
+    """
+    taken = _nothing_taken(codes)
+    for page in range(len(bounds) - 1):
+        settled = np.full(bounds[page + 1] - bounds[page], -1)
+        for _ in settled:
+            top, slot, best, is_tied = -np.inf, -1, -1, False
+            for place in range(len(settled)):
+                for column in range(codes.shape[1] if settled[place] < 0 else 0):
+                    if not taken[codes[bounds[page] + place, column]]:
+                        value = liking[bounds[page] + place, column]
+                        is_tied = is_tied or (value == top and place == slot)
+                        if value > top:
+                            top, slot, best, is_tied = value, place, column, False
+            if slot < 0 or is_tied:
+                break
+            settled[slot], liking[bounds[page] + slot, best] = codes[bounds[page] + slot, best], np.inf
+            taken[settled[slot]] = True
+        taken[settled] = settled < 0
+
+
 @compiled(nogil=True, error_model="numpy")
 def follow(drawing: Drawing, codes: Ints, bounds: Ints, columns: Ints, draws: Floats) -> Floats:
     """Rows × choices: each slot's chances given the `columns` above it. With `draws`, those are drawn on the way."""

@@ -15,7 +15,7 @@ from replay.logs.slots import Slots
 from replay.models.base import Model
 from replay.pages import Pages
 from replay.policies.base import Policy, TargetPolicy
-from replay.policies.drawing import ALL_PAGES, Drawing, follow, marginals
+from replay.policies.drawing import ALL_PAGES, Drawing, arrange, follow, marginals
 from replay.policies.fixed import Uniform
 
 NO_COLUMNS = np.zeros(0, np.int64)
@@ -37,14 +37,18 @@ class Page:
         return cls(_drawing(policy, contexts), codes, pages, contexts.position[pages.bounds[:-1]])
 
     @classmethod
-    def made_up(cls, policy: Policy, slots: Slots | None, contexts: Contexts, lengths: Ints) -> Page:
+    def made_up(cls, policy: Policy, contexts: Contexts, length: int) -> Page:
         """A page of that many slots for each row, all with the row's own context."""
-        own, pages = np.arange(len(contexts)).repeat(lengths), Pages.of(lengths)
-        if slots and (readings := slots.read_as(policy.needs)):
+        own, pages = np.arange(len(contexts)).repeat(length), Pages.of(np.full(len(contexts), length))
+        if isinstance(policy, Filled) and policy.reads_slot:
+            slots, needs = policy.slots, policy.needs
+
+            def rows() -> Contexts:
+                placed = slots.placed(contexts.take(own), pages.depths, needs)
+                return placed.with_columns(depth=pages.depths, position=np.arange(len(own)))
+
             # Experts that are asked about the same rows share these, and so their encoding.
-            label = slots, lengths.tobytes(), readings
-            rows = contexts.remembered(label, lambda: slots.placed(contexts.take(own), pages.depths, policy.needs))
-            drawing = _drawing(policy, rows)
+            drawing = _drawing(policy, contexts.remembered((slots, length, slots.read_as(needs)), rows))
         else:
             drawing = _drawing(policy, contexts).take(own)
         return cls(drawing, contexts.choices.codes.take(own, axis=0).astype(np.int32), pages, contexts.position)
@@ -92,38 +96,61 @@ class Filled(Policy):
     def drawing(self, contexts: Contexts) -> Drawing:
         return self.policy.drawing(contexts)
 
+    @property
+    def ranks(self) -> bool:
+        return True
+
+    @property
+    def reads_slot(self) -> bool:
+        return bool(self.slots.read_as(self.policy.needs))
+
     def probabilities(self, contexts: Contexts) -> Floats:
-        return contexts.remembered((id(self.policy), self.is_logger, "marginals"), lambda: self._marginals(contexts))
+        return contexts.remembered((self, "marginals"), lambda: self._marginals(contexts))
 
     def _marginals(self, contexts: Contexts) -> Floats:
         if isinstance(self.policy, Uniform) and contexts.choices.fixed:
             return contexts.choices.uniform()
         if contexts.pages:
             shown = contexts.chosen if self.is_logger and isinstance(contexts, Batch) else NO_COLUMNS
-            return Page.of(self.policy, contexts).marginals(shown, self.most)
-        tables = (
-            Page.made_up(self.policy, self.slots, rows, lengths).marginals(most=self.most)[lengths.cumsum() - 1]
-            for rows, lengths in affordable(contexts, self.slots.of(contexts) + 1)
-        )
+            return Page.of(self, contexts).marginals(shown, self.most)
+        length, tables = len(self.slots), []
+        for rows in affordable(contexts, length):
+            own = length * np.arange(len(rows)) + self.slots.of(rows)
+            tables.append(Page.made_up(self, rows, length).marginals(most=self.most)[own])
         return stacked(tables, 0.0)
 
 
-def affordable(contexts: Contexts, lengths: Ints) -> Iterator[tuple[Contexts, Ints]]:
-    """The rows, cut so that pages of those lengths can be made up for them."""
-    step = max(4 * MAX_CELLS // (int(lengths.max()) * contexts.choices.codes.shape[1]), 1)
+@dataclass(frozen=True, eq=False)
+class Arranged(Filled):
+    """For a policy that has learned what each slot is worth. The best action gets the best slot, top or not."""
+
+    def drawing(self, contexts: Contexts) -> Drawing:
+        drawing = self.policy.drawing(contexts)
+        if not contexts.pages or not self.reads_slot:
+            return drawing
+        liking, codes = drawing.liking.copy(), np.ascontiguousarray(contexts.choices.codes, np.int32)
+        for table in liking:
+            arrange(table, codes, contexts.pages.bounds)
+        return drawing._replace(liking=liking)
+
+
+def affordable(contexts: Contexts, length: int) -> Iterator[Contexts]:
+    """The rows, cut so that a page of that length can be made up for each."""
+    step = max(4 * MAX_CELLS // (length * contexts.choices.codes.shape[1]), 1)
     for start in range(0, len(contexts), step):
-        rows = slice(start, start + step)
-        yield contexts if step >= len(contexts) else contexts.take(rows), lengths[rows]
+        yield contexts if step >= len(contexts) else contexts.take(slice(start, start + step))
 
 
 def _drawing(policy: Policy, contexts: Contexts) -> Drawing:
-    return contexts.remembered((id(policy), "drawing"), lambda: policy.drawing(contexts))
+    if not isinstance(policy, Filled):
+        return policy.drawing(contexts)
+    return contexts.remembered((policy, "drawing"), lambda: policy.drawing(contexts))
 
 
 def given_above(policy: Policy, batch: Batch) -> Floats:
     """Rows × choices: each slot's chances, had the policy shown what the log did in the slots above."""
     if isinstance(policy, Filled):
-        return Page.of(policy.policy, batch).given(batch.chosen)
+        return Page.of(policy, batch).given(batch.chosen)
     return policy.probabilities(batch)
 
 

@@ -9,7 +9,7 @@ from replay.logs.batch import Contexts
 from replay.logs.log import Log
 from replay.logs.needs import Needs
 from replay.models.base import Model
-from replay.policies.base import UNSCORED, Policy, TargetPolicy
+from replay.policies.base import Policy, TargetPolicy
 from replay.policies.drawing import Drawing
 
 
@@ -48,7 +48,7 @@ class Argmax(Rule):
         return contexts.remembered((self.model, "best"), lambda: contexts.choices.best(self.model.scores(contexts)))
 
     def drawing(self, contexts: Contexts) -> Drawing:
-        return Drawing.of(self.model.scores(contexts).clip(UNSCORED))
+        return Drawing.of(self.preferences(contexts))
 
 
 @dataclass(frozen=True, eq=False)

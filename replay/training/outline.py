@@ -40,7 +40,7 @@ class Outline:
             return Table("Who gets what", [""], [[f"No rules could be fitted to the policy: {error}"]])
 
     def _table(self) -> Table:
-        teacher, rows = Teacher.of(self.policy.frozen), self.rows
+        teacher, rows = Teacher.of(self.policy.served), self.rows
         tree = teacher.rules or fit_rules(teacher.gains(rows), self.policy.needs.inputs, tries=QUICK)
         shares = np.bincount(tree.leaves(rows), rows.events, len(tree.routes)) / rows.events.sum()
         lines = sorted(zip(in_words(tree), tree.actions, shares, strict=True), key=lambda line: -line[2])

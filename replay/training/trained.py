@@ -19,7 +19,7 @@ from replay.models.rules.tree import RuleTree
 from replay.policies.base import Policy, TargetPolicy, in_full
 from replay.policies.constrained import Constrained, Constraints
 from replay.policies.drawing import Drawing
-from replay.policies.filled import Filled
+from replay.policies.filled import Arranged
 from replay.policies.mixtures import Exploring
 from replay.training.provenance import Provenance
 from replay.training.trainers.base import Trainer
@@ -41,9 +41,9 @@ class Trained(Policy):
     probe: pl.DataFrame  # Made-up rows, by which a saved policy is checked when it is loaded.
     slots: Slots | None = None  # Those of the pages that it fills.
 
-    @cached_property
+    @property
     def served(self) -> TargetPolicy:
-        return Filled(in_full(self.frozen), self.slots) if self.slots else self.frozen
+        return Arranged(in_full(self.frozen), self.slots) if self.slots else self.frozen
 
     @property
     def explore(self) -> float:
@@ -96,7 +96,7 @@ class Trained(Policy):
         return True
 
     def drawing(self, contexts: Contexts) -> Drawing:
-        return in_full(self.frozen).drawing(contexts)
+        return in_full(self.served).drawing(contexts)
 
     def logged_probability(self, batch: Batch) -> Floats:
         return self.served.logged_probability(batch)

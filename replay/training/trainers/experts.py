@@ -13,7 +13,7 @@ from replay.logs.needs import CHOICES, Needs
 from replay.logs.slots import Slots
 from replay.models.base import OutcomeModel
 from replay.policies.base import Policy, TargetPolicy, in_full
-from replay.policies.filled import Filled
+from replay.policies.filled import Arranged
 from replay.policies.mixtures import Mixture
 from replay.training.pool import Pool
 from replay.training.trainers.base import DiscreteTrainer, Lesson
@@ -36,7 +36,7 @@ class ExpertTrainer(DiscreteTrainer):
     @property
     def _advisers(self) -> list[TargetPolicy]:
         experts, slots = self.experts.values(), self.slots
-        return [Filled(each, slots) if slots and isinstance(each, Policy) else each for each in experts]
+        return [Arranged(each, slots) if slots and isinstance(each, Policy) else each for each in experts]
 
     @property
     def weights(self) -> dict[str, float]:
