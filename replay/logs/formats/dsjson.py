@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from replay.logs.formats import jsonl, streams
-from replay.logs.formats.events import Causes, Events, count_in, last_in, standard, unless
+from replay.logs.formats.events import CCB, SLATE, Causes, Events, count_in, last_in, standard, unless
 from replay.logs.formats.parsing import json_features
 from replay.logs.formats.parsing.json_labels import JsonLabels
 from replay.logs.formats.parsing.json_tape import ABSENT, ARRAY, NULL, OBJECT, TOO_DEEP, TRUE, Tape
@@ -64,29 +64,19 @@ class JsonEvents(Events):
         }
 
 
-class DsjsonEvents(JsonEvents, TaggedEvents):
+class MultiEvents(JsonEvents, TaggedEvents):
+    """Events that list their actions in `_multi`."""
+
     def __init__(self, data: bytes) -> None:
         super().__init__(data)
         tape, top = self.tape, self.top
         self.context = np.where(top["_multi"] != ABSENT, self.records, top["c"])
-        multi, self.slots, index, *inner = tape.members(self.context, "_multi", "_slots", "_labelIndex", *LABEL)
+        multi, self.slots, *self.inner_label = tape.members(self.context, "_multi", "_slots", "_labelIndex", *LABEL)
         self.entries, self.offsets = tape.items(multi)
-        self.tags, self.slot_ids, self.references, own = tape.members(
+        self.tags, self.slot_ids, self.references, self.own_labels = tape.members(
             self.entries, "_tag", "_slot_id", "__aid", "_label"
         )
-
-        label = JsonLabels.of_keys(tape, np.array([top[key] for key in LABEL]), np.array(inner))
-        given = tape.spans(np.where(index != ABSENT, index, top["_labelIndex"]))
-        place = np.where(given.size > 0, given.numbers(), label.action.numbers() - 1)
-        placed = (place >= 0) & (place < np.diff(self.offsets)) & (place == np.floor(place))
-        self.chosen = np.where(placed, self.offsets[:-1] + place, -1).astype(np.int64)
-        self.has_label = own != ABSENT
-        if self.has_label.any():  # Plain JSON labels the action itself.
-            labels = JsonLabels.of_values(tape, own)
-            self.has_label = labels.cost.size > 0
-            carrier = last_in(self.offsets, self.has_label)
-            label, self.chosen = labels.at(carrier).otherwise(label), np.where(carrier >= 0, carrier, self.chosen)
-        self.take_label(label)
+        self.has_label = self.own_labels != ABSENT
 
     @property
     def time(self) -> pl.Series:
@@ -114,11 +104,37 @@ class DsjsonEvents(JsonEvents, TaggedEvents):
         outcomes, offsets = self.tape.items(self.top["o"])
         return {
             "continuous-action": self._has("_label_ca") | self._has("pdf"),
-            "slate": count_in(self.offsets, self.slot_ids != ABSENT) > 0,
-            "conditional-bandit (ccb)": (self.slots != ABSENT) | self._has("_outcomes"),
+            SLATE: count_in(self.offsets, self.slot_ids != ABSENT) > 0,
+            CCB: (self.slots != ABSENT) | self._has("_outcomes"),
             "interaction-grounded learning": count_in(offsets, self.tape.members(outcomes, "_definitely_bad")[0] > 0)
             > 0,
         }
+
+    def faults(self) -> Causes:
+        return {
+            **JsonEvents.faults(self),
+            **TaggedEvents.faults(self),
+            "an action in _multi is not an object": count_in(self.offsets, self.tape.kinds(self.entries) != OBJECT) > 0,
+            "an action is stored outside the line (__aid)": count_in(self.offsets, self.references != ABSENT) > 0,
+        }
+
+
+class DsjsonEvents(MultiEvents):
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        tape, top = self.tape, self.top
+        index, *inner = self.inner_label
+        label = JsonLabels.of_keys(tape, np.array([top[key] for key in LABEL]), np.array(inner))
+        given = tape.spans(np.where(index != ABSENT, index, top["_labelIndex"]))
+        place = np.where(given.size > 0, given.numbers(), label.action.numbers() - 1)
+        placed = (place >= 0) & (place < np.diff(self.offsets)) & (place == np.floor(place))
+        self.chosen = np.where(placed, self.offsets[:-1] + place, -1).astype(np.int64)
+        if self.has_label.any():  # Plain JSON labels the action itself.
+            labels = JsonLabels.of_values(tape, self.own_labels)
+            self.has_label = labels.cost.size > 0
+            carrier = last_in(self.offsets, self.has_label)
+            label, self.chosen = labels.at(carrier).otherwise(label), np.where(carrier >= 0, carrier, self.chosen)
+        self.take_label(label)
 
     def ignored(self) -> Causes:
         """Vowpal Wabbit passes over a Decision Service line that ranks no actions."""
@@ -129,10 +145,7 @@ class DsjsonEvents(JsonEvents, TaggedEvents):
 
     def faults(self) -> Causes:
         return {
-            **JsonEvents.faults(self),
-            **TaggedEvents.faults(self),
-            "an action in _multi is not an object": count_in(self.offsets, self.tape.kinds(self.entries) != OBJECT) > 0,
-            "an action is stored outside the line (__aid)": count_in(self.offsets, self.references != ABSENT) > 0,
+            **super().faults(),
             "_labelIndex is missing or points to no action in _multi": self.labelled & (self.chosen < 0),
             "the event has more than one labelled action": count_in(self.offsets, self.has_label) > 1,
             "_label stands outside _multi, where it labels no action": self._has("_label") & ~self.labelled,
@@ -143,7 +156,7 @@ class Dsjson(TaggedSource):
     format = "dsjson"
     columns = standard("action", "propensity", "cost", "weight", "time", "features", "candidates", "candidate_features")
 
-    def tagged_events(self, data: bytes) -> DsjsonEvents:
+    def tagged_events(self, data: bytes) -> MultiEvents:
         return DsjsonEvents(data)
 
     def stored_schema(self) -> Mapping[str, pl.DataType]:

@@ -34,6 +34,15 @@ _TYPES: dict[str, pl.DataType] = {
 _ROLES = {"cost": "loss", "click": "reward", "features": "context"}
 _LABEL = {"action", "propensity", "cost", "click"}
 
+SINGLE, CCB, SLATE, BANNER = "single-action", "conditional-bandit (ccb)", "slate", "multi-slot banner"
+_FIXES = {
+    SINGLE: "Put such records in a file of their own, which is read as cb_adf or dsjson.",
+    CCB: "Put such records in a file of their own, which is read as ccb or ccb_dsjson.",
+    SLATE: "Put such records in a file of their own, which is read as slates or slates_dsjson.",
+    BANNER: "The log's first banners have one slot each, so say --format criteo_pages.",
+}
+_NO_FIX = "Only logs that record discrete actions and their outcomes can be read."
+
 
 def standard(*columns: str) -> dict[str, pl.DataType]:
     """The schema of columns whose names settle their roles."""
@@ -55,6 +64,10 @@ class Events(ABC):
     def unsupported(self) -> Causes:
         """Kinds of record that make the whole log unfit."""
         return {}
+
+    def in_rows(self, name: str, values: pl.Series) -> pl.Series:
+        """That column with an entry for each row. An event is one row, unless it is a page."""
+        return values
 
 
 class EventsWithCandidates(Events):
@@ -114,14 +127,15 @@ class EventSource(LineSource):
         for kind, found in events.unsupported().items():
             if found.any():
                 raise ReplayError(
-                    f"{self.locate(lines[found.argmax()])}: this is a {kind} record. "
-                    "Only logs that record one discrete action and its outcome for each event can be read."
+                    f"{self.locate(lines[found.argmax()])}: this is a {kind} record, in a log that is read as"
+                    f" {self.format}. {_FIXES.get(kind, _NO_FIX)}"
                 )
         frame = {
             name: pl.Series(name, getattr(events, name)).cast(self.columns[name], strict=False) for name in columns
         }
         frame[ROW] = pl.Series(lines)
-        return pl.DataFrame(frame | _verdicts(events, needs_label=not _LABEL.isdisjoint(columns)))
+        frame |= _verdicts(events, needs_label=not _LABEL.isdisjoint(columns))
+        return pl.DataFrame({name: events.in_rows(name, values) for name, values in frame.items()})
 
 
 def _verdicts(events: Events, needs_label: bool) -> dict[str, pl.Series]:

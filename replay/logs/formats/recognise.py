@@ -23,7 +23,12 @@ FORMATS = {
     "cb_adf": "vw_adf.CbAdf",
     "dsjson": "dsjson.Dsjson",
     "cb_json": "vw_json.CbJson",
+    "ccb": "vw_pages_text.Ccb",
+    "slates": "vw_pages_text.Slates",
+    "ccb_dsjson": "vw_pages_json.CcbDsjson",
+    "slates_dsjson": "vw_pages_json.SlatesDsjson",
     "criteo": "criteo.TestBed",
+    "criteo_pages": "criteo.Banners",
     "criteo_challenge": "criteo.Challenge",
     "yahoo": "yahoo.Yahoo",
 }
@@ -48,7 +53,12 @@ _LINES = {
     "criteo": rb"example \d+: ",
     "criteo_challenge": rb"\d+ \|(?:l \S+ ?\|p |f 0:\d+ 1:\d+ )",
     "yahoo": rb"\d{9,} \S+ \d \|user\b",
-    "cb_adf": rb" *(?:ccb |slates )?shared(?: [^|\n,;]*)? ?\|",
+    "cb_adf": rb" *(?:(?:ccb|slates) +(?:shared|action|slot)|shared)(?: [^|\n,;]*)? ?\|",
+}
+# Whether those hold pages is told by the first line with a record's mark, so that a stray of another kind is named.
+_PAGES = {
+    "dsjson": (b'"_multi"', {"slates_dsjson": rb'"_slot_id" *:', "ccb_dsjson": rb'"_(?:slots|outcomes)" *:'}),
+    "cb_adf": (b"|", {"slates": rb"^ *slates ", "ccb": rb"^ *ccb "}),
 }
 _VW_LABEL = re.compile(rb" *(?:\d+(?::[^\s:|]+)? +)*(?P<action>[\w.-]+)(?::[-+.\deE]+){2}(?: [^|]*|\t)?\|")
 _VW_LINE = re.compile(rb" *(?:ca )?(?:\d+(?::\S+)? +)*(?:'\S+ +)?\|")
@@ -88,10 +98,16 @@ def _text_format(path: str, lines: list[bytes]) -> str:
         raise ReplayError(f"{path} is one JSON document. Write it as JSON Lines, with a whole object on each line.")
     for format, pattern in _LINES.items():
         if re.search(b"\n" + pattern, text):
-            return format
+            return _of_pages(format, lines) if format in _PAGES else format
     if any(map(_VW_LABEL.match, lines)) or all(_VW_LINE.match(line) for line in lines if line.strip()):
         return "cb_adf" if _in_blocks(lines) else "cb"
     return "obd" if open_bandit.HEADER.search(text) else "csv"
+
+
+def _of_pages(format: str, lines: list[bytes]) -> str:
+    mark, kinds = _PAGES[format]
+    first = next((line for line in lines if mark in line), b"")
+    return next((kind for kind, pattern in kinds.items() if re.search(pattern, first)), format)
 
 
 def _in_blocks(lines: list[bytes]) -> bool:

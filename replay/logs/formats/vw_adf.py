@@ -3,31 +3,26 @@
 import numpy as np
 import polars as pl
 
-from replay.logs.formats.events import Causes, count_in, last_in, standard, unless
+from replay.logs.formats.events import Causes, Mask, count_in, last_in, standard, unless
 from replay.logs.formats.parsing import vw_features
+from replay.logs.formats.parsing.scalars import Offsets
 from replay.logs.formats.parsing.spans import Spans
 from replay.logs.formats.parsing.vw_labels import Labels
 from replay.logs.formats.tagged import TaggedEvents, TaggedSource
 from replay.logs.formats.vw_cb import other_kinds
 
 
-class AdfEvents(TaggedEvents):
+class Paragraphs(TaggedEvents):
+    """Events of several lines each, parted by empty ones."""
+
+    shared: Mask  # For each line.
+    action_lines: Offsets
+
     def __init__(self, data: bytes) -> None:
-        self.labels = labels = Labels(data)
-        empty = labels.lines.size == 0
+        self.labels = Labels(data)
+        self.empty = empty = self.labels.lines.size == 0
         self.line = np.flatnonzero(~empty & np.concatenate([[True], empty[:-1]]))
         self.line_offsets = np.append(self.line, len(empty))
-        self.shared = labels.area.starts_with(b"shared")
-        self.shared[self.shared] = labels.area[self.shared].words(1)[0].equals(b"shared")
-        self.action_lines = np.flatnonzero(~empty & ~self.shared)
-        self.offsets = np.searchsorted(self.action_lines, self.line_offsets)
-
-        self.has_cost = labels.found.parts >= 2
-        self.chosen = last_in(self.offsets, self.has_cost[self.action_lines])
-        self.labelled = self.chosen >= 0
-        logged = labels.found[np.append(self.action_lines, 0)[self.chosen]]
-        self.cost = logged.cost
-        self.propensity = unless(logged.parts < 3, logged.probability)
 
     @property
     def features(self) -> pl.Series:
@@ -39,13 +34,39 @@ class AdfEvents(TaggedEvents):
     def find_features(self) -> pl.Series:
         return vw_features.features(self.labels.features[self.action_lines])
 
+    def ignored(self) -> Causes:
+        return {"line of spaces": count_in(self.line_offsets, ~self.labels.blank) == 0}
+
+    def space_faults(self) -> Causes:
+        return {"a line holds only spaces, which does not end an event; empty it": self.labels.blank & ~self.empty}
+
+    def by_event(self, in_lines: Causes) -> Causes:
+        return {cause: count_in(self.line_offsets, found) > 0 for cause, found in in_lines.items() if found.any()}
+
+
+class AdfEvents(Paragraphs):
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        labels = self.labels
+        self.shared = labels.area.starts_with(b"shared")
+        self.shared[self.shared] = labels.area[self.shared].words(1)[0].equals(b"shared")
+        self.action_lines = np.flatnonzero(~self.empty & ~self.shared)
+        self.offsets = np.searchsorted(self.action_lines, self.line_offsets)
+
+        self.has_cost = labels.found.parts >= 2
+        self.chosen = last_in(self.offsets, self.has_cost[self.action_lines])
+        self.labelled = self.chosen >= 0
+        logged = labels.found[np.append(self.action_lines, 0)[self.chosen]]
+        self.cost = logged.cost
+        self.propensity = unless(logged.parts < 3, logged.probability)
+
     def faults(self) -> Causes:
         labels = self.labels
         late = self.shared.copy()
         late[self.line] = False
         bare = self.shared & (labels.found.bar == labels.lines.end)
         in_lines = {
-            "a line holds only spaces, which does not end an event; empty it": labels.blank & (labels.lines.size > 0),
+            **self.space_faults(),
             "a shared line is not the first of its event; put an empty line before it": late,
             "the word shared touches the |, where Vowpal Wabbit would take it for a tag; put a space between them": (
                 self.shared & (labels.found.entries == 0)
@@ -54,26 +75,20 @@ class AdfEvents(TaggedEvents):
             "a line has more than one label": labels.found.entries > 1,
         }
         return {
-            **self._by_event(in_lines),
+            **self.by_event(in_lines),
             "the event has more than one labelled line": count_in(self.line_offsets, self.has_cost) > 1,
             **super().faults(),
         }
 
-    def ignored(self) -> Causes:
-        return {"line of spaces": count_in(self.line_offsets, ~self.labels.blank) == 0}
-
     def unsupported(self) -> Causes:
-        return self._by_event(other_kinds(self.labels))
-
-    def _by_event(self, in_lines: Causes) -> Causes:
-        return {cause: count_in(self.line_offsets, found) > 0 for cause, found in in_lines.items() if found.any()}
+        return self.by_event(other_kinds(self.labels))
 
 
 class CbAdf(TaggedSource):
     format = "cb_adf"
     columns = standard("action", "propensity", "cost", "features", "candidates", "candidate_features")
 
-    def tagged_events(self, data: bytes) -> AdfEvents:
+    def tagged_events(self, data: bytes) -> Paragraphs:
         return AdfEvents(data)
 
     def whole_records(self, data: bytes) -> int:

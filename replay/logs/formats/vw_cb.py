@@ -9,13 +9,13 @@ import polars as pl
 
 from replay.arrays import Json
 from replay.logs.formats import streams
-from replay.logs.formats.events import Causes, Events, EventSource, count_in, standard, unless
+from replay.logs.formats.events import CCB, SLATE, Causes, Events, EventSource, count_in, standard, unless
 from replay.logs.formats.parsing import arrow, vw_features
 from replay.logs.formats.parsing.vw_labels import Labels
 
 _OTHER_KINDS = {
-    b"ccb ": "conditional-bandit (ccb)",
-    b"slates ": "slate",
+    b"ccb ": CCB,
+    b"slates ": SLATE,
     b"ca ": "continuous-action",
     b"shared graph": "graph-feedback",
 }

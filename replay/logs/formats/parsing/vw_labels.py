@@ -27,11 +27,14 @@ _LINE = np.dtype(
     + [(name, "i4") for name in ("first", "bar", "tag", "tag_end", "entries", "logged", "parts", "fault")]
 )
 _BAD_LABEL, _TAB_IN_LABEL, _TOUCHES_BAR, _NO_BAR = 1, 2, 3, 4
+TAB_IN_LABEL = "there is a tab before the first |, where Vowpal Wabbit would lose the label; use a space"
+TOUCHES_BAR = "the label touches the |, where Vowpal Wabbit would take it for a tag; put a space between them"
+NO_BAR = "the line has no |"
 _FAULTS = {
     _BAD_LABEL: "the label is not action:cost:probability, with numbers for the last two",
-    _TAB_IN_LABEL: "there is a tab before the first |, where Vowpal Wabbit would lose the label; use a space",
-    _TOUCHES_BAR: "the label touches the |, where Vowpal Wabbit would take it for a tag; put a space between them",
-    _NO_BAR: "the line has no |",
+    _TAB_IN_LABEL: TAB_IN_LABEL,
+    _TOUCHES_BAR: TOUCHES_BAR,
+    _NO_BAR: NO_BAR,
 }
 
 
@@ -54,6 +57,13 @@ class Labels:
     @cached_property
     def area(self) -> Spans:
         return Spans(self.lines.text, self.found.first, self.found.bar)
+
+    @property
+    def untagged(self) -> Spans:
+        """The area without its tag, before which stands an apostrophe or a space."""
+        found = self.found
+        end = np.where(found.tag_end > 0, np.maximum(found.tag - 1, found.first), found.bar)
+        return Spans(self.lines.text, found.first, end)
 
     @property
     def tags(self) -> Spans:
