@@ -18,6 +18,11 @@ def cells_in_row(dtypes: Iterable[pl.DataType]) -> int:
     return sum(_CELLS_IN_A_LIST if dtype.is_nested() else 1 for dtype in dtypes)
 
 
+def frame_rows(dtypes: Iterable[pl.DataType], most: int = FRAME_ROWS) -> int:
+    """How many rows of such columns make a frame: fewer when they are many."""
+    return min(most, _FRAME_CELLS // max(cells_in_row(dtypes), 1) + 1)
+
+
 def tidy_names(source: str, names: Iterable[str]) -> list[str]:
     """Names without padding. A column that has none is called after its place."""
     tidy = [name.strip() or f"{UNNAMED}{place}" for place, name in enumerate(names, 1)]
@@ -46,9 +51,7 @@ class FlatSchema:
         return pl.DataFrame([self._leaf(frame, name) for name in names])
 
     def frame_rows(self, names: Iterable[str], most: int = FRAME_ROWS) -> int:
-        """How many rows of these columns make a frame: fewer when they are many."""
-        cells = cells_in_row(self.schema[name] for name in names)
-        return min(most, _FRAME_CELLS // max(cells, 1) + 1)
+        return frame_rows((self.schema[name] for name in names), most)
 
     def _leaf(self, frame: pl.DataFrame, name: str) -> pl.Series:
         root, *fields = self.routes[name]

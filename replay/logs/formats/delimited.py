@@ -56,7 +56,7 @@ class Csv(FileSource):
         return f"{super().locate(row)} (line {row + added + self.dialect.header_lines})"
 
     def _body(self) -> Iterator[Block]:
-        for data, line in streams.blocks(self.path, self._whole_records):
+        for data, line in streams.blocks(self.path, self._whole_records, self.block_bytes):
             skip = max(self.dialect.header_lines + 1 - line, 0)
             if body := data.split(b"\n", skip)[-1]:
                 yield Block(body, line + skip)

@@ -1,5 +1,6 @@
 """What all sources on disk share: a path, and the columns that its folders name."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -10,10 +11,14 @@ import polars as pl
 from replay.logs.formats.paths import Partition
 from replay.logs.formats.remote import is_remote
 from replay.logs.formats.source import Source
-from replay.logs.formats.streams import Block, ahead, blocks, reading
+from replay.logs.formats.streams import HEAD_BYTES, Block, ahead, blocks, reading
+
+FEW_RECORDS = 1000
 
 
 class FileSource(Source):
+    block_bytes: int | None = None  # Of text, where it is not the usual size.
+
     def __init__(self, path: str, partition: Partition | None = None, sheet: str = "") -> None:
         self.name = path
         self.path = path if is_remote(path) else str(Path(path).absolute())  # A worker has its own working folder.
@@ -29,6 +34,14 @@ class FileSource(Source):
 
     def following(self, first: Source) -> None:
         """Take over what the log's first file settles for all."""
+
+    def head(self, records: int) -> Source:
+        """A glance at a few records should not parse megabytes."""
+        if records > FEW_RECORDS:
+            return self
+        first = copy.copy(self)
+        first.block_bytes = HEAD_BYTES
+        return first
 
     @cached_property
     def stored(self) -> Mapping[str, pl.DataType]:
@@ -71,7 +84,7 @@ class LineSource(FileSource):
         return len(data)
 
     def read(self, columns: Sequence[str], numeric: Collection[str]) -> Iterator[pl.DataFrame]:
-        return ahead(partial(self.parse, columns=columns), blocks(self.path, self.whole_records))
+        return ahead(partial(self.parse, columns=columns), blocks(self.path, self.whole_records, self.block_bytes))
 
     def locate(self, row: int) -> str:
         return f"{self.name}, line {row}"

@@ -91,10 +91,10 @@ def head(path: str, size: int = HEAD_BYTES) -> bytes:
     return next(chunks(path, size), b"").removeprefix(codecs.BOM_UTF8)
 
 
-def blocks(path: str, whole: Callable[[bytes], int] = len) -> Iterator[Block]:
+def blocks(path: str, whole: Callable[[bytes], int] = len, size: int | None = None) -> Iterator[Block]:
     """Checked UTF-8 text. Where records span lines, `whole` says how many bytes of some lines are whole records."""
     line, rest = 1, b""
-    for index, chunk in enumerate(chunks(path, BLOCK_BYTES)):
+    for index, chunk in enumerate(chunks(path, size or BLOCK_BYTES)):
         data = rest + (chunk if index else chunk.removeprefix(codecs.BOM_UTF8))
         data = _with_newlines(data)
         check_text(path, Block(data, line))
