@@ -7,7 +7,9 @@ from itertools import islice
 from replay.arrays import Json
 from replay.errors import ReplayError, listed
 from replay.logs.cells.numbers import as_numbers
+from replay.logs.events.exploded import Exploded
 from replay.logs.events.join import Join
+from replay.logs.events.layout import in_slots
 from replay.logs.events.long import CANDIDATES, FEATURES, Grouped, LongForm
 from replay.logs.events.metrics import main_outcome
 from replay.logs.events.outcomes import TIME_NAMES, OutcomeTable, microseconds, time_column
@@ -18,6 +20,7 @@ from replay.logs.formula import SET_AFTERWARDS, names_in
 from replay.logs.log import Log
 from replay.logs.roles import (
     NO_COLUMN,
+    OF_PAGE,
     Roles,
     conventional,
     find_column,
@@ -30,11 +33,15 @@ from replay.logs.roles import (
 
 OF_SHOWN = ("propensity", "weight", "count", "time", "cluster", "logged_by")
 FIRST_STAMP = 1e9  # As Unix time, in 2001. A smaller number is a length of time.
+LAYOUT = ("slot_propensity", "page_outcome")
 TIMED_BY = "timed by"  # The column of times that the window was measured from.
 
 
 def assembled(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source], Json]:
     """Sources with a row for each decision and its outcome, and the options as they then stand."""
+    if not _is_given(given, "shown"):
+        sources, given = in_slots(sources, given)
+    _check_pages(sources, given)
     shown, steps = given.get("shown"), [name for name in ("shown", "outcomes") if _is_given(given, name)]
     if "outcomes" not in steps and (idle := [name for name in ("window", "outcome_time") if name in given]):
         raise ReplayError(f"--{idle[0].replace('_', '-')} is for a second table of outcomes. Give it with --outcomes.")
@@ -54,6 +61,28 @@ def assembled(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source],
 
 def _is_given(given: Json, name: str) -> bool:
     return name in given and not (isinstance(given[name], str) and given[name] == NO_COLUMN)
+
+
+def _check_pages(sources: Sequence[Source], given: Json) -> None:
+    """Where a source says how its pages are laid out, no other file or flag may have them read otherwise."""
+    first, own = sources[0], sources[0].options
+    for source in sources[1:]:
+        layouts = [[each.get(name) for name in LAYOUT] for each in (own, source.options) if each.get("paged")]
+        if layouts and (len(layouts) == 1 or layouts[0] != layouts[1]):
+            raise ReplayError(f"{first.name} and {source.name} do not hold the same kind of page. Read them apart.")
+    slot = str(given.get("slot", own.get("slot")))
+    if own.get("paged") and slot != NO_COLUMN and not spelled_in(slot, [own["slot"]]):
+        raise ReplayError(f"{first.name} has its slots in the column {own['slot']!r}. Leave out --slot.")
+    if own.get("paged") and _is_given(given, "count"):
+        raise ReplayError("--count would part the slots of a page. Give the number of like pages as --weight.")
+    column = str(own.get("propensity") or given.get("propensity", ""))
+    is_of_page = own.get("slot_propensity") == OF_PAGE and spelled_in(given.get("propensity", column), [column])
+    if is_of_page and (slot == NO_COLUMN or given.get("slot_propensity", OF_PAGE) != OF_PAGE):
+        flag = "--slot none" if slot == NO_COLUMN else f"--slot-propensity {given['slot_propensity']}"
+        raise ReplayError(
+            f"{first.name} has one propensity for each page, which is no slot's own. Leave out {flag}, or give a"
+            " column with a propensity for each slot."
+        )
 
 
 def _id(sources: Sequence[Source], given: Json, needed_by: str | None = None) -> str | None:
@@ -122,17 +151,23 @@ def _of_shown(sources: Sequence[Source], given: Json) -> list[str]:
 def _joined(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source], Json]:
     id, tables = str(_id(sources, given, "--outcomes")), tuple(open_sources(given["outcomes"], None))
     look_for(None, tables)
-    columns, keys = tables[0].schema, [id]
+    columns, keys = tables[0].schema, {id: id}
     if not spelled_in(id, columns):
         raise ReplayError(
             f"{tables[0].name} has no column {id!r} to join on. It has {listed(columns, 30)}. Rename its id."
         )
-    if slot := given.get("slot"):
-        keys += [name for name in (slot, _action(sources, given)) if spelled_in(name, columns)][:1]
-        if len(keys) < 2:
+    if slot := given.get("slot") or (sources[0].options.get("paged") and sources[0].options["slot"]):
+        action = _action(sources, given)
+        pairs = [(slot, slot), (action, action)]
+        if isinstance(sources[0], Exploded):  # An outcome has one of the `items`, which it calls `item` or `item_id`.
+            usual = [name for name in columns if is_conventional(name, ["action"])]
+            pairs += [(action, name) for name in (action.removesuffix("s"), *usual * (len(usual) == 1))]
+        if not (found := [(key, own) for key, own in pairs if spelled_in(own, columns)]):
             raise ReplayError(
-                f"A page has several slots, so {tables[0].name} needs the slot's column, or the action's."
+                f"A page has several slots, so {tables[0].name} needs the slot's column, or the action's:"
+                f" {slot!r} or {action!r}."
             )
+        keys[found[0][0]] = found[0][1]
     role = "loss" if "loss" in given else "reward"
     outcome, values = main_outcome(given.get(role), sources[0].schema, tables)
     window, time, own_time = microseconds(given["window"]) if "window" in given else None, None, None
@@ -140,6 +175,9 @@ def _joined(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source], J
         time = find_column(given["time"], sources[0].schema) if "time" in given else time_column(sources, "--time")
         own_time = given.get("outcome_time") or time_column(tables, "--outcome-time")
         own_time = find_column(own_time, columns, tables[0].name)
-    own_keys = tuple(find_column(name, columns) for name in keys)
+    own_keys = tuple(find_column(name, columns) for name in keys.values())
     table = OutcomeTable(Log(tables, Roles(), missing_outcome=given.get("missing_outcome")), own_keys, values, own_time)
-    return Join(sources, table, tuple(keys), time, window).joined(), given | {role: outcome, "id": id, TIMED_BY: time}
+    given = given | {role: outcome, "id": id, TIMED_BY: time}
+    if sources[0].options.get("page_outcome"):  # The table's outcomes are each a slot's.
+        given["page_outcome"] = None
+    return Join(sources, table, tuple(keys), time, window).joined(), given

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import pickle
+import re
 
 import polars as pl
 import pyarrow as pa
@@ -16,9 +17,22 @@ import replay
 from replay.errors import ReplayError
 from replay.logs.formats import open_sources, streams
 from replay.logs.formats.source import ROW
-from tests.logs.formats.writers import FORMATS, LINE_FORMATS, flags, make_events, read, saved, uniform_ips, write_log
+from tests.logs.formats.writers import (
+    FORMATS,
+    LINE_FORMATS,
+    PAGES,
+    flags,
+    make_events,
+    read,
+    saved,
+    shown_in,
+    slot_rows,
+    uniform_ips,
+    write_log,
+)
 
 EVENTS = make_events(120)
+SINGLE = [format for format in FORMATS if format not in PAGES]
 PACKERS = {
     "gzip": gzip.compress,
     "zstd": lambda data: pa.compress(data, "zstd", asbytes=True),
@@ -34,14 +48,32 @@ def by_pencil(format):
     return (-1 if format in ("cb", "cb_adf", "dsjson") else 1) * total / sum(weights)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", SINGLE)
 def test_content_tells_the_format_and_the_estimate_is_right(tmp_path, format):
     path = write_log(tmp_path, format, EVENTS)
     assert open_sources(path)[0].format == format
     assert uniform_ips(path, **flags(format)) == (pytest.approx(by_pencil(format), rel=1e-12), len(EVENTS), 0)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", PAGES)
+def test_content_tells_pages_and_each_slot_is_a_row_also_in_the_twin(tmp_path, format):
+    log = replay.scan(write_log(tmp_path, format, EVENTS))
+    assert log.sources[0].format == format.removesuffix("_pages")
+    kind, outcome = {"ccb": ("conditional", None), "slates": ("marginal", "cost"), "criteo": ("page", "click")}[
+        format.partition("_")[0]
+    ]
+    roles, sign = log.roles, 1 if log.roles.higher_is_better else -1
+    assert (roles.slot, roles.paged, roles.slot_propensity, roles.page_outcome) == ("slot", True, kind, outcome)
+    slots = [(event, slot, ad) for event in EVENTS for slot, ad in enumerate(shown_in(event), 1)]
+    rows = slot_rows(log)
+    assert [row[1:] for row in rows] == [(event.propensity, sign * event.click, str(slot)) for event, slot, _ in slots]
+    assert [re.search(r'(?:11:|id=|"id":"|^)(\d)', row[0])[1] for row in rows] == [str(ad) for *_, ad in slots]
+    replay.convert(log, tmp_path / "twin.parquet")
+    twin = replay.scan(tmp_path / "twin.parquet")
+    assert (twin.roles, slot_rows(twin)) == (roles, rows)
+
+
+@pytest.mark.parametrize("format", SINGLE)
 def test_the_parquet_twin_needs_no_flags(tmp_path, format):
     log = replay.scan(write_log(tmp_path, format, EVENTS), **flags(format))
     replay.convert(log, tmp_path / "twin.parquet")
@@ -62,7 +94,7 @@ def test_a_pickled_source_gives_each_column_alone_as_it_gives_them_all(tmp_path,
 
 @pytest.mark.parametrize("format", LINE_FORMATS)
 def test_blocks_line_ends_and_a_bom_change_nothing(tmp_path, monkeypatch, format):
-    path = write_log(tmp_path, format, EVENTS[:25])
+    path = write_log(tmp_path, format, EVENTS[: 8 if format in PAGES else 25])
     expected, data = read(path), path.read_bytes()
     windows = b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n")
     for size in (1, 333, 1 << 20):
@@ -106,6 +138,10 @@ def test_a_stray_line_is_refused_by_number_or_skipped(tmp_path, format):
     line = data.count(b"\n") + 1
     with pytest.raises(ReplayError, match=rf"line {line}\b.*--skip-invalid"):
         uniform_ips(path, **flags(format))
+    if format in PAGES:
+        tally = replay.scan(path, skip_invalid=True).tally()
+        assert (tally.rows, tally.skipped.total()) == (sum(len(shown_in(event)) for event in EVENTS), 1)
+        return
     assert uniform_ips(path, skip_invalid=True, **flags(format)) == (pytest.approx(by_pencil(format)), len(EVENTS), 1)
 
 
@@ -139,7 +175,7 @@ EDITS = st.lists(
 )
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", [*SINGLE, "ccb", "slates_dsjson"])
 @settings(max_examples=30, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(edits=EDITS, forced=st.booleans())
 def test_damage_gives_a_result_or_our_own_error(tmp_path, format, edits, forced):

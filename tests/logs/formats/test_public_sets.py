@@ -8,7 +8,7 @@ import pytest
 
 import replay
 from replay.errors import ReplayError
-from replay.logs.formats.source import IGNORED
+from replay.logs.formats.source import IGNORED, ROW
 from tests.logs.formats.writers import make_events, named, read, saved, uniform_ips, write_log
 
 OPEN_BANDIT = Path(__file__).parents[4] / "shared/data/obd"
@@ -62,14 +62,51 @@ def test_of_two_like_products_either_may_be_the_shown_one(tmp_path):
 
 def test_the_test_bed(tmp_path):
     one = "example 41: 9c1e 0 0.2 1 2 1:300 2:250 3:4\n0 exid:41 11:7 12:2 12:2\n0 exid:41 11:9\n"
-    two = "example 42: 9c1e 1 0.5 2 2 1:300 2:250\n1 exid:42 11:7\n0 exid:42 11:9\n"
-    single, banner = read(saved(tmp_path, one + two)).to_dicts()
+    (single,) = read(saved(tmp_path, one)).to_dicts()
     assert (single["propensity"], single["weight"], single["action"]) == (0.2, 10, "11:7 12:2 12:2")
     assert named(single["features"]) == {"1": 300, "2": 250, "3=4": 1}
     assert {"11=7": 1, "12=2": 2} in map(named, single["candidate_features"])
-    assert banner[IGNORED] == "banner with several slots"
+    assert replay.scan(saved(tmp_path, one)).roles.slot is None
     with pytest.raises(ReplayError, match="line 4: the candidate lines are not as many"):
         uniform_ips(saved(tmp_path, one + one.rsplit("0 exid", 1)[0]))
+
+
+def banner(number, clicks, products=4):
+    header = f"example {number}: 9c1e {max(clicks)} 0.05 {len(clicks)} {products} 1:300 2:250\n"
+    return header + "".join(f"{[*clicks, *[0] * products][at]} exid:{number} 11:{at}\n" for at in range(products))
+
+
+def test_a_banner_is_a_row_for_each_slot(tmp_path):
+    frame = read(saved(tmp_path, banner(1, [0]) + banner(2, [0, 1, 0]) + banner(3, [0, 0])))
+    assert frame.select(ROW, "slot", "action", "click", "product_click", "weight").rows() == [
+        (1, 1, "11:0", 0, 0, 10),
+        *((6, 1, "11:0", 1, 0, 1), (6, 2, "11:1", 1, 1, 1), (6, 3, "11:2", 1, 0, 1)),
+        *((11, 1, "11:0", 0, 0, 10), (11, 2, "11:1", 0, 0, 10)),
+    ]
+    assert set(frame["propensity"]) == {0.05}
+    assert frame.select(ROW, "candidates").n_unique() == 3
+    for ids, features in frame.select("candidates", "candidate_features").rows():
+        assert [named(each) for each in features] == [{id.replace(":", "="): 1} for id in ids]
+
+
+def test_no_place_gives_a_banners_products_away(tmp_path):
+    frame = read(saved(tmp_path, "".join(banner(number, [0, 0]) for number in range(1200))))
+    places = np.reshape([ids.index(action) for action, ids in frame.select("action", "candidates").rows()], (-1, 2))
+    counts = np.unique(places, axis=0, return_counts=True)[1]
+    assert len(counts) == 12
+    assert abs(counts - 100).max() < 4 * 10
+
+
+def test_banners_that_cannot_be_read_as_they_stand(tmp_path):
+    files = [saved(tmp_path, banner(1, [1]), "1"), saved(tmp_path, banner(2, [0, 1]), "2")]
+    with pytest.raises(ReplayError, match=r"2, line 1: .*--format criteo_pages"):
+        replay.scan(files).tally()
+    assert replay.scan(files, format="criteo_pages").tally().rows == replay.scan(files[::-1]).tally().rows == 3
+    with pytest.raises(ReplayError, match="line 6: the header gives more slots than candidates"):
+        replay.scan(saved(tmp_path, banner(1, [0, 1]) + banner(2, [0, 0, 0], products=2))).tally()
+    for flag in {"slot": "none"}, {"slot_propensity": "marginal"}:
+        with pytest.raises(ReplayError, match="one propensity for each page"):
+            replay.scan(files[1], **flag)
 
 
 def test_the_challenge_applies_its_factor_of_ten_once(tmp_path):

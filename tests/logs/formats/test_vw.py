@@ -24,7 +24,7 @@ def test_vowpal_wabbits_own_files(name):
     expected, path = EXPECTED[name], SAMPLES / name
     if "refuse_as" in expected:
         with pytest.raises(ReplayError, match=expected["refuse_as"]):
-            uniform_ips(path)
+            uniform_ips(path, format=expected["format"])
         return
     frame = read(path, ["action", "cost", "propensity", *open_sources(path)[0].options.keys() & {"candidates"}])
     labelled = frame.filter(pl.col(IGNORED).is_null())

@@ -8,6 +8,7 @@ import polars as pl
 
 from replay.logs.formats import open_sources
 from replay.logs.formats.source import FAULT, IGNORED
+from replay.logs.needs import Kind, Needs
 
 ACTIONS = 6
 
@@ -83,8 +84,9 @@ def dsjson(event, number):
     return json.dumps(record) + "\n"
 
 
-def criteo(event, number):
-    header = f"example {number}: 9c1e {event.click} {event.propensity} 1 {len(event.ads)} 1:300 2:{event.age} 3:4\n"
+def criteo(event, number, slots=1):
+    header = f"example {number}: 9c1e {event.click} {event.propensity} {slots} {len(event.ads)}"
+    header += f" 1:300 2:{event.age} 3:4\n"
     clicks = [event.click] + [0] * len(event.others)
     ads = [event.shown, *event.others]
     return header + "".join(f"{click} exid:{number} 11:{ad}\n" for click, ad in zip(clicks, ads, strict=True))
@@ -102,7 +104,55 @@ def yahoo(event, number):
     return f"{1241200000 + number} {event.shown} {event.click} |user 2:{event.age} 1:1.0{pool}\n"
 
 
-TEXT = {write.__name__: write for write in (cb, cb_adf, dsjson, criteo, criteo_challenge, yahoo)}
+def shown_in(event):
+    """As a page, of one slot or more. Each slot has the event's propensity and its click."""
+    return [event.shown, *event.others][: len(event.ads) - 1]
+
+
+def ccb(event, _):
+    actions = "".join(f"ccb action '{ad} |ad price:{ad / 2}\n" for ad in event.ads)
+    labels = [f"{event.ads.index(ad)}:{-event.click}:{event.propensity}" for ad in shown_in(event)]
+    slots = "".join(f"ccb slot {label} |slot width:{place + 1}\n" for place, label in enumerate(labels))
+    return f"ccb shared |user age:{event.age} device={event.device}\n{actions}{slots}\n"
+
+
+def slates(event, _):
+    shown = shown_in(event)
+    actions = "".join(
+        f"slates action {slot} |ad id={ad} slot={slot}\n" for ad in event.ads for slot in range(len(shown))
+    )
+    slots = "".join(f"slates slot {event.ads.index(ad)}:{event.propensity} |\n" for ad in shown)
+    return f"slates shared {-event.click} |user age:{event.age} device={event.device}\n{actions}{slots}\n"
+
+
+def ccb_dsjson(event, _):
+    shown = shown_in(event)
+    outcomes = [{"_label_cost": -event.click, "_a": [event.ads.index(ad)], "_p": [event.propensity]} for ad in shown]
+    context = {
+        "user": {"age": event.age, "device": event.device},
+        "_multi": [{"_tag": str(ad), "ad": {"price": ad / 2}} for ad in event.ads],
+        "_slots": [{"slot": {"width": place + 1}} for place in range(len(shown))],
+    }
+    return json.dumps({"c": context, "_outcomes": outcomes}) + "\n"
+
+
+def slates_dsjson(event, _):
+    shown = shown_in(event)
+    context = {
+        "user": {"age": event.age, "device": event.device},
+        "_multi": [{"_slot_id": slot, "id": str(ad)} for ad in event.ads for slot in range(len(shown))],
+        "_slots": [{}] * len(shown),
+    }
+    outcomes = [{"_a": [event.ads.index(ad)], "_p": [event.propensity]} for ad in shown]
+    return json.dumps({"_label_cost": -event.click, "_outcomes": outcomes, "c": context}) + "\n"
+
+
+def criteo_pages(event, number):
+    return criteo(event, number, len(shown_in(event)))
+
+
+PAGES = {write.__name__: write for write in (ccb, slates, ccb_dsjson, slates_dsjson, criteo_pages)}
+TEXT = {write.__name__: write for write in (cb, cb_adf, dsjson, criteo, criteo_challenge, yahoo)} | PAGES
 TABLES = {
     "csv": pl.DataFrame.write_csv,
     "jsonl": pl.DataFrame.write_ndjson,
@@ -147,6 +197,20 @@ def named(cell):
     for feature in cell:
         found[feature["name"]] = found.get(feature["name"], 0) + feature["value"]
     return found
+
+
+def slot_rows(log, *others):
+    """The action, propensity and outcome of each valid row, with its slot and those other columns as text."""
+    names = [log.roles.slot, *others]
+
+    def rows(batch):
+        outcomes = batch.reward if log.roles.higher_is_better else -batch.reward
+        cells = (batch.column(name, Kind.CATEGORY).cast(pl.String) for name in names)
+        return list(
+            zip(batch.action.cast(pl.String), batch.propensity.tolist(), outcomes.tolist(), *cells, strict=True)
+        )
+
+    return [row for each in log.map(rows, Needs.of(names, Kind.CATEGORY)) for row in each]
 
 
 def uniform_ips(data, **options):
