@@ -96,8 +96,9 @@ def test_how_often_a_job_reads_the_log(clicks, context, monkeypatch, job, passes
 
 
 SCRIPT = """
+# mypy: disallow-any-generics, disallow-untyped-calls, extra-checks, strict-equality, warn-unused-ignores
 import polars as pl
-from sklearn.linear_model import LogisticRegression  # type: ignore[import-untyped]
+from sklearn.linear_model import LogisticRegression
 
 import replay
 
@@ -122,8 +123,8 @@ replay.evaluated  # wrong
 
 
 def test_a_users_script_is_checked_against_real_signatures(tmp_path):
-    (tmp_path / "script.py").write_text(SCRIPT)
-    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "--config-file=", "script.py"]
-    found = subprocess.run(command, cwd=tmp_path, env={"MYPYPATH": str(ROOT)}, capture_output=True, text=True).stdout
+    """The script itself asks for what --strict adds, so the package's types can come from the cache of `make lint`."""
+    (path := tmp_path / "script.py").write_text(SCRIPT)
+    found = subprocess.run([sys.executable, "-m", "mypy", path], cwd=ROOT, capture_output=True, text=True).stdout
     wrong = [number for number, line in enumerate(SCRIPT.splitlines(), 1) if line.endswith("# wrong")]
-    assert list(map(int, re.findall(r"^script\.py:(\d+): error", found, re.MULTILINE))) == wrong, found
+    assert list(map(int, re.findall(r"\bscript\.py:(\d+): error", found))) == wrong, found
