@@ -55,7 +55,8 @@ def test_no_output_lands_on_or_among_the_inputs(cli, files, command):
     assert any(words in cli(*command.split(), status=2) for words in ("would overwrite", "would lie in"))
 
 
-def test_nor_from_python(files):
+def test_nor_from_python(files, monkeypatch):
+    monkeypatch.setattr("replay.render.plots.as_svg", lambda plot, inches: b"")  # No page gets written.
     log = replay.scan("logs")
     run, judged = replay.train(log, experts="old.replay"), replay.evaluate(log, "old.replay")
     for write in run.to_html, run.policy.save, run.holdout.to_html, judged.to_html:

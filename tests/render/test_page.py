@@ -37,9 +37,14 @@ def result(request, clicks, trained):
     }[request.param]()
 
 
+@pytest.fixture(scope="module")
+def path(result, tmp_path_factory):
+    result.to_html(path := tmp_path_factory.mktemp("page") / "report.html", command=f"replay {MARKUP}")
+    return path
+
+
 @pytest.mark.parametrize("width", [360, 1100])
-def test_a_page_opens_offline_fits_the_screen_and_leads_with_the_answer(browser, result, width, tmp_path):
-    result.to_html(path := tmp_path / "report.html", command=f"replay {MARKUP}")
+def test_a_page_opens_offline_fits_the_screen_and_leads_with_the_answer(browser, result, path, width):
     page, fetched = browser.new_page(viewport={"width": width, "height": 700}, offline=True), []
     page.on("request", lambda request: fetched.append(request.url))
     page.goto(path.as_uri())
