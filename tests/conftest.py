@@ -51,7 +51,7 @@ def trained(clicks, context):
 
 @pytest.fixture
 def few_trees(monkeypatch):
-    """For a test that trains many times on few rows, where setting up each tree takes most of the time."""
+    """For a test that trains the default pool, but not to see how good it is. Its trees take the most time."""
     monkeypatch.setattr("replay.models.forest.TREES", 6)
     monkeypatch.setattr("replay.models.forest.TRIAL_TREES", 2)
 

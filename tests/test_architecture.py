@@ -79,6 +79,7 @@ def test_the_folders_of_the_tests_are_those_of_the_source():
     ],
     ids=["evaluate a column", "evaluate", "audit", "plan", "train on all", "train"],
 )
+@pytest.mark.usefixtures("few_trees")
 def test_how_often_a_job_reads_the_log(clicks, context, monkeypatch, job, passes):
     read, frames = [], Frame.frames
 

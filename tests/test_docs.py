@@ -28,6 +28,7 @@ def name(path):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=name)
+@pytest.mark.usefixtures("few_trees")
 def test_the_examples_run(page, cli, tmp_path):
     shutil.copytree(ROOT / "datasets", tmp_path / "datasets")
     names = {}

@@ -105,6 +105,7 @@ def test_scores_are_calibrated_on_fresh_traffic(trained, world):
 @pytest.mark.parametrize(
     "recipe", [{"learner": "s-exp3"}, {"experts": "classify:logistic"}, {"experts": "logger"}, {"experts": "rules"}]
 )
+@pytest.mark.usefixtures("few_trees")
 def test_a_model_that_does_not_predict_the_outcome_gives_no_scores(clicks, recipe):
     policy = replay.train(replay.scan(clicks[:3000], context="device"), holdout=0, **recipe).policy
     with pytest.raises(replay.ReplayError, match="no model of the outcome"):

@@ -41,6 +41,7 @@ def test_leaks_of_any_type_are_told_from_honest_columns(size, logger):
     assert found == {name: kind for name, (_, kind) in LEAKS.items()}
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_training_on_a_leak_is_never_better():
     case = alarms.ads(np.random.default_rng(0), 20_000, actions=4, sharpness=0).leaking(ACTION + 100 * CLICK)
     (judged,) = replay.train(case.scan()).to_dict()["holdout"]["policies"]

@@ -9,6 +9,7 @@ import pytest
 
 import replay
 
+dask = pytest.importorskip("dask", reason="Dask is not installed")
 distributed = pytest.importorskip("distributed", reason="Dask is not installed")
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -16,7 +17,11 @@ pytestmark = pytest.mark.xdist_group("cluster")
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(**options, silence_logs=50) as cluster, distributed.Client(cluster) as client:
+    with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),  # It samples each process 100 times a second.
+        distributed.LocalCluster(**options, silence_logs=50) as cluster,
+        distributed.Client(cluster) as client,
+    ):
         yield client
 
 
@@ -54,6 +59,7 @@ def assert_same(one, other):
     ],
     ids=lambda job: job[0],
 )
+@pytest.mark.usefixtures("few_trees")
 def test_results_equal_a_local_run(cli, client, folder, job):
     arguments = [*job, folder, "--context", "device,hour", "--json"]
     assert_same(cli(*arguments, "--scheduler", client.scheduler.address), cli(*arguments))

@@ -54,12 +54,14 @@ def test_a_new_file_in_a_folder_and_a_change_under_a_lazy_frame_are_noticed(tmp_
 
 
 @pytest.mark.parametrize("roles", [{}, {"cluster": "age"}], ids=["last rows", "users"])
-def test_windows_nest(clicks, context, roles):
+def test_windows_nest(clicks, roles):
+    context = "device,interest"
     log = replay.scan(list(clicks.iter_slices(3000)), context=context, **roles)
     assert seen(log.between(5000, 15_000).between(100, None)) == seen(replay.scan(clicks[5100:15_000], **roles))
     for window, rows in (log.between(5000, None), clicks[5000:]), (log.between(5000, 9000), clicks[5000:9000]):
         run, same = replay.train(window), replay.train(replay.scan(rows, context=context, **roles))
         np.testing.assert_allclose(run.policy.predict_proba(clicks[:200]), same.policy.predict_proba(clicks[:200]))
+        np.testing.assert_allclose(run.policy.scores(clicks[:200]), same.policy.scores(clicks[:200]), rtol=1e-4)
         assert (run.rows, run.holdout.rows) == (len(rows), same.holdout.rows)
         assert run.holdout.logged.value == pytest.approx(same.holdout.logged.value)
 

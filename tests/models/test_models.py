@@ -74,11 +74,13 @@ def test_every_kind_of_estimator_learns_the_better_arm(expert):
     ],
     ids=["truth", "missing", "missing label", "large", "ids", "curve", "time", "tags", "vector", "sparse"],
 )
+@pytest.mark.usefixtures("few_trees")
 def test_the_default_pool_reads_any_kind_of_column(x):
     assert share_right(x) > 0.9
 
 
 @pytest.mark.parametrize("expert", [None, "logistic", "boosting", "classify:logistic"])
+@pytest.mark.usefixtures("few_trees")
 def test_an_outcome_that_is_not_a_click(expert):
     revenue = TWO_ARMS.with_columns(click=pl.col("click") * RNG.lognormal(size=ROWS) - 0.1)
     assert share_right(pl.Series(BEST), expert, revenue) > 0.95
@@ -137,6 +139,7 @@ def test_a_new_ad_with_known_features_gets_a_score(catalogue, expert):
     assert run.policy.predict(visitors, seed=0, action_features=new)["action"].to_list() == ["dear", "cheap"]
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_features_may_come_with_each_candidate(catalogue, tmp_path):
     frame, ads = catalogue
     prices = ads["price"].to_numpy()[frame["pool"].to_numpy()]

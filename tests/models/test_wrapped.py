@@ -108,6 +108,7 @@ def test_an_ad_with_no_click_or_one(expert):
         assert policy.predict_proba(CONTEXTS)[:, 1].mean() < 0.05
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_every_expert_that_a_result_names_can_be_asked_for(trained):
     log = replay.scan(FRAME[:2000], context="x,device")
     run = replay.train(log, experts=[*trained.weights, "always:a"])

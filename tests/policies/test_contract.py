@@ -49,6 +49,7 @@ MAKERS = {
 
 
 @pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
+@pytest.mark.usefixtures("few_trees")
 def test_policy(make, log, tmp_path):
     policy = as_policy(make(log), log)
     batch = Batch.concat(list(log.map(lambda batch: batch, policy.needs)))

@@ -200,6 +200,7 @@ def test_a_function_inside_a_partial_needs_trust_of_its_own(clicks, tmp_path):
         replay.load(policy.save(tmp_path / "p.replay"))
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_a_label_seen_once_is_not_kept(clicks, tmp_path):
     frame = clicks.with_columns(email=pl.format("user{}@example.com", pl.int_range(pl.len())))
     policy = replay.train(replay.scan(frame, context="hour,email")).policy
@@ -209,6 +210,7 @@ def test_a_label_seen_once_is_not_kept(clicks, tmp_path):
     assert not any("@" in table.write_csv() for table in tables)
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_the_probe_rows_copy_no_logged_number_or_list(clicks):
     rng = np.random.default_rng(0)
     frame = clicks[:3000].with_columns(

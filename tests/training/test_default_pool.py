@@ -92,6 +92,7 @@ def test_a_few_rows_do_not_overturn_many_and_a_paused_action_is_not_forgotten(fi
     assert value(policy) > 0.98 * value(first.policy)
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_a_model_is_set_aside_once_the_catalogue_outgrows_it(monkeypatch):
     monkeypatch.setattr("replay.training.defaults.LEAST_SHARE", 0)
     late = rows(600, 1).with_columns(action=pl.int_range(600) % 260, propensity=1 / 260)

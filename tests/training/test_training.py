@@ -110,6 +110,7 @@ def test_own_rows_are_known_by_their_order_where_contexts_repeat(clicks, world):
 
 
 @pytest.mark.parametrize("leak", [pl.format("page of {}", "ad"), pl.col("click") * pl.col("age").fill_null(9)])
+@pytest.mark.usefixtures("few_trees")
 def test_a_leak_cannot_produce_a_better(clicks, context, leak):
     run = replay.train(replay.scan(clicks.with_columns(later=leak), context=[*context, "later"]))
     assert run.holdout.policies[0].verdict == "not enough data"
