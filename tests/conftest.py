@@ -14,6 +14,23 @@ import replay
 from replay_cli.main import main
 
 ROOT = Path(__file__).parent.parent
+# The longest files go first, so that the workers end together. While one compiles the loops of training for the
+# manual, the other has files that need none, and then finds them in the cache.
+FIRST = [
+    "tests/test_docs.py",
+    "tests/evaluation/test_coverage.py",
+    "tests/checks/test_verdicts.py",
+    "tests/models/users/test_contract.py",
+    "tests/logs/test_same_answer.py",
+    "tests/training/test_training.py",
+    "tests/logs/test_cluster.py",
+    "tests/training/test_limits.py",
+]
+
+
+def pytest_collection_modifyitems(items):
+    places = {ROOT / file: place for place, file in enumerate(FIRST)}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
 
 
 @pytest.fixture

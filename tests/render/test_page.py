@@ -10,10 +10,7 @@ from playwright.sync_api import sync_playwright
 
 import replay
 
-pytestmark = [
-    pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed"),
-    pytest.mark.xdist_group("browser"),
-]
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 MARKUP = "<img src=x onerror=alert(1)> & $x^2$ 広告"
 
 
