@@ -2,6 +2,7 @@
 
 import uuid
 from datetime import datetime, time, timedelta
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -221,11 +222,17 @@ def test_text_that_may_be_a_list_refuses_no_later_label():
     assert policy.decide({"x": "Hats, bags; more"})[0] in (0, 1)
 
 
+@cache
+def trained_on(kind):
+    column = BEST if kind == "numbers" else [[float(best), 0.5] for best in BEST]
+    return trained(LOG.with_columns(x=pl.Series(column))).policy
+
+
 @pytest.mark.parametrize("x", ["5%", "N", [[1.0], [2.0]], np.ones((1, 2))], ids=str)
 def test_what_is_no_number_or_vector_is_refused_by_name(x):
-    column = BEST if isinstance(x, str) else [[float(best), 0.5] for best in BEST]
+    policy = trained_on("numbers" if isinstance(x, str) else "vectors")
     with pytest.raises(ReplayError, match=r"x is .* but must be"):
-        trained(LOG.with_columns(x=pl.Series(column))).policy.decide({"x": x})
+        policy.decide({"x": x})
 
 
 def test_ids_with_spaces_and_brackets_are_not_split(monkeypatch):
