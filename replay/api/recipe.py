@@ -6,8 +6,8 @@ from typing import Literal
 from replay.api.specs import all_opened, files_in
 from replay.errors import ReplayError
 from replay.learners.protocol import MODES, Problem
-from replay.logs.layout import Layout
 from replay.logs.log import Log
+from replay.logs.page_facts import PageFacts
 from replay.policies.constrained import Constraints, Ids, Share, Shares
 from replay.training.pricing import check_ids
 from replay.training.settings import Recipe, chosen_learners, shared_experts
@@ -49,7 +49,7 @@ def constraints_of(
     if constraints and log.roles.continuous:
         raise ReplayError(f"An amount cannot be limited by shares of traffic. Leave out {constraints}.")
     has_shares = constraints.max_share or constraints.max_change is not None
-    if has_shares and ((earlier and earlier.slots) or ((layout := Layout.of(log)) and layout.may_collide)):
+    if has_shares and ((earlier and earlier.slots) or ((facts := PageFacts.of(log)) and facts.may_collide)):
         raise ReplayError(
             "--max-share and --max-change price one action at a time, and would not hold on a page without repeats."
             " Leave them out; --exclude works on pages."

@@ -21,9 +21,9 @@ from replay.estimators.sums import Additive
 from replay.logs.batch import Batch
 from replay.logs.distinct import Distinct
 from replay.logs.keys import Key
-from replay.logs.layout import Layout
 from replay.logs.log import Log, shared_columns
 from replay.logs.needs import NOTHING, Kind, Needs
+from replay.logs.page_facts import PageFacts
 from replay.logs.reader import Support
 from replay.logs.roles import CONDITIONAL
 from replay.logs.sample import draw_sample
@@ -145,7 +145,7 @@ class Inspector:
 
 
 def _are_exclusive(log: Log) -> bool:
-    return bool((layout := Layout.of(log)) and layout.is_exclusive)
+    return bool((facts := PageFacts.of(log)) and facts.is_exclusive)
 
 
 def events_by(hashes: Ints, batch: Batch, **more: Ints) -> Sketch:

@@ -12,9 +12,9 @@ from replay.arrays import Flags, Floats
 from replay.checks.findings import Finding
 from replay.logs.batch import Batch
 from replay.logs.cells.ids import as_ids
-from replay.logs.layout import HEAD_ROWS, Layout
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES
+from replay.logs.page_facts import HEAD_ROWS, PageFacts
 from replay.logs.roles import CONDITIONAL, MARGINAL, OF_PAGE
 
 CHECK = "kind of propensity"
@@ -40,23 +40,23 @@ def untaken(batch: Batch) -> Flags:
 
 def check_kind(log: Log) -> Finding | None:
     """On the log's head."""
-    if not log.roles.propensity_column or not (layout := Layout.of(log)):
+    if not log.roles.propensity_column or not (facts := PageFacts.of(log)):
         return None
     head, taken = log.head(HEAD_ROWS).without_propensities, log.roles.logged_kind
-    rows = Batch.concat(list(head.map(lambda batch: batch, layout.slots.needs | CHOICES)))
+    rows = Batch.concat(list(head.map(lambda batch: batch, facts.slots.needs | CHOICES)))
     is_one_number = rows.pages is not None and np.mean(rows.propensity == rows.propensity[rows.pages.tops]) > 0.99
-    seems = _kind_of(rows, layout, taken, is_one_number)
+    seems = _kind_of(rows, facts, taken, is_one_number)
     if seems == taken:
         return None
     message = f"The propensities look like {SEEMS[seems]}, but are taken for {SEEMS[taken]}."
     return Finding(CHECK, "alarm", message, f"If they are, say --slot-propensity {seems}.")
 
 
-def _kind_of(rows: Batch, layout: Layout, taken: str, is_one_number: bool) -> str:
-    places = layout.slots.of(rows)
+def _kind_of(rows: Batch, facts: PageFacts, taken: str, is_one_number: bool) -> str:
+    places = facts.slots.of(rows)
     shown = pl.DataFrame({"id": as_ids(rows.action), "place": places, "events": rows.events})
     shares = shown.group_by("id").agg(pl.sum("events")).sort("id")
-    counted, offered, left = np.hstack([_counted(piece, shares, layout, shown) for piece in rows.pieces()])
+    counted, offered, left = np.hstack([_counted(piece, shares, facts, shown) for piece in rows.pieces()])
     lower = (rows.pages.depths if rows.pages else places) > 0
 
     def gap(due: Floats, among: Flags) -> tuple[float, float]:
@@ -69,7 +69,7 @@ def _kind_of(rows: Batch, layout: Layout, taken: str, is_one_number: bool) -> st
         return OF_PAGE if taken == OF_PAGE or excess > max(0.5, 2 * error) else taken
     if taken == OF_PAGE:
         return MARGINAL if abs(gap(offered, lower)[0]) < abs(gap(left, lower)[0]) else CONDITIONAL
-    if layout.repeats or not layout.shares_actions:
+    if facts.repeats or not facts.shares_actions:
         return taken
     # Actions with no real chance lower the mean in the top slot too, where the two kinds agree.
     top, top_error = gap(offered, ~lower)
@@ -79,7 +79,7 @@ def _kind_of(rows: Batch, layout: Layout, taken: str, is_one_number: bool) -> st
     return other if abs(own - top) > max(CLEAR * np.hypot(error, top_error), 3 * abs(rival - top)) else taken
 
 
-def _counted(rows: Batch, shares: pl.DataFrame, layout: Layout, shown: pl.DataFrame) -> Floats:
+def _counted(rows: Batch, shares: pl.DataFrame, facts: PageFacts, shown: pl.DataFrame) -> Floats:
     """For each row: what it counts for, and what that averages if its propensity is marginal, or conditional."""
     choices = rows.choices
     worth = np.append(shares["events"].to_numpy(), 0.0)[choices.codes_in(shares["id"])]
@@ -88,6 +88,6 @@ def _counted(rows: Batch, shares: pl.DataFrame, layout: Layout, shown: pl.DataFr
         left = np.einsum("ij,ij->i", worth, untaken(rows))
     else:  # What stood above is not known, so it is taken to be what usually does.
         usual = shown.join(shares, on="id").group_by("place").agg(pl.mean("events_right"))
-        by_place = np.bincount(usual["place"], usual["events_right"], len(layout.slots))
-        left = offered - (by_place.cumsum() - by_place)[layout.slots.of(rows)]
+        by_place = np.bincount(usual["place"], usual["events_right"], len(facts.slots))
+        left = offered - (by_place.cumsum() - by_place)[facts.slots.of(rows)]
     return np.array([rows.at_logged(worth) / rows.propensity, offered, left])

@@ -26,7 +26,7 @@ def contradictions(log: Log, gather: Gather, gathered: Gathered) -> dict[str, li
     reasons: dict[str, list[str]] = defaultdict(list)
     if not (model := gather.pages):
         return reasons
-    measured, is_shared = gathered.whole.measured, model.layout.has_page_outcome
+    measured, is_shared = gathered.whole.measured, model.facts.has_page_outcome
 
     def overturns(outcome: str, name: str, found: Interference, before: Interference | None = None) -> bool:
         outcomes, weights = measured[outcome].outcomes, measured[outcome].policies[name].sums.weights

@@ -105,7 +105,7 @@ def judge_held_out(
     )
     plain = Question(question.confidence, question.outcome, question.sign)
     gather = _on_pages(gather, log, None)
-    rivals = {name: filling(each, gather.pages.layout if gather.pages else None) for name, each in rivals.items()}
+    rivals = {name: filling(each, gather.pages.facts if gather.pages else None) for name, each in rivals.items()}
     against = (replace(gather, policies=gather.policies | {n: each}, baseline=n) for n, each in rivals.items())
     gathers = [gather, *(replace(each, question=plain) for each in against)]
     found, tally = log.fold(
@@ -121,8 +121,8 @@ def _on_pages(gather: Gather, log: Log, asked: str | None) -> Gather:
         return gather
     if pages.name == ADDITIVE and gather.request(MAIN).bounds:
         raise ReplayError(f"--interval anytime cannot take the weights of --page-model {ADDITIVE}. Use the default.")
-    policies = {name: filling(each, pages.layout) for name, each in gather.policies.items()}
-    scoring = PageScoring(pages, log.propensity_model, gather.reward_model) if pages.layout.has_pages else None
+    policies = {name: filling(each, pages.facts) for name, each in gather.policies.items()}
+    scoring = PageScoring(pages, log.propensity_model, gather.reward_model) if pages.facts.has_pages else None
     return replace(gather, policies=policies, pages=pages, page_scoring=scoring)
 
 

@@ -7,8 +7,8 @@ from replay.errors import ReplayError, listed, suggestion
 from replay.estimators.evidence import Evidence
 from replay.estimators.interference import Interference
 from replay.estimators.pages import ADDITIVE, CASCADE, INDEPENDENT, PAGE_MODELS, WHOLE
-from replay.logs.layout import Layout
 from replay.logs.log import Log
+from replay.logs.page_facts import PageFacts
 from replay.logs.roles import CONDITIONAL, MARGINAL, OF_PAGE
 from replay.policies.base import Policy, TargetPolicy
 
@@ -38,7 +38,7 @@ NEEDS_CONDITIONAL = (
 @dataclass(frozen=True)
 class PageModel:
     name: str
-    layout: Layout
+    facts: PageFacts
     kind: str  # Of the propensities in a batch.
     column_kind: str  # Of a policy that is a column of probabilities.
     knows_above: bool  # Production's chances given the slots above are known, and not just assumed.
@@ -48,27 +48,27 @@ class PageModel:
         """None for a log without slots. By default it is the one that assumes most and that the log allows."""
         if asked not in (None, *PAGE_MODELS):
             raise ReplayError(f"There is no page model {asked!r}. {suggestion(str(asked), PAGE_MODELS)}")
-        roles, layout, logger = log.roles, Layout.of(log), log.propensity_model
-        if not layout and not roles.slot and asked not in (None, INDEPENDENT):
+        roles, facts, logger = log.roles, PageFacts.of(log), log.propensity_model
+        if not facts and not roles.slot and asked not in (None, INDEPENDENT):
             raise ReplayError(f"{FLAG} {asked} is for a log of pages. Name the column of the slots with --slot.")
-        if not layout or not log.paging:
+        if not facts or not log.paging:
             return None
-        if not layout.has_pages and (asked not in (None, INDEPENDENT) or roles.logged_kind != MARGINAL):
+        if not facts.has_pages and (asked not in (None, INDEPENDENT) or roles.logged_kind != MARGINAL):
             what = f"--slot-propensity {roles.logged_kind}" if asked in (None, INDEPENDENT) else f"{FLAG} {asked}"
             raise ReplayError(
                 f"{what} needs whole pages, but {log.paging.lacking}. A page is all the rows that share an --id."
             )
-        if layout.has_page_outcome and asked in (INDEPENDENT, CASCADE):
+        if facts.has_page_outcome and asked in (INDEPENDENT, CASCADE):
             raise ReplayError(
                 f"{FLAG} {asked} needs each slot's own outcome, but {roles.outcome} is one for the whole page. Use"
                 f" {ADDITIVE} or {WHOLE}."
             )
-        knows_above = roles.logged_kind != MARGINAL or layout.is_even or bool(logger and logger.given_above)
+        knows_above = roles.logged_kind != MARGINAL or facts.is_even or bool(logger and logger.given_above)
         has_column = not all(isinstance(each, Policy) for each in policies)
-        own = ADDITIVE if layout.has_page_outcome else INDEPENDENT
+        own = ADDITIVE if facts.has_page_outcome else INDEPENDENT
         # A model that assumes less is right wherever the first is, so it may stand in for it.
         names = [asked or own, *([CASCADE] * (own == INDEPENDENT) + [WHOLE]) * (asked in (None, INDEPENDENT))]
-        models = [cls(name, layout, roles.logged_kind, str(roles.slot_propensity), knows_above) for name in names]
+        models = [cls(name, facts, roles.logged_kind, str(roles.slot_propensity), knows_above) for name in names]
         if model := next((each for each in models if not each._obstacle(has_column)), None):
             return model
         what = f"{FLAG} {asked} cannot be used here" if asked else "No page model can judge this log"
@@ -81,25 +81,25 @@ class PageModel:
     @property
     def assumes_independent_draws(self) -> bool:
         if self.name == ADDITIVE:
-            return not self.layout.is_exclusive
+            return not self.facts.is_exclusive
         return self.is_chained and not self.knows_above
 
     def _obstacle(self, has_column: bool) -> str | None:
-        layout, column = self.layout, self.column_kind if has_column else None
+        facts, column = self.facts, self.column_kind if has_column else None
         if self.is_chained:
-            if layout.is_exclusive and not self.knows_above:
+            if facts.is_exclusive and not self.knows_above:
                 return (
                     f"The propensities are taken as marginal, which does not give a page's chance. {NEEDS_CONDITIONAL}"
                 )
-            if layout.is_exclusive and column == MARGINAL:
+            if facts.is_exclusive and column == MARGINAL:
                 return "A prob: column of marginal chances does not give a page's. Give the policy's scores or actions."
             is_short = column == OF_PAGE and self.name == CASCADE
             return f"A prob: column of whole pages' chances needs {FLAG} {WHOLE}." if is_short else None
-        if layout.hides_taken:
+        if facts.hides_taken:
             return f"A slot's candidates lack what stands above it. List all of the page's, or use {FLAG} {WHOLE}."
         if self.name == INDEPENDENT:
             return None if column in (None, MARGINAL) else "A prob: column must then hold marginal chances."
-        if layout.is_exclusive and not (layout.is_even and layout.has_one_offer and not has_column):
+        if facts.is_exclusive and not (facts.is_even and facts.has_one_offer and not has_column):
             return (
                 "It needs slots that production draws independently of each other; or pages that it ranks evenly at"
                 f" random, and a policy that is no prob: column. Use {FLAG} {WHOLE}."
@@ -108,20 +108,20 @@ class PageModel:
 
     def notes(self, log: Log, repeaters: list[str]) -> Iterator[str]:
         """`repeaters` are the policies that are taken as they stand in each slot."""
-        layout, outcome, kind = self.layout, log.roles.outcome, KINDS[self.kind]
+        facts, outcome, kind = self.facts, log.roles.outcome, KINDS[self.kind]
         origin = "worked out as" if log.loggers is not None else "taken as"
         yield f"Propensities are {origin} {kind}. {ASSUMPTIONS[self.name].format(outcome)} ({FLAG} {self.name})."
         if self.assumes_independent_draws:
             yield "Production is assumed to draw each slot independently of the others."
-        elif self.kind == MARGINAL and layout.is_even and self.name != INDEPENDENT:
+        elif self.kind == MARGINAL and facts.is_even and self.name != INDEPENDENT:
             yield "The propensities are even, so production is assumed to draw every page with the same chance."
-        order = f"Policies fill the slots in the order {listed(layout.slots.labels, 6)}"
-        order += ", and show no action twice." if layout.may_collide else "."
-        if layout.has_pages:
+        order = f"Policies fill the slots in the order {listed(facts.slots.labels, 6)}"
+        order += ", and show no action twice." if facts.may_collide else "."
+        if facts.has_pages:
             yield f"{order} The slots of a page are taken to depend on each other."
         elif log.paging:
             yield f"{order} Each slot is judged by itself and the assumption is untested, since {log.paging.lacking}."
-        if repeaters and layout.shares_actions:
+        if repeaters and facts.shares_actions:
             yield f"Taken as stated in each slot, even if that repeats an action on a page: {listed(repeaters)}."
 
     def against_draws(self, found: Interference, evidence: Evidence) -> str | None:
@@ -136,5 +136,5 @@ class PageModel:
 
     def against_assumption(self, outcome: str) -> str:
         weaker = f"{CASCADE} or {WHOLE}" if self.name == INDEPENDENT else WHOLE
-        advice = f" {NEEDS_CONDITIONAL}" * (self.layout.is_exclusive and not self.knows_above)
+        advice = f" {NEEDS_CONDITIONAL}" * (self.facts.is_exclusive and not self.knows_above)
         return f"{CONTRADICTIONS[self.name].format(outcome)}. Use {FLAG} {weaker}.{advice}"

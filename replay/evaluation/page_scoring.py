@@ -34,12 +34,12 @@ class PageScoring:
     def needs(self) -> Needs:
         """Working out one kind of propensity from another takes the number of actions on offer."""
         model = self.model
-        return Needs(choices=model.kind == OF_PAGE or (model.is_chained and model.layout.is_even))
+        return Needs(choices=model.kind == OF_PAGE or (model.is_chained and model.facts.is_even))
 
     def counted(self, batch: Batch) -> Batch:
         """Where a page has one outcome, its rows together stand for one event."""
         assert batch.pages
-        is_shared = self.model.layout.has_page_outcome
+        is_shared = self.model.facts.has_page_outcome
         return batch.with_columns(weight=batch.events / batch.pages.lengths) if is_shared else batch
 
     def __call__(self, policy: TargetPolicy, batch: Batch) -> Scored:
@@ -55,12 +55,12 @@ class PageScoring:
         found = found if self.model.kind == MARGINAL else replace(found, target=weights * batch.propensity)
         if self.model.name == formulas.INDEPENDENT:
             weaker = production.with_neighbours(weights)
-            if isinstance(policy, Filled) and self.model.layout.is_exclusive:
+            if isinstance(policy, Filled) and self.model.facts.is_exclusive:
                 # A neighbour cannot show this slot's action, so its chance of that is made up for.
                 there, anywhere = _in_any_slot(policy, batch, pages)
                 weaker *= (pages.lengths - 1) / (pages.lengths - 1 - anywhere + there).clip(1e-9)
             return replace(found, weaker=weaker)
-        if not self.model.layout.is_exclusive:
+        if not self.model.facts.is_exclusive:
             total, weaker = formulas.pseudo_inverse(pages, weights), formulas.in_pairs(pages, weights)
         else:
             there, anywhere = _in_any_slot(in_full(policy), batch, pages)
@@ -115,11 +115,11 @@ class _Production:
             return self.logger.given_above(batch)
         if kind == OF_PAGE:
             return np.where(pages.depths > 0, 1.0, pages.product(batch.propensity * self._left)) / self._left
-        return 1 / self._left if kind == MARGINAL and self.model.layout.is_even else batch.propensity
+        return 1 / self._left if kind == MARGINAL and self.model.facts.is_even else batch.propensity
 
     @cached_property
     def marginal(self) -> Floats:
-        batch, kind, is_exclusive = self.batch, self.model.kind, self.model.layout.is_exclusive
+        batch, kind, is_exclusive = self.batch, self.model.kind, self.model.facts.is_exclusive
         if kind == MARGINAL or (kind == CONDITIONAL and not is_exclusive):
             return batch.propensity
         chances = self.conditional.copy()
@@ -139,7 +139,7 @@ class _Production:
     def _left(self) -> Floats:
         """How many actions each slot had to choose from."""
         batch, left = self.batch, self.batch.choices.counts.astype(float)
-        for lower, upper in self.pages.pairs() if self.model.layout.is_exclusive else ():
+        for lower, upper in self.pages.pairs() if self.model.facts.is_exclusive else ():
             left[lower] -= batch.choices.offer(lower, batch.code[upper])
         return left.clip(1)
 

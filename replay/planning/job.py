@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from replay.errors import ReplayError, listed
 from replay.estimators.gates import LEAST_CLUSTERS
-from replay.logs.layout import Layout
 from replay.logs.log import Log
+from replay.logs.page_facts import PageFacts
 from replay.logs.roles import MARGINAL, Roles
 from replay.models.adjustment import Adjustment
 from replay.planning.cost import cost_of_exploring, worst_reward
@@ -47,7 +47,7 @@ def make_plan(
         raise ReplayError(
             "A plan needs each slot's marginal propensity. Log that, or give production's rule as --logger."
         )
-    policy = filling(policy, Layout.of(log))
+    policy = filling(policy, PageFacts.of(log))
     tried = shares or [0.0, *USUAL_SHARES]
     time = None if rows_per_day else roles.time
     piloting = Piloting(policy, tried, log.support, log.cluster_key, time, Adjustment.of(log, seed))

@@ -8,9 +8,9 @@ import numpy as np
 
 from replay.arrays import Floats, Ints, stacked
 from replay.logs.batch import MAX_CELLS, Batch, Contexts
-from replay.logs.layout import Layout
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
+from replay.logs.page_facts import PageFacts
 from replay.logs.slots import Slots
 from replay.models.base import Model
 from replay.pages import Pages
@@ -154,12 +154,12 @@ def given_above(policy: Policy, batch: Batch) -> Floats:
     return policy.probabilities(batch)
 
 
-def filling(policy: TargetPolicy, layout: Layout | None) -> TargetPolicy:
+def filling(policy: TargetPolicy, facts: PageFacts | None) -> TargetPolicy:
     """The policy as it would act on a log's pages.
 
     One that ranks never repeats an action. One that names its actions is held to that where production is seen to be.
     """
-    if layout is None or not isinstance(policy, Policy):
+    if facts is None or not isinstance(policy, Policy):
         return policy
-    is_held = layout.may_collide if policy.ranks else layout.is_exclusive
-    return Filled(policy, layout.slots) if is_held else policy
+    is_held = facts.may_collide if policy.ranks else facts.is_exclusive
+    return Filled(policy, facts.slots) if is_held else policy

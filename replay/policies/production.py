@@ -15,9 +15,9 @@ from replay.estimators.sums import Additive
 from replay.logs.batch import Batch
 from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.events.assembly import TIMED_BY
-from replay.logs.layout import Layout
 from replay.logs.log import Log
 from replay.logs.needs import NOTHING, Kind, Needs, key
+from replay.logs.page_facts import PageFacts
 from replay.logs.reader import PropensityModel
 from replay.logs.roles import FROM_LOGGER, OF_PAGE
 from replay.policies.assignment import SAMPLE_ROWS, is_interleaved, why_not_random
@@ -155,8 +155,8 @@ def _from_loggers(log: Log, seed: int) -> PropensityModel:
             "With several loggers, name the column that says which one logged each row: --logged-by COLUMN."
         )
     loggers = {name: as_policy(each, log, f"The logger {name!r}") for name, each in given.items()}
-    if layout := Layout.of(log):
-        loggers = {name: _as_on_pages(each, layout, log) for name, each in loggers.items()}
+    if facts := PageFacts.of(log):
+        loggers = {name: _as_on_pages(each, facts, log) for name, each in loggers.items()}
     production = Production(loggers, column)
     if log.roles.action in production.needs.names:
         raise ReplayError(
@@ -191,16 +191,16 @@ def _from_loggers(log: Log, seed: int) -> PropensityModel:
     )
 
 
-def _as_on_pages(logger: TargetPolicy, layout: Layout, log: Log) -> TargetPolicy:
+def _as_on_pages(logger: TargetPolicy, facts: PageFacts, log: Log) -> TargetPolicy:
     """Without the page that was shown, its chances cannot rest on a sample of pages."""
-    if layout.repeats or not isinstance(filled := filling(logger, layout), Filled):
+    if facts.repeats or not isinstance(filled := filling(logger, facts), Filled):
         return logger
-    if layout.has_pages:
+    if facts.has_pages:
         return replace(filled, is_logger=True)
     actions = log.census().most_candidates or len(log.actions())
-    if math.perm(actions, min(len(layout.slots) - 1, actions)) > MOST_PAGES:
+    if math.perm(actions, min(len(facts.slots) - 1, actions)) > MOST_PAGES:
         raise ReplayError(
-            f"With {actions:,} actions and {len(layout.slots)} slots, --logger needs whole pages, but"
+            f"With {actions:,} actions and {len(facts.slots)} slots, --logger needs whole pages, but"
             f" {log.paging and log.paging.lacking}. Name the page's id with --id, or log the propensities."
         )
     return replace(filled, most=MOST_PAGES)

@@ -12,9 +12,9 @@ from replay.learners.exp4 import Exp4State
 from replay.learners.protocol import Problem
 from replay.learners.state import Learner
 from replay.logs.census import Census
-from replay.logs.layout import Layout
 from replay.logs.log import Log
 from replay.logs.needs import Needs
+from replay.logs.page_facts import PageFacts
 from replay.logs.slots import Slots
 from replay.models.examples import Whole
 from replay.policies.base import TargetPolicy
@@ -157,8 +157,8 @@ class Run:
 
 def _slots_of(log: Log) -> Slots | None:
     """Those that a policy must fill without repeats."""
-    layout = Layout.of(log)
-    return layout.slots if layout and layout.may_collide else None
+    facts = PageFacts.of(log)
+    return facts.slots if facts and facts.may_collide else None
 
 
 def _meet_slots(entrants: list[Entrant], log: Log) -> None:

@@ -117,13 +117,18 @@ def test_predict_keeps_columns_and_adds_the_top_actions_and_scores(cli, trained,
     trained.policy.save("p.replay")
     visitors = clicks[:50].with_columns(visitor=pl.format("00{}", pl.int_range(50)), pool=pl.lit("ad4|ad1"))
     visitors.write_csv("visitors.csv")
-    flags = "predict", "p.replay", "visitors.csv", "--keep", "visitor,propensity", "--top", 3, "--scores"
+    flags = "predict", "p.replay", "visitors.csv", "--keep", "visitor,propensity", "--top", 3, "--scores", "--seed", 0
     found = pl.read_csv(cli(*flags).encode(), schema_overrides={"visitor": pl.String})
     scores = found.select("^s:.*$").to_numpy()
     assert found.columns[:5] == ["visitor", "logged propensity", "action", "propensity", "action_1"]
     assert found["visitor"].equals(visitors["visitor"])
     np.testing.assert_allclose(scores, trained.policy.scores(visitors))
-    assert found.select("^action_.*$").rows() == [tuple(f"ad{n}" for n in row) for row in np.argsort(-scores)[:, :3]]
+    best = np.char.add("ad", np.argsort(-scores)[:, :3].astype(str))
+    assert trained.policy.rank(visitors, 3).tolist() == best.tolist()
+    is_greedy = (found.select("^action_.*$").to_numpy() == best).cumprod(axis=1) > 0  # It explores a tenth of the time.
+    chances = found.select("^conditional_propensity_.*$").to_numpy()
+    assert chances[is_greedy] == pytest.approx(np.broadcast_to(0.9 + 0.1 / np.array([5, 4, 3]), best.shape)[is_greedy])
+    assert is_greedy[:, 2].any()
     few = pl.read_csv(cli(*flags, "--candidates", "pool").encode())
     assert few["action_3"].is_null().all()
     assert few.select("^s:.*$").to_numpy() == pytest.approx(scores[:, [1, 4]], rel=1e-5)

@@ -7,7 +7,7 @@ import pytest
 import replay
 from benchmarks.page_worlds import KINDS, PageWorld, Ranker, spec_of
 from replay.logs.batch import Batch
-from replay.logs.layout import Layout
+from replay.logs.page_facts import PageFacts
 from replay.policies.filled import filling, given_above
 from replay.policies.production import with_propensities
 from replay.policies.resolving import as_policy
@@ -15,7 +15,7 @@ from replay.policies.resolving import as_policy
 
 def on_pages(frame, spec, **scan):
     log = replay.scan(frame, slot="slot", propensity="marginal", **scan)
-    policy = filling(as_policy(spec, log), Layout.of(log))
+    policy = filling(as_policy(spec, log), PageFacts.of(log))
     return policy, Batch.concat(list(log.map(lambda batch: batch, policy.needs)))
 
 

@@ -33,6 +33,7 @@ def test_it_gives_its_answers_also_when_saved_again(name, tmp_path):
         shown = each.to_dict()
         assert not shown.pop("refitted")
         assert not shown.pop("limits")
+        assert not shown.pop("slots")
         assert shown | {"holdout": shown["holdout"] and shown["holdout"]["rows"]} == expected["shown"]
         if "fkm" in name:
             np.testing.assert_allclose(each.predict(LATER[:20], seed=0), expected["answers"], atol=1e-6)

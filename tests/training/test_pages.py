@@ -10,7 +10,6 @@ import replay
 from benchmarks.page_worlds import KINDS, PageWorld
 from benchmarks.pages import earned
 
-pytestmark = pytest.mark.xdist_group("pages")
 WORLD = replace(PageWorld.of(3, 6, rate=0.2), looks=np.array([0.4, 1.0, 0.6]))  # The middle slot is seen most.
 VISITORS = pl.DataFrame({"kind": np.arange(20_000) % KINDS})
 

@@ -18,7 +18,7 @@ TELLING_PAGES = 10
 
 
 @dataclass(frozen=True)
-class Layout:
+class PageFacts:
     slots: Slots
     has_pages: bool
     shares_actions: bool  # Otherwise each slot has actions of its own.
@@ -29,7 +29,7 @@ class Layout:
     has_page_outcome: bool = False  # One outcome stands on all the rows of a page.
 
     @classmethod
-    def of(cls, log: Log) -> Layout | None:
+    def of(cls, log: Log) -> PageFacts | None:
         """None unless the log has several slots."""
         if not (paging := log.paging) or len(slots := paging.slots) < 2:
             return None
