@@ -38,11 +38,23 @@ class AmountRanges:
 
 
 @dataclass(frozen=True, eq=False)
+class Offers:
+    """Pairs of a row and an action that it offered; or with `usual` actions, one of those that it did not."""
+
+    rows: Ints
+    actions: Ints
+    usual: Ints | None
+
+    def regrouped(self, groups: Ints) -> Offers:
+        return Offers(self.rows, groups[self.actions], None if self.usual is None else groups[self.usual])
+
+
+@dataclass(frozen=True, eq=False)
 class Draws:
     actions: Axis
     shown: Ints
     chance: Floats
-    offered: Ints | None = None  # Rows × candidates, padded with -1. None where every row has every action.
+    offers: Offers | None = None  # None where every row has every action.
     choices: Ints | None = None  # The number of each row's candidates.
 
     @classmethod
@@ -55,7 +67,11 @@ class Draws:
         if "candidates" not in batch.frame and support is None:
             return cls(*Axis.of_labels(batch.shown, MAX_ACTIONS), batch.propensity)
         actions, places = Axis.of_labels(Distinct(batch.choices.ids), MAX_ACTIONS)
-        offered = batch.choices.spread(places, padding=-1)
-        offered = offered if support is None else np.where(support, offered, -1)
-        counts = batch.choices.counts if support is None else (offered >= 0).sum(axis=1)
-        return cls(actions, batch.at_logged(offered), batch.propensity, offered, counts)
+        choices = batch.choices
+        is_open = choices.offered if support is None else support & choices.offered
+        rows, columns = np.divmod(np.flatnonzero(is_open != choices.fixed), is_open.shape[1])
+        codes, listed = choices.codes[rows, columns], np.bincount(rows, minlength=len(batch))
+        offers = Offers(rows, places[codes], places if choices.fixed else None)
+        return cls(
+            actions, places[batch.code], batch.propensity, offers, len(places) - listed if choices.fixed else listed
+        )

@@ -271,6 +271,7 @@ def _in_groups(draws: Draws) -> Draws:
     groups = draws.actions.within(GROUPS)
     if not groups.shift:
         return replace(draws, actions=groups)
-    places = np.append(groups.places(draws.actions), -1)
-    offered = None if draws.offered is None else places[draws.offered]
-    return replace(draws, actions=groups, shown=places[draws.shown], offered=offered)
+    places = groups.places(draws.actions)
+    return replace(
+        draws, actions=groups, shown=places[draws.shown], offers=draws.offers and draws.offers.regrouped(places)
+    )

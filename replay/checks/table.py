@@ -111,10 +111,13 @@ class CellSums:
 
     def add_offers(self, shares: Floats) -> None:
         """Each row's share goes to every one of its candidates."""
-        assert self.draws and self.draws.offered is not None and self.draws.choices is not None
-        offered = self.draws.offered
-        cells = (self.part[:, None] * len(self.actions) + offered)[offered >= 0]
-        total = self._summed(cells, shares.repeat(self.draws.choices))
+        assert self.draws and self.draws.offers
+        offers, count = self.draws.offers, len(self.actions)
+        total = self._summed(self.part[offers.rows] * count + offers.actions, shares[offers.rows])
+        if offers.usual is not None:
+            by_part = np.bincount(self.part, shares, len(self.parts))
+            usual = np.outer(by_part, np.bincount(offers.usual, minlength=count)).ravel()
+            total = np.where(total < usual * (1 - 1e-9), usual - total, 0.0)
         self.sums[Weighting.OFFERED] = np.stack([total, *[0 * total] * (1 + len(self.outcomes))])
 
     def table(self, outcome: int = 0) -> Crosstab:

@@ -102,10 +102,14 @@ class Evidence(Additive):
     @classmethod
     def of_production(cls, outcomes: Outcomes, rewards: Rewards, request: Request, buckets: Buckets | None) -> Evidence:
         """The same with every weight 1, which needs no further work unless something optional was asked for."""
-        if request.bounds or buckets is not None:
+        if request.bounds:
             return cls.of(Weighed(np.ones(outcomes.rows)), rewards, Request(bounds=request.bounds), buckets=buckets)
-        logged, nothing = outcomes.logged, Moments.empty(rewards.pivot)
-        return cls(WeightSums(logged, nothing, nothing, logged.square, 0.0))
+        logged, nothing, covariance = outcomes.logged, Moments.empty(rewards.pivot), None
+        if buckets is not None:
+            own = Covariance.of({"logged": (np.ones(outcomes.rows), rewards.values)}, rewards, buckets)
+            totals = np.hstack([own.totals, own.totals, 0 * own.totals, 0 * own.totals])
+            covariance = Covariance(("logged", "weights", "favoured", "avoided"), own.pivots.repeat(4), totals, None)
+        return cls(WeightSums(logged, nothing, nothing, logged.square, 0.0), covariance)
 
     @property
     def clusters(self) -> Covariance | None:

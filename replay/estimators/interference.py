@@ -10,29 +10,39 @@ from replay.estimators.covariance import Buckets
 from replay.estimators.moments import Rewards
 from replay.estimators.outcomes import Outcomes
 
-BUCKETS, DEPTHS = 256, 16  # Deeper slots are taken together.
+BUCKETS = 128
+STEPS = 8  # Of each thing that rows are compared within. All beyond the last are taken together.
+STRATA = STEPS**3
 CLEAR, SUGGESTIVE = 3.5, 2.33  # In standard errors. The second will do for a bias that would undo half of the lift.
 MATTERS = 0.2  # Of the lift.
 MISSED = 0.3
 SLIGHT = 0.01  # Of the usual outcome.
 
 
+def strata_of(depths: Ints, own: tuple[Floats, Floats] | None = None) -> Ints:
+    """Slots earn differently. So may rows that differ in their `own` target probability and weight, by octaves."""
+    strata = np.minimum(depths, STEPS - 1)
+    for values, lowest in zip(own or (), (-6, -2), strict=False):
+        strata = strata * STEPS + (np.frexp(values)[1] - lowest).clip(0, STEPS - 1)
+    return strata
+
+
 @dataclass(frozen=True, eq=False)
 class Interference:
-    """With w the model's weights and u the others. Slots earn differently, so each is compared with itself."""
+    """With w the model's weights and u the others. Rows are compared within their stratum."""
 
     pivot: float
-    totals: Floats  # Σ k w and Σ k u, by bucket of clusters and by depth.
+    totals: Floats  # Σ k w and Σ k u, by bucket of clusters and by stratum.
     firsts: Floats  # The same, times the reward less the pivot.
 
     @classmethod
-    def of(cls, weights: Floats, weaker: Floats, rewards: Rewards, depths: Ints, buckets: Buckets) -> Interference:
-        cells = buckets.rows % BUCKETS * DEPTHS + np.minimum(depths, DEPTHS - 1)
+    def of(cls, weights: Floats, weaker: Floats, rewards: Rewards, strata: Ints, buckets: Buckets) -> Interference:
+        cells = buckets.rows % BUCKETS * STRATA + strata
         both = [rewards.weigh(each) for each in (weights, weaker)]
 
         def summed(rows: Ints | slice, times: Floats | float) -> Floats:
-            sums = [np.bincount(cells[rows], each[rows] * times, BUCKETS * DEPTHS) for each in both]
-            return np.reshape(sums, (2, BUCKETS, DEPTHS)).astype(float)
+            sums = [np.bincount(cells[rows], each[rows] * times, BUCKETS * STRATA) for each in both]
+            return np.reshape(sums, (2, BUCKETS, STRATA)).astype(float, copy=False)
 
         return cls(rewards.pivot, summed(slice(None), 1.0), summed(rewards.away, rewards.distance))
 
@@ -48,7 +58,7 @@ class Interference:
         terms = ((ur - means * u) * np.isfinite(total) - ratios * (wr - means * w)).sum(axis=1)
         # Heavy rows seldom hold a click, and then show no variance of their own.
         thinning = outcomes.informative_weight * outcomes.events / outcomes.logged.square
-        gaps = u - ratios * w
+        gaps = u * np.isfinite(total) - ratios * w
         usual = np.square(gaps.sum(axis=1) if is_shared else gaps).sum() * outcomes.variance * thinning
         return float(terms.sum()) / outcomes.events, sqrt(max(terms.var() * BUCKETS, usual)) / outcomes.events
 

@@ -57,14 +57,14 @@ def _unexplained(log: Log, gather: Gather, suspects: list[tuple[str, str]]) -> l
     models = outcome_models(known, gather.question, {outcome for outcome, _ in suspects})
 
     def gathered(batch: Batch) -> np.ndarray:
-        assert batch.pages
         values, buckets = gather.question.outcomes(batch), Buckets.of(cluster.hashes(batch), BUCKETS)
         left = {name: values[name] - batch.at_logged(model.expected(batch)) for name, model in models.items()}
-        found = []
-        for outcome, name in suspects:
-            own, rewards = scoring(gather.policies[name], batch), Rewards.of(left[outcome], batch.weight)
-            assert own.weaker is not None
-            found.append(Interference.of(own.weighed.weights, own.weaker, rewards, batch.pages.depths, buckets))
-        return np.array(found)
+        rewards = {name: Rewards.of(each, batch.weight) for name, each in left.items()}
+        return np.array(
+            [
+                scoring(gather.policies[name], batch).interference(rewards[outcome], buckets)
+                for outcome, name in suspects
+            ]
+        )
 
     return list(log.fold(gathered, gather.needs | next(iter(models.values())).needs)[0])

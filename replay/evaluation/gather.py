@@ -155,7 +155,7 @@ class Gather:
             if found.undecided is not None:
                 undecided[name] = found.undecided
             if found.weaker is not None:
-                weaker[name] = found.weaker
+                weaker[name] = found
         buckets = (
             Buckets.of(cluster.hashes(batch), SEGMENT_BUCKETS if self.segmenting else BUCKETS) if cluster else None
         )
@@ -169,10 +169,10 @@ class Gather:
         inspection = sheet.inspection(shapes[MAIN], {name: shapes[name] for name in self.question.watched})
         moves = Traffic.of(batch, traffic) if traffic else None
         interference = {
-            (outcome, name): Interference.of(weighed[name].weights, each, values, batch.pages.depths, buckets)
+            (outcome, name): each.interference(values, buckets)
             for name, each in weaker.items()
             for outcome, values in outcomes.items()
-            if batch.pages and buckets
+            if buckets
         }
         return Gathered(segments, inspection, heaviest, histograms, moves, undecided, pages, interference)
 

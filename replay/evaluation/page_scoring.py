@@ -9,6 +9,7 @@ import numpy as np
 from replay.arrays import Floats
 from replay.estimators import pages as formulas
 from replay.estimators.evidence import Weighed
+from replay.estimators.interference import strata_of
 from replay.evaluation.page_model import PageModel
 from replay.evaluation.scoring import Scored, scored, scored_by
 from replay.logs.batch import Batch
@@ -59,14 +60,20 @@ class PageScoring:
                 # A neighbour cannot show this slot's action, so its chance of that is made up for.
                 there, anywhere = _in_any_slot(policy, batch, pages)
                 weaker *= (pages.lengths - 1) / (pages.lengths - 1 - anywhere + there).clip(1e-9)
-            return replace(found, weaker=weaker)
+            own = (found.target, weights) if production.marginal is batch.propensity else None
+            return replace(found, weaker=weaker, strata=strata_of(pages.depths, own))
         if not self.model.facts.is_exclusive:
             total, weaker = formulas.pseudo_inverse(pages, weights), formulas.in_pairs(pages, weights)
         else:
             there, anywhere = _in_any_slot(in_full(policy), batch, pages)
             total = formulas.pseudo_inverse_of_rankings(pages, there, anywhere, batch.choices.counts.astype(float))
             weaker = pages.product(batch.at_logged(given_above(in_full(policy), batch)) / production.conditional)
-        return replace(found, weighed=replace(found.weighed, weights=total, of_slots=weights), weaker=weaker)
+        return replace(
+            found,
+            weighed=replace(found.weighed, weights=total, of_slots=weights),
+            weaker=weaker,
+            strata=strata_of(pages.depths),
+        )
 
     def _chained(self, policy: TargetPolicy, production: _Production) -> Scored:
         batch, pages, model = production.batch, production.pages, self.reward_model
@@ -89,6 +96,7 @@ class PageScoring:
             target if is_as_written else ratios * batch.propensity,
             weighed,
             weaker=whole if self.model.name == formulas.CASCADE else None,
+            strata=strata_of(pages.depths),
         )
 
     def _is_of_page(self, policy: TargetPolicy) -> bool:

@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from replay.arrays import Floats
+from replay.arrays import Floats, Ints
+from replay.estimators.covariance import Buckets
 from replay.estimators.evidence import Weighed
 from replay.estimators.family import Predictions
+from replay.estimators.interference import Interference
+from replay.estimators.moments import Rewards
 from replay.evaluation.traffic import sent
 from replay.logs.batch import Batch
 from replay.logs.reader import Support
@@ -27,6 +30,11 @@ class Scored:
     sent: Floats | None = None
     undecided: Floats | None = None  # The events with several candidates, and those where it has no favourite.
     weaker: Floats | None = None  # On pages, its weights under an assumption that is weaker than the page model's.
+    strata: Ints | None = None  # Within which the two are compared.
+
+    def interference(self, rewards: Rewards, buckets: Buckets) -> Interference:
+        assert self.weaker is not None and self.strata is not None
+        return Interference.of(self.weighed.weights, self.weaker, rewards, self.strata, buckets)
 
 
 def scored(policy: TargetPolicy, batch: Batch, support: Support | None, model: RewardModel | None) -> Scored:

@@ -9,7 +9,8 @@ import polars as pl
 from replay.arrays import Ints
 from replay.errors import ReplayError, listed
 from replay.logs.batch import Contexts
-from replay.logs.cells.ids import as_ids, index_in
+from replay.logs.cells.ids import index_in
+from replay.logs.distinct import Distinct
 from replay.logs.needs import Kind, Needs, Reading, key
 from replay.logs.validation import convert
 
@@ -62,14 +63,14 @@ class Slots:
 
     def places(self, values: pl.Series) -> Ints:
         """Each value's place from the top. An empty one comes last."""
-        ids = values if values.dtype.is_integer() else as_ids(values)
-        places = index_in(ids, self.labels)
+        found = Distinct(values)
+        ids, places = found.ids.labels, index_in(found.ids.labels, self.labels)
         if (unknown := (places < 0) & ids.is_not_null().to_numpy()).any():
             raise ReplayError(
                 f"{self.column} is {ids[int(unknown.argmax())]!r} on some rows, but the policy's pages have the slots"
                 f" {listed(self.labels)}. Name the slots as the log that it was trained on did."
             )
-        return np.where(places < 0, len(self) - 1, places)
+        return np.where(places < 0, len(self) - 1, places)[found.codes]
 
     def of(self, contexts: Contexts) -> Ints:
         return self.places(contexts.column(self.column, Kind.CATEGORY))

@@ -44,21 +44,28 @@ class Drawing(NamedTuple):
 
 
 @compiled(forceinline=True, error_model="numpy")
-def _chances(out: Floats, drawing: Drawing, codes: Ints, row: int, taken: Flags) -> None:
-    """One slot's. `taken` is by code, and its last entry is set, so that padding counts as taken."""
-    out[:] = 0.0
-    for part in range(len(drawing.shares)):
-        total, top, ties = drawing.outside[part, row], -np.inf, 0
-        for column in range(len(out)):
+def _chances(out: Floats, at: int, drawing: Drawing, codes: Ints, row: int, taken: Flags) -> None:
+    """One slot's, into row `at` of `out`. `taken` is by code, and its last entry stands for padding."""
+    shares, chances, outside, liking = drawing
+    width = codes.shape[1]
+    for column in range(width):
+        out[at, column] = 0.0
+    for part in range(len(shares)):
+        total, top, ties = outside[part, row], -np.inf, 0
+        for column in range(width):
+            total += chances[part, row, column] * (not taken[codes[row, column]])
+        if total > 0:
+            scale = shares[part, row] / total
+            for column in range(width):
+                out[at, column] += scale * chances[part, row, column] * (not taken[codes[row, column]])
+            continue
+        for column in range(width):
             if not taken[codes[row, column]]:
-                total, liking = total + drawing.chances[part, row, column], drawing.liking[part, row, column]
-                top, ties = max(top, liking), 1 if liking > top else ties + (liking == top)
-        for column in range(len(out)):
-            if not taken[codes[row, column]]:
-                if total > 0:
-                    out[column] += drawing.shares[part, row] * drawing.chances[part, row, column] / total
-                elif drawing.liking[part, row, column] == top > -np.inf:
-                    out[column] += drawing.shares[part, row] / ties
+                value = liking[part, row, column]
+                top, ties = max(top, value), 1 if value > top else ties + (value == top)
+        for column in range(width if top > -np.inf else 0):
+            if liking[part, row, column] == top and not taken[codes[row, column]]:
+                out[at, column] += shares[part, row] / ties
 
 
 @compiled(forceinline=True, error_model="numpy")
@@ -121,7 +128,7 @@ def follow(drawing: Drawing, codes: Ints, bounds: Ints, columns: Ints, draws: Fl
     table, taken = np.zeros(codes.shape), _nothing_taken(codes)
     for page in range(len(bounds) - 1):
         for row in range(bounds[page], bounds[page + 1]):
-            _chances(table[row], drawing, codes, row, taken)
+            _chances(table, row, drawing, codes, row, taken)
             if len(draws):
                 columns[row] = landing(table, row, draws[row])[0]
             taken[codes[row, columns[row]] if columns[row] >= 0 else -1] = True
@@ -147,15 +154,14 @@ def marginals(drawing: Drawing, codes: Ints, bounds: Ints, shown: Ints, seeds: I
         top, last, seed = bounds[page], bounds[page + 1] - bounds[page] - 1, np.uint64(seeds[page])
         level, chance, count, rooms[0], shown_to = 0, 1.0, float(SAMPLED_PAGES), most, 0 if len(shown) else -1
         while level >= 0:
-            row, here = top + level, steps[level]
-            _chances(here[:width], drawing, codes, row, taken)
-            here[width] = 1.0
+            row = top + level
+            _chances(steps, level, drawing, codes, row, taken)
             for column in range(width):
-                table[row, column] += chance * here[column]
-                here[width] -= here[column]
+                table[row, column] += chance * steps[level, column]
             path[level] = width if level == last else -1
             if level < last:
-                here[width] *= here[width] > 1e-9
+                here = steps[level]
+                here[width] = 1 - here[:width].sum() if here[:width].sum() < 1 - 1e-9 else 0.0
                 ways, branches = 1.0, int(np.count_nonzero(here))
                 for below in range(last - level):
                     ways *= max(branches - below, 1)

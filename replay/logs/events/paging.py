@@ -10,6 +10,7 @@ import polars as pl
 from replay.arrays import Flags
 from replay.errors import ReplayError
 from replay.logs.cells.ids import as_ids
+from replay.logs.distinct import Distinct
 from replay.logs.events.engine import engine
 from replay.logs.events.grouping import Together
 from replay.logs.events.sources import Wrapped
@@ -84,12 +85,13 @@ class _Survey:
 
     def _runs(self, parts: Sequence[Source]) -> Iterator[pl.DataFrame]:
         """Stretches of rows with one id. One that only goes on from the frame before is not new."""
+        are_numbers = self.id and all(part.schema[find_column(self.id, part.schema)].is_integer() for part in parts)
         for part in parts:
             names, last = [find_column(name, part.schema, part.name) for name in (self.slot, self.id) if name], None
             for frame in filter(len, map(_events, part.frames(names))):
                 self._count(frame[names[0]])
                 if self.id:
-                    ids = as_ids(frame[names[1]])
+                    ids = frame[names[1]].cast(pl.Int128) if are_numbers else as_ids(frame[names[1]])
                     keys, self.has_blanks = ids.hash().to_numpy(), self.has_blanks or ids.has_nulls()
                     starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
                     new = np.append(keys[0] != last, np.ones(len(starts) - 1, np.int64))
@@ -97,9 +99,11 @@ class _Survey:
                     last = keys[-1]
 
     def _count(self, slots: pl.Series) -> None:
-        for label, count in zip(as_ids(slots.unique(maintain_order=True)), slots.unique_counts(), strict=True):
-            if label is not None:
-                self.rows[label] += count
+        found = Distinct(slots)
+        counts = np.bincount(found.codes)
+        for code in pl.Series(found.codes).unique(maintain_order=True):
+            if (label := found.ids.labels[code]) is not None:
+                self.rows[label] += int(counts[code])
         if len(self.rows) > MAX_SLOTS:
             raise ReplayError(
                 f"{self.slot} has more than {MAX_SLOTS} different values, which is the limit for --slot. If it is no"
@@ -137,7 +141,7 @@ class InPages(Wrapped):
                 yield frame.filter(~is_event)
             if is_event.any():
                 frame = _events(frame).drop(FAULT, IGNORED, strict=False)
-                frame = frame if waiting is None else pl.concat([waiting, frame], how="vertical_relaxed")
+                frame = frame if waiting is None else pl.concat([waiting, frame], how="vertical_relaxed", rechunk=True)
                 frame, last = self._ordered(frame, *own)
                 waiting = frame[last:].drop(DEPTH)  # The next frame may go on with it.
                 yield frame[:last]
