@@ -129,5 +129,6 @@ class CellSums:
         sums = np.zeros(len(self.parts) * len(self.actions))
         if len(sums) == 1:
             return sums + (len(cells) if values is None else values.sum())
-        np.add.at(sums, cells, 1.0 if values is None else values)
+        # An array from a compiled loop has a copy of NumPy's type, for which this would take twenty times as long.
+        np.add.at(sums, cells, 1.0 if values is None else values.astype(float, copy=False).view(float))
         return sums

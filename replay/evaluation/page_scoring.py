@@ -1,7 +1,7 @@
 """From a policy to its weights on a batch of whole pages, by the page model."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -46,7 +46,7 @@ class PageScoring:
     def __call__(self, policy: TargetPolicy, batch: Batch) -> Scored:
         pages = batch.pages
         assert pages
-        production = batch.remembered(self.model, lambda: _Production(self.model, self.logger, batch, pages))
+        production = _Production(self.model, self.logger, batch, pages)
         if self.model.is_chained:
             return self._chained(policy, production)
         support = self.logger.support if self.logger else None
@@ -120,7 +120,7 @@ class _Production:
     def conditional(self) -> Floats:
         batch, pages, kind = self.batch, self.pages, self.model.kind
         if self.logger and self.logger.given_above:
-            return self.logger.given_above(batch)
+            return batch.remembered(self.logger.given_above, partial(self.logger.given_above, batch))
         if kind == OF_PAGE:
             return np.where(pages.depths > 0, 1.0, pages.product(batch.propensity * self._left)) / self._left
         return 1 / self._left if kind == MARGINAL and self.model.facts.is_even else batch.propensity

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
+from typing import cast
 
 import polars as pl
 
@@ -42,6 +43,7 @@ class _Found:
     actions: pl.Series | None = None
     parts: list[Source] = field(default_factory=list)
     paging: Paging | None = None
+    others: dict[type, object] = field(default_factory=dict)
     censuses: dict[tuple[Window, int, Fold | None], tuple[Census, Tally]] = field(default_factory=dict)
 
 
@@ -174,6 +176,12 @@ class Log(Printable):
     def row_key(self) -> Key:
         """Every column that all the files have."""
         return Key(tuple(shared_columns(self.sources)), Kind.CELL)
+
+    def remembered[T](self, label: type, find: Callable[[Log], T]) -> T:
+        """What is settled once for the whole log, whichever part of it asks."""
+        if label not in self._found.others:
+            self._found.others[label] = find(replace(self, window=(0, None), skipped=0, share=None))
+        return cast(T, self._found.others[label])
 
     def census(self) -> Census:
         """Its size, its actions and the shape of its outcome. This reads the log, unless a pass has counted it."""

@@ -31,8 +31,12 @@ class PageFacts:
     @classmethod
     def of(cls, log: Log) -> PageFacts | None:
         """None unless the log has several slots."""
-        if not (paging := log.paging) or len(slots := paging.slots) < 2:
+        if not (paging := log.paging) or len(paging.slots) < 2:
             return None
+        return log.remembered(cls, lambda whole: cls._of(whole, paging.slots))
+
+    @classmethod
+    def _of(cls, log: Log, slots: Slots) -> PageFacts | None:
         roles, head = log.roles, log.head(HEAD_ROWS).without_propensities
         needs = slots.needs | (CHOICES if roles.candidates else NOTHING)
         if not (batches := list(head.map(lambda batch: batch, needs))):

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 UNCOPIED = pl.CompatLevel.newest()
 SETTINGS: Json = {
-    "memory_limit": "1GB",
     "autoinstall_known_extensions": False,
     # It cannot know how long a stream is, and would hash the long side of a join. As written, it hashes the right one.
     "disabled_optimizers": "join_order,build_side_probe_side",
@@ -59,12 +58,12 @@ class Engine:
 
 
 @contextmanager
-def engine() -> Iterator[Engine]:
+def engine(memory: str = "1GB") -> Iterator[Engine]:
     import duckdb
 
     with (
         TemporaryDirectory(prefix="replay-") as folder,
-        duckdb.connect(config=SETTINGS | {"temp_directory": folder}) as connection,
+        duckdb.connect(config=SETTINGS | {"temp_directory": folder, "memory_limit": memory}) as connection,
     ):
         with suppress(duckdb.InvalidInputException):  # In a notebook that cannot show a bar, it refuses even this.
             connection.execute("SET enable_progress_bar = false")

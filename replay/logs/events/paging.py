@@ -75,7 +75,7 @@ class _Survey:
         runs = self._runs(parts)
         if not self.id:
             return {}, len(list(runs))
-        with engine() as running:
+        with engine("200MB") as running:
             running.feed("runs", runs, pl.Schema({"key": pl.UInt64(), "rows": pl.Int64(), "new": pl.Int64()}))
             found = running.rows(
                 "SELECT length, count(*), count_if(runs > 1) FROM"
