@@ -24,10 +24,16 @@ class Shown:
     conditional: Floats
 
     @classmethod
-    def drawn(cls, policy: Policy, contexts: Contexts, own: Ints, depth: int, seed: int) -> Shown:
-        """`own` is each row's slot. Rows that run down the slots of one page get the same draws, and so one page."""
-        draws = draws_at((contexts.position - own)[:, None] * MAX_PLACES + np.arange(depth), seed, "predict")
-        return cls._of(policy, contexts, draws)
+    def drawn(cls, policy: Policy, contexts: Contexts, pages: Ints, depth: int, seed: int) -> Shown:
+        """A page for each row, from its own context. The draws follow its number in `pages`."""
+        places = pages.astype(np.int64)[:, None] * MAX_PLACES + np.arange(depth)
+        return cls._of(policy, contexts, draws_at(places, seed, "predict"))
+
+    @classmethod
+    def as_given(cls, policy: Policy, contexts: Contexts, seed: int) -> Shown:
+        """For rows that are the slots of whole pages. Each gets its own slot alone."""
+        found = cls._filled(Page.of(policy, contexts), draws_at(contexts.position, seed, "predict"))
+        return cls(*(each[:, None] for each in found))
 
     @classmethod
     def likeliest(cls, policy: Policy, contexts: Contexts, depth: int) -> Shown:
@@ -39,16 +45,24 @@ class Shown:
         shown = cls(np.full(draws.shape, -1), *np.full((2, *draws.shape), np.nan))
         length, done = min(draws.shape[1], contexts.choices.codes.shape[1]), 0
         for rows in affordable(contexts, length):
-            page, here = Page.made_up(policy, rows, length), np.s_[done : (done := done + len(rows)), :length]
-            # A decision must fall on an action that is on offer.
-            page = replace(page, drawing=page.drawing._replace(outside=0 * page.drawing.outside))
-            columns, conditional = page.drawn(draws[here].ravel())
-            marginal = conditional if np.isnan(draws[0, 0]) else page.marginals(columns)
-            codes = rows.choices.places_in(contexts.choices.ids)[page.codes]
-            for table, values in (shown.codes, codes), (shown.marginal, marginal), (shown.conditional, conditional):
-                picked = values[np.arange(len(columns)), columns].reshape(-1, length)
-                table[here] = np.where(columns.reshape(-1, length) < 0, table[here], picked)
+            here = np.s_[done : (done := done + len(rows)), :length]
+            codes, *chances = cls._filled(Page.made_up(policy, rows, length), draws[here].ravel())
+            codes = np.append(rows.choices.places_in(contexts.choices.ids), -1)[codes]
+            for table, values in zip(vars(shown).values(), (codes, *chances), strict=True):
+                table[here] = values.reshape(-1, length)
         return shown
+
+    @staticmethod
+    def _filled(page: Page, draws: Floats) -> list[np.ndarray]:
+        # A decision must fall on an action that is on offer.
+        page = replace(page, drawing=page.drawing._replace(outside=0 * page.drawing.outside))
+        columns, conditional = page.drawn(draws)
+        marginal, cells = (
+            conditional if np.isnan(draws[0]) else page.marginals(columns),
+            (np.arange(len(draws)), columns),
+        )
+        tables = (page.codes, -1), (marginal, np.nan), (conditional, np.nan)
+        return [np.where(columns < 0, gap, table[cells]) for table, gap in tables]
 
     def at(self, slots: Ints, ids: pl.Series) -> Iterator[pl.Series]:
         """One slot of each page."""

@@ -17,10 +17,11 @@ from replay.errors import ReplayError, listed
 from replay.logs.batch import Contexts
 from replay.logs.cells.ids import as_ids
 from replay.logs.formats import Data
+from replay.logs.keys import Key
 from replay.logs.log import Log, checked_log
 from replay.logs.needs import NOTHING, Kind, Needs
 from replay.logs.passes import Scheduler
-from replay.logs.roles import spelled_in
+from replay.logs.roles import spelled_in, usual_column
 from replay.logs.rows import as_contexts, one_row, value_in
 from replay.logs.scan import scan_contexts
 from replay.logs.writing import write_frames
@@ -59,6 +60,7 @@ def draws(policy: Trained, table: Log, asked: Asked) -> Iterator[pl.DataFrame]:
         raise ReplayError(f"--all or --scores would add {len(ids):,} columns; the limit is {MAX_COLUMNS:,}.")
     kept = list(dict.fromkeys(map(table.column, asked.keep)))
     depth = _depth(asked.top) if asked.top is not None else len(policy.slots or ()) * _lacks_slot(policy, table)
+    page_id = Key((table.roles.id,)) if table.roles.id and table.paging and table.paging.shares_ids else None
     length = depth if _lacks_slot(policy, table) else max(depth, len(policy.slots or ()))
 
     def drawn(batch: Contexts) -> pl.DataFrame:
@@ -66,8 +68,12 @@ def draws(policy: Trained, table: Log, asked: Asked) -> Iterator[pl.DataFrame]:
             return _drawn(policy, batch, draws_at(batch.position, stream, "predict"))
         _check_allowed(policy, batch)
         own = policy.slots.of(batch) if policy.slots else np.zeros(len(batch), int)
-        shown = Shown.drawn(in_full(policy.served), batch, own, length, stream)
-        ids = typed_ids(batch.choices.ids, policy)
+        served, ids = in_full(policy.served), typed_ids(batch.choices.ids, policy)
+        if batch.pages and not depth:
+            return pl.DataFrame(list(islice(Shown.as_given(served, batch, stream).at(0 * own, ids), 2)))
+        # Rows with one id, or that run down the slots, get the same draws, and so one page.
+        pages = page_id.hashes(batch) if page_id else batch.position - own
+        shown = Shown.drawn(served, batch, pages, length, stream)
         return pl.DataFrame([*islice(shown.at(own, ids), 2), *shown.columns(depth, ids)])
 
     def by_action(batch: Contexts, values: Floats, prefix: str, absent: float) -> pl.DataFrame:
@@ -84,7 +90,7 @@ def draws(policy: Trained, table: Log, asked: Asked) -> Iterator[pl.DataFrame]:
         names = {name: f"logged {name}" if any(name == each.name for each in made) else name for name in kept}
         return pl.DataFrame([*(batch.column(name, Kind.STORED).alias(names[name]) for name in kept), *made])
 
-    frames = _mapped(policy, table, decided, Needs.of(kept, Kind.STORED))
+    frames = _mapped(policy, table, decided, Needs.of(kept, Kind.STORED) | (page_id.needs if page_id else NOTHING))
     yield next(frames, pl.DataFrame(schema={"action": pl.String, "propensity": pl.Float64}))
     yield from frames
 
@@ -157,7 +163,9 @@ def decision(
     return action, propensity
 
 
-def _mapped[T](policy: Trained, table: Log, function: Callable[[Contexts], T], more: Needs = NOTHING) -> Iterator[T]:
+def _mapped[T: (pl.DataFrame, Floats)](
+    policy: Trained, table: Log, function: Callable[[Contexts], T], more: Needs = NOTHING
+) -> Iterator[T]:
     """Where rows list their candidates, declared actions are those of them that may still be served."""
     allowed = (
         table.declared_actions if table.roles.candidates and isinstance(table.declared_actions, pl.Series) else None
@@ -172,7 +180,8 @@ def _mapped[T](policy: Trained, table: Log, function: Callable[[Contexts], T], m
         if allowed is not None and not (counts := batch.choices.counts).all():
             row = batch.position[counts.argmin()] + 1
             raise ReplayError(f"Context {row:,} has no candidate that is in --actions. Add one, or leave that row out.")
-        return function(batch)
+        found = function(batch)
+        return found[np.lexsort((batch.frame["row"].to_numpy(), batch.page))] if batch.pages else found
 
     return table.map(on_offer, needs | more)
 
@@ -192,6 +201,17 @@ def _drawn(policy: Trained, contexts: Contexts, draws: Floats) -> pl.DataFrame:
 
 
 def table_of(policy: Trained, contexts: Data | Log, options: Options) -> Log:
+    """Contexts that name their slots are pages, where a format or an id says which belong together."""
+    table = _opened(policy, contexts, options)
+    if not (slot := spelled_in(policy.slots.column, table.columns) if policy.slots else None) or table.roles.slot:
+        return table
+    spare = set(table.columns) - set(policy.needs.names)
+    id = table.roles.id if isinstance(contexts, Log) else usual_column("page", spare) or usual_column("id", spare)
+    paged = bool(table.sources[0].options.get("paged"))
+    return table.with_roles(replace(table.roles, slot=slot, id=id, paged=paged))
+
+
+def _opened(policy: Trained, contexts: Data | Log, options: Options) -> Log:
     if isinstance(contexts, Log):
         if options:
             raise ReplayError(f"The log is already open, so give {listed(options)} to replay.scan.")
@@ -199,7 +219,7 @@ def table_of(policy: Trained, contexts: Data | Log, options: Options) -> Log:
         if not contexts.roles.action:
             return contexts
         # Its rows are only contexts now, and the actions that it happens to show are not all that are on offer.
-        roles = replace(contexts.roles, action=None, propensity=None, outcome=None, slot=None)
+        roles = replace(contexts.roles, action=None, propensity=None, outcome=None)
         actions = None if roles.candidates else policy.actions
         return replace(contexts, roles=roles, formulas={}, declared_actions=actions)
     return scan_contexts(

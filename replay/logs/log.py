@@ -109,6 +109,10 @@ class Log(Printable):
         roles = with_outcomes(self.roles, formulas.values(), sources[0].schema)
         return replace(self, sources=tuple(sources), roles=roles, formulas=self.formulas | formulas, _found=_Found())
 
+    def with_roles(self, roles: Roles) -> Log:
+        """For roles that change how its rows are grouped."""
+        return replace(self, roles=roles, origin=None, _found=_Found(spellings=self._spellings))
+
     def current(self) -> Log:
         """The log as its files are now."""
         fresh = self.origin.if_changed() if self.origin else None
@@ -350,7 +354,7 @@ class Log(Printable):
     def _parts(self) -> list[Source]:
         if not self._found.parts:
             roles = self.roles
-            are_slots = roles.slot and roles.outcome and not roles.continuous
+            are_slots = roles.slot and not roles.continuous
             may_be_pages = are_slots and (roles.id or roles.paged)  # A part could end in the middle of one.
             parts = [part for source in self.sources for part in ([source] if may_be_pages else source.split())]
             key = self.id_key or self.row_key if self.dedupe else None

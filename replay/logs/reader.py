@@ -135,7 +135,7 @@ class Reader:
         rows.tally.placed += len(batch) if valid is None else int(valid.sum())
         valid = rows.admit(job_faults, valid)
         batch.frame.insert_column(batch.frame.width, pl.Series("position", position))
-        batch = batch.with_columns(row=rows.numbers) if self.numbered else batch
+        batch = batch.with_columns(row=rows.numbers) if self.numbered or (pages and not rows.is_logged) else batch
         batch = batch.with_columns(depth=pages.depths) if pages else batch
         batch = batch if valid is None else batch.take(valid)
         if not self.roles.higher_is_better:

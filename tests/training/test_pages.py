@@ -74,6 +74,25 @@ def test_rows_that_run_down_the_slots_get_one_page_which_can_be_logged(exploring
     assert "acts just as production does" in replay.evaluate(log, exploring).policies[0].reasons[0]
 
 
+@pytest.mark.parametrize("order", ["top first", "bottom first", "slot by slot", "no id"])
+def test_no_order_of_the_rows_repeats_an_action(exploring, order):
+    rows = pl.DataFrame(
+        {"request_id": np.arange(900) // 3, "slot": np.arange(900) % 3 + 1, "page": np.arange(900) // 3}
+    )
+    if order in ("top first", "bottom first"):  # Whole pages may differ in context from slot to slot.
+        rows = rows.with_columns(kind=pl.int_range(900) % KINDS)
+        rows = rows.reverse() if order == "bottom first" else rows
+    else:
+        rows = rows.with_columns(kind=pl.col("page") % KINDS)
+        rows = rows.sort("slot") if order == "slot by slot" else rows.drop("request_id")
+    served = exploring.predict(rows, seed=0, keep=rows.columns, all=True)
+    assert served.select(rows.columns).equals(rows)
+    assert served.group_by("page").agg(pl.col("action").n_unique())["action"].min() == 3
+    assert served["propensity"].to_numpy() == pytest.approx(
+        exploring.predict_proba(rows)[np.arange(900), served["action"]]
+    )
+
+
 def test_one_decision_is_for_the_slot_that_it_names(exploring):
     action, chance = exploring.decide({"kind": 0, "slot": 2}, rng=np.random.default_rng(0))
     assert chance == pytest.approx(exploring.predict_proba(pl.DataFrame({"kind": [0], "slot": [2]}))[0, action])

@@ -48,6 +48,7 @@ class Paging:
             "the log has no page id": not roles.paged and not roles.id,
             f"no two rows share a {roles.id}": survey.id and not shares_ids,
             f"some rows have no {roles.id}": survey.has_blanks,
+            "its rows must keep their order": scattered and not roles.outcome,
             f"--where selects on {slot}": slot in selected,
             # A marginal propensity holds whichever rows were kept. With the other kinds, a gap is the page's own.
             f"many values of {roles.id} lack a slot, or have one twice": has_gaps and roles.logged_kind == MARGINAL,
