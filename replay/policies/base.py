@@ -82,6 +82,33 @@ class Policy(TargetPolicy):
         return Drawing.of(self.preferences(contexts), self.probabilities(contexts))
 
 
+class Wrapping(Policy):
+    """It is as the policy that it wraps is, in all that a subclass does not change."""
+
+    policy: Policy
+
+    @property
+    def scorer(self) -> Model | None:
+        return self.policy.scorer
+
+    @property
+    def reading(self) -> str | None:
+        return self.policy.reading
+
+    @property
+    def ranks(self) -> bool:
+        return self.policy.ranks
+
+    def preferences(self, contexts: Contexts) -> Floats:
+        return self.policy.preferences(contexts)
+
+    def check(self, log: Log) -> None:
+        self.policy.check(log)
+
+    def doubts(self, log: Log) -> list[str]:
+        return self.policy.doubts(log)
+
+
 def in_full(policy: TargetPolicy) -> Policy:
     """The policy, for a job that needs its probability of every action."""
     if not isinstance(policy, Policy):

@@ -16,11 +16,9 @@ from replay.compiling import compiled
 from replay.errors import ReplayError, as_share
 from replay.logs.batch import Contexts
 from replay.logs.cells.ids import as_ids
-from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
 from replay.logs.roles import split_names
-from replay.models.base import Model
-from replay.policies.base import UNSCORED, Policy, TargetPolicy
+from replay.policies.base import UNSCORED, Policy, TargetPolicy, Wrapping
 from replay.policies.drawing import Drawing
 from replay.policies.mixtures import Exploring
 
@@ -94,7 +92,7 @@ def _share(flag: str, given: object) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Constrained(Policy):
+class Constrained(Wrapping):
     policy: Policy  # As it would act with no limits, and no exploration.
     constraints: Constraints
     ids: pl.Series
@@ -111,20 +109,6 @@ class Constrained(Policy):
     @cached_property
     def needs(self) -> Needs:
         return Needs.union([CHOICES, *(each.needs for each in (self.policy, self.production) if each)])
-
-    @property
-    def scorer(self) -> Model | None:
-        return self.policy.scorer
-
-    @property
-    def reading(self) -> str | None:
-        return self.policy.reading
-
-    def check(self, log: Log) -> None:
-        self.policy.check(log)
-
-    def doubts(self, log: Log) -> list[str]:
-        return self.policy.doubts(log)
 
     def probabilities(self, contexts: Contexts) -> Floats:
         choices, base = contexts.choices, self.production.probabilities(contexts) if self.production else None

@@ -8,13 +8,11 @@ import numpy as np
 
 from replay.arrays import Floats, Ints, stacked
 from replay.logs.batch import MAX_CELLS, Batch, Contexts
-from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
 from replay.logs.page_facts import PageFacts
 from replay.logs.slots import Slots
-from replay.models.base import Model
 from replay.pages import Pages
-from replay.policies.base import Policy, TargetPolicy
+from replay.policies.base import Policy, TargetPolicy, Wrapping
 from replay.policies.drawing import ALL_PAGES, Drawing, arrange, follow, marginals
 from replay.policies.fixed import Uniform
 
@@ -67,7 +65,7 @@ class Page:
 
 
 @dataclass(frozen=True, eq=False)
-class Filled(Policy):
+class Filled(Wrapping):
     """Its probabilities are each slot's marginal ones. A row without its page is given one, from its own context."""
 
     policy: Policy
@@ -78,20 +76,6 @@ class Filled(Policy):
     @cached_property
     def needs(self) -> Needs:
         return self.policy.needs | self.slots.needs | CHOICES
-
-    @property
-    def scorer(self) -> Model | None:
-        return self.policy.scorer
-
-    @property
-    def reading(self) -> str | None:
-        return self.policy.reading
-
-    def check(self, log: Log) -> None:
-        self.policy.check(log)
-
-    def doubts(self, log: Log) -> list[str]:
-        return self.policy.doubts(log)
 
     def drawing(self, contexts: Contexts) -> Drawing:
         return self.policy.drawing(contexts)

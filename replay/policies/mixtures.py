@@ -11,7 +11,7 @@ from replay.logs.batch import Contexts
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
 from replay.models.base import Model
-from replay.policies.base import Policy, TargetPolicy, in_full
+from replay.policies.base import Policy, TargetPolicy, Wrapping, in_full
 from replay.policies.drawing import Drawing
 
 NEGLIGIBLE = 1e-12
@@ -65,7 +65,7 @@ class Mixture(Policy):
 
 
 @dataclass(frozen=True, eq=False)
-class Exploring(Policy):
+class Exploring(Wrapping):
     """Spreads a share of the traffic evenly, and leaves the rest to the policy."""
 
     policy: Policy
@@ -76,31 +76,14 @@ class Exploring(Policy):
         return self.policy.needs | CHOICES
 
     @property
-    def scorer(self) -> Model | None:
-        return self.policy.scorer
-
-    @property
     def reading(self) -> str | None:
         return self.policy.reading and f"{self.policy.reading}; a share of {self.epsilon:g} is spread evenly"
-
-    def check(self, log: Log) -> None:
-        self.policy.check(log)
 
     def probabilities(self, contexts: Contexts) -> Floats:
         mixed = (1 - self.epsilon) * self.policy.probabilities(contexts)
         mixed += contexts.choices.uniform(self.epsilon)
         return mixed
 
-    def preferences(self, contexts: Contexts) -> Floats:
-        return self.policy.preferences(contexts)
-
-    @property
-    def ranks(self) -> bool:
-        return self.policy.ranks
-
     def drawing(self, contexts: Contexts) -> Drawing:
         evenly = Drawing.of(np.zeros(contexts.choices.codes.shape))
         return Drawing.mixing([(1 - self.epsilon, self.policy.drawing(contexts)), (self.epsilon, evenly)])
-
-    def doubts(self, log: Log) -> list[str]:
-        return self.policy.doubts(log)
