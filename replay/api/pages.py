@@ -30,10 +30,12 @@ class Shown:
         return cls._of(policy, contexts, draws_at(places, seed, "predict"))
 
     @classmethod
-    def as_given(cls, policy: Policy, contexts: Contexts, seed: int) -> Shown:
-        """For rows that are the slots of whole pages. Each gets its own slot alone."""
-        found = cls._filled(Page.of(policy, contexts), draws_at(contexts.position, seed, "predict"))
-        return cls(*(each[:, None] for each in found))
+    def as_given(cls, policy: Policy, contexts: Contexts, depth: int, seed: int) -> Shown:
+        """For rows that are the slots of whole pages. Each row gets its page."""
+        page, places = Page.of(policy, contexts), np.arange(depth)
+        found = cls._filled(page, draws_at(contexts.position, seed, "predict"))
+        rows = np.where(places < page.pages.lengths[:, None], page.pages.tops[:, None] + places, -1)
+        return cls(*(np.append(each, gap)[rows] for each, gap in zip(found, (-1, np.nan, np.nan), strict=True)))
 
     @classmethod
     def likeliest(cls, policy: Policy, contexts: Contexts, depth: int) -> Shown:

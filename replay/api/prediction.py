@@ -61,7 +61,7 @@ def draws(policy: Trained, table: Log, asked: Asked) -> Iterator[pl.DataFrame]:
     kept = list(dict.fromkeys(map(table.column, asked.keep)))
     depth = _depth(asked.top) if asked.top is not None else len(policy.slots or ()) * _lacks_slot(policy, table)
     page_id = Key((table.roles.id,)) if table.roles.id and table.paging and table.paging.shares_ids else None
-    length = depth if _lacks_slot(policy, table) else max(depth, len(policy.slots or ()))
+    length = max(depth, len(policy.slots or ()))
 
     def drawn(batch: Contexts) -> pl.DataFrame:
         if not depth and not policy.slots:
@@ -69,11 +69,12 @@ def draws(policy: Trained, table: Log, asked: Asked) -> Iterator[pl.DataFrame]:
         _check_allowed(policy, batch)
         own = policy.slots.of(batch) if policy.slots else np.zeros(len(batch), int)
         served, ids = in_full(policy.served), typed_ids(batch.choices.ids, policy)
-        if batch.pages and not depth:
-            return pl.DataFrame(list(islice(Shown.as_given(served, batch, stream).at(0 * own, ids), 2)))
-        # Rows with one id, or that run down the slots, get the same draws, and so one page.
-        pages = page_id.hashes(batch) if page_id else batch.position - own
-        shown = Shown.drawn(served, batch, pages, length, stream)
+        if batch.pages and policy.slots:
+            own, shown = batch.pages.depths, Shown.as_given(served, batch, length, stream)
+        else:  # Rows with one id, or that run down the slots, get the same draws, and so one page.
+            shown = Shown.drawn(
+                served, batch, page_id.hashes(batch) if page_id else batch.position - own, length, stream
+            )
         return pl.DataFrame([*islice(shown.at(own, ids), 2), *shown.columns(depth, ids)])
 
     def by_action(batch: Contexts, values: Floats, prefix: str, absent: float) -> pl.DataFrame:
@@ -116,7 +117,9 @@ def ranks(policy: Trained, contexts: Data | Log, options: Options, top: int) -> 
     def ranked(batch: Contexts) -> pl.DataFrame:
         _check_allowed(policy, batch)
         return pl.DataFrame(
-            Shown.likeliest(in_full(policy.served), batch, depth).columns(depth, typed_ids(batch.choices.ids, policy))
+            Shown.likeliest(in_full(policy.served), batch, max(depth, len(policy.slots or ()))).columns(
+                depth, typed_ids(batch.choices.ids, policy)
+            )
         )
 
     depth = _depth(top)

@@ -29,6 +29,7 @@ CONTRADICTIONS = {
     CASCADE: "A slot's {} depends on the slots below it",
     ADDITIVE: "The slots affect each other: a page's {} is no sum of a part for each slot",
 }
+GAPS = "If pages truly have gaps, number each one's slots from 1, and give the position in --context."
 NEEDS_CONDITIONAL = (
     "Log each slot's chance given the slots above it, and say --slot-propensity conditional; or give production's"
     " rule with --logger."
@@ -53,25 +54,34 @@ class PageModel:
             raise ReplayError(f"{FLAG} {asked} is for a log of pages. Name the column of the slots with --slot.")
         if not facts or not log.paging:
             return None
-        if not facts.has_pages and (asked not in (None, INDEPENDENT) or roles.logged_kind != MARGINAL):
-            what = f"--slot-propensity {roles.logged_kind}" if asked in (None, INDEPENDENT) else f"{FLAG} {asked}"
+        shared = listed(sorted(name or str(roles.outcome) for name in facts.page_outcomes))
+        whole_only = {
+            f"{FLAG} {asked}": asked not in (None, INDEPENDENT),
+            f"--slot-propensity {roles.logged_kind}": roles.logged_kind != MARGINAL,
+            f"An outcome of the whole page, as {shared} is,": shared,
+        }
+        if not facts.has_pages and (what := next((each for each, holds in whole_only.items() if holds), None)):
             raise ReplayError(
-                f"{what} needs whole pages, but {log.paging.lacking}. A page is all the rows that share an --id."
+                f"{what} needs whole pages, but {log.paging.lacking}. A page is all the rows that share an --id. {GAPS}"
             )
-        if facts.has_page_outcome and asked in (INDEPENDENT, CASCADE):
+        if shared and asked in (INDEPENDENT, CASCADE):
             raise ReplayError(
-                f"{FLAG} {asked} needs each slot's own outcome, but {roles.outcome} is one for the whole page. Use"
+                f"{FLAG} {asked} needs each slot's own outcome, but {shared} is one for the whole page. Use"
                 f" {ADDITIVE} or {WHOLE}."
             )
         knows_above = roles.logged_kind != MARGINAL or facts.is_even or bool(logger and logger.given_above)
         has_column = not all(isinstance(each, Policy) for each in policies)
-        own = ADDITIVE if facts.has_page_outcome else INDEPENDENT
+        own = ADDITIVE if shared else INDEPENDENT
         # A model that assumes less is right wherever the first is, so it may stand in for it.
         names = [asked or own, *([CASCADE] * (own == INDEPENDENT) + [WHOLE]) * (asked in (None, INDEPENDENT))]
         models = [cls(name, facts, roles.logged_kind, str(roles.slot_propensity), knows_above) for name in names]
         if model := next((each for each in models if not each._obstacle(has_column)), None):
             return model
-        what = f"{FLAG} {asked} cannot be used here" if asked else "No page model can judge this log"
+        what = (
+            f"{FLAG} {asked} cannot be used here"
+            if asked
+            else "No page model can judge this log" + f", whose {shared} is the whole page's" * bool(shared)
+        )
         raise ReplayError(f"{what}. {models[-1]._obstacle(has_column)}")
 
     @property
@@ -104,7 +114,13 @@ class PageModel:
                 "It needs slots that production draws independently of each other; or pages that it ranks evenly at"
                 f" random, and a policy that is no prob: column. Use {FLAG} {WHOLE}."
             )
-        return f"It needs each slot's own chance. Use {FLAG} {WHOLE}." if OF_PAGE in (self.kind, column) else None
+        is_lumped = OF_PAGE in (self.kind, column) and not facts.is_even
+        return f"It needs each slot's own chance. Use {FLAG} {WHOLE}." if is_lumped or column == OF_PAGE else None
+
+    @property
+    def assumes_even_draws(self) -> bool:
+        is_ranking = self.name == ADDITIVE and self.facts.is_exclusive
+        return is_ranking or (self.is_chained and self.kind == MARGINAL and self.facts.is_even)
 
     def notes(self, log: Log, repeaters: list[str]) -> Iterator[str]:
         """`repeaters` are the policies that are taken as they stand in each slot."""
@@ -113,7 +129,7 @@ class PageModel:
         yield f"Propensities are {origin} {kind}. {ASSUMPTIONS[self.name].format(outcome)} ({FLAG} {self.name})."
         if self.assumes_independent_draws:
             yield "Production is assumed to draw each slot independently of the others."
-        elif self.kind == MARGINAL and facts.is_even and self.name != INDEPENDENT:
+        elif self.assumes_even_draws and self.kind == MARGINAL and log.loggers is None:
             yield "The propensities are even, so production is assumed to draw every page with the same chance."
         order = f"Policies fill the slots in the order {listed(facts.slots.labels, 6)}"
         order += ", and show no action twice." if facts.may_collide else "."
@@ -121,6 +137,8 @@ class PageModel:
             yield f"{order} The slots of a page are taken to depend on each other."
         elif log.paging:
             yield f"{order} Each slot is judged by itself and the assumption is untested, since {log.paging.lacking}."
+            if facts.may_collide:
+                yield f"A policy is taken to have filled all the slots above each row. {GAPS}"
         if repeaters and facts.shares_actions:
             yield f"Taken as stated in each slot, even if that repeats an action on a page: {listed(repeaters)}."
 

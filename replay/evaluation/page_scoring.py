@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from replay.arrays import Floats
+from replay.errors import ReplayError
 from replay.estimators import pages as formulas
 from replay.estimators.evidence import Weighed
 from replay.estimators.interference import strata_of
-from replay.evaluation.page_model import PageModel
+from replay.evaluation.page_model import NEEDS_CONDITIONAL, PageModel
 from replay.evaluation.scoring import Scored, scored, scored_by
 from replay.logs.batch import Batch
 from replay.logs.needs import Needs
+from replay.logs.page_facts import are_even
 from replay.logs.reader import PropensityModel
 from replay.logs.roles import CONDITIONAL, MARGINAL, OF_PAGE
 from replay.logs.validation import SMALLEST
@@ -47,6 +49,11 @@ class PageScoring:
         pages = batch.pages
         assert pages
         production = _Production(self.model, self.logger, batch, pages)
+        if self.model.assumes_even_draws and not production.is_even:
+            raise ReplayError(
+                "The propensities are those of evenly drawn pages in the log's first rows, but not in later ones."
+                f" Judge the two stretches apart. {NEEDS_CONDITIONAL}"
+            )
         if self.model.is_chained:
             return self._chained(policy, production)
         support = self.logger.support if self.logger else None
@@ -74,6 +81,17 @@ class PageScoring:
             weaker=weaker,
             strata=strata_of(pages.depths),
         )
+
+    def beside(self, policy: TargetPolicy, batch: Batch) -> Scored | None:
+        """Each row weighed by its neighbours' weights alone, against what those come to if they were open to it."""
+        pages, facts = batch.pages, self.model.facts
+        if not pages or not isinstance(policy, Policy) or self.model.kind != MARGINAL:
+            return None
+        there, anywhere = _in_any_slot(policy, batch, pages)
+        weights, others = there / batch.propensity, pages.lengths - 1.0
+        due = (others - anywhere + there).clip(0) if facts.is_exclusive else others
+        strata = strata_of(pages.depths, (batch.propensity, weights))
+        return Scored(there, Weighed(due), weaker=pages.sum(weights) - weights, strata=strata)
 
     def _chained(self, policy: TargetPolicy, production: _Production) -> Scored:
         batch, pages, model = production.batch, production.pages, self.reward_model
@@ -135,6 +153,12 @@ class _Production:
             others = self._left[upper] - is_exclusive * batch.choices.offer(upper, batch.code[lower])
             chances[lower] *= self.conditional[upper] * others.clip(1)
         return chances.clip(SMALLEST)
+
+    @property
+    def is_even(self) -> bool:
+        if self.model.kind == MARGINAL:
+            return are_even(self.batch.propensity, 1 / self.batch.choices.counts)
+        return are_even(self.conditional, 1 / self._left)
 
     def with_neighbours(self, weights: Floats) -> Floats:
         if self.marginal is self.batch.propensity:

@@ -16,10 +16,11 @@ from replay.logs.needs import Kind, Reading, without_advice
 
 # Far outside real use, and far enough inside a float's range that the third powers in the intervals stay finite.
 SMALLEST, LARGEST = 1e-30, 1e30
+CERTAIN = 1 + 1e-12  # A ratio that is 1 may be worked out a hair above it.
 RANGES: dict[Reading, tuple[float, float]] = {
     Kind.NUMBER: (-LARGEST, LARGEST),
-    Kind.PROBABILITY: (0.0, 1.0),
-    Kind.PROPENSITY: (SMALLEST, 1.0),
+    Kind.PROBABILITY: (0.0, CERTAIN),
+    Kind.PROPENSITY: (SMALLEST, CERTAIN),
     Kind.POSITIVE: (SMALLEST, LARGEST),
 }
 

@@ -10,12 +10,13 @@ import polars as pl
 from replay.arrays import Flags
 from replay.errors import ReplayError
 from replay.logs.cells.ids import as_ids
+from replay.logs.census import MAX_ACTIONS
 from replay.logs.distinct import Distinct
 from replay.logs.events.engine import engine
 from replay.logs.events.grouping import Together
 from replay.logs.events.sources import Wrapped
 from replay.logs.formats.source import DEPTH, FAULT, IGNORED, ROW, Source
-from replay.logs.roles import MARGINAL, Roles, find_column
+from replay.logs.roles import Roles, find_column
 from replay.logs.slots import MAX_SLOTS, Slots
 from replay.pages import Pages
 
@@ -27,6 +28,7 @@ class Paging:
     """What one light pass over a log's ids and slots shows."""
 
     slots: Slots
+    shares_actions: bool  # Some action stands in one slot here, and in another there.
     shares_ids: bool = False
     is_together: bool = True  # No other row stands between those of a page.
     lacking: str | None = None  # Why its rows cannot be taken as whole pages.
@@ -35,25 +37,35 @@ class Paging:
     def of(cls, parts: Sequence[Source], roles: Roles, selected: Collection[str]) -> Paging:
         """`selected` are the columns that `--where` reads."""
         slot = str(roles.slot)
-        survey = _Survey(slot, None if roles.paged else roles.id)
+        survey = _Survey(slot, None if roles.paged else roles.id, roles.action)
         lengths, scattered = survey.lengths(parts)
         slots = Slots.in_order(slot, list(survey.rows))
         # Without gaps, each slot has a row for every page that is long enough to reach it.
         reaching = (sum(count for length, count in lengths.items() if length > depth) for depth in range(len(slots)))
         misplaced = sum(abs(survey.rows[label] - due) for label, due in zip(slots.labels, reaching, strict=True))
-        has_gaps = survey.id and misplaced > 2 * FEW_GAPS * survey.rows.total()
+        # Sampling or loss would leave pages of every length, so where all have one length the gaps are their own.
+        few, usual = FEW_GAPS * survey.rows.total(), max((each * count for each, count in lengths.items()), default=0)
+        is_regular = survey.rows.total() - usual <= few and max(lengths, key=lengths.__getitem__, default=0) <= len(
+            slots
+        )
+        has_gaps = survey.id and misplaced > 2 * few and not is_regular
         shares_ids = max(lengths, default=0) > 1
         causes = {
             f"the log has only one {slot}": len(slots) < 2,
             "the log has no page id": not roles.paged and not roles.id,
             f"no two rows share a {roles.id}": survey.id and not shares_ids,
-            f"some rows have no {roles.id}": survey.has_blanks,
+            f"many rows have no {roles.id}": survey.blanks > few,
             "its rows must keep their order": scattered and not roles.outcome,
             f"--where selects on {slot}": slot in selected,
-            # A marginal propensity holds whichever rows were kept. With the other kinds, a gap is the page's own.
-            f"many values of {roles.id} lack a slot, or have one twice": has_gaps and roles.logged_kind == MARGINAL,
+            f"many values of {roles.id} lack a slot, or have one twice": has_gaps,
         }
-        return cls(slots, shares_ids, not scattered, next((cause for cause, holds in causes.items() if holds), None))
+        return cls(
+            slots,
+            survey.places is None,
+            shares_ids,
+            not scattered,
+            next((cause for cause, holds in causes.items() if holds), None),
+        )
 
     def in_pages(self, parts: Sequence[Source], roles: Roles) -> list[Source]:
         if self.lacking:
@@ -68,8 +80,10 @@ class Paging:
 class _Survey:
     slot: str
     id: str | None
+    action: str | None
     rows: Counter[str] = field(default_factory=Counter)  # By slot, in the order in which those first came.
-    has_blanks: bool = False
+    blanks: int = 0  # Rows with no id.
+    places: pl.DataFrame | None = field(default_factory=pl.DataFrame)  # Each action's slot, until one has had two.
 
     def lengths(self, parts: Sequence[Source]) -> tuple[dict[int, int], int]:
         """The number of ids with each number of rows, and of the ids whose rows stand apart."""
@@ -89,14 +103,23 @@ class _Survey:
         are_numbers = self.id and all(part.schema[find_column(self.id, part.schema)].is_integer() for part in parts)
         for part in parts:
             names, last = [find_column(name, part.schema, part.name) for name in (self.slot, self.id) if name], None
-            for frame in filter(len, map(_events, part.frames(names))):
+            action = (
+                [find_column(self.action, part.schema, part.name)] if self.action and self.places is not None else []
+            )
+            for frame in filter(len, map(_events, part.frames([*names, *action]))):
                 self._count(frame[names[0]])
+                if action and self.places is not None:
+                    new = frame.select(action=action[0], slot=names[0]).unique()
+                    known = pl.concat(
+                        [self.places, pl.DataFrame([*map(as_ids, new)]).drop_nulls()], how="diagonal"
+                    ).unique()
+                    self.places = known if len(known) == known["action"].n_unique() <= MAX_ACTIONS else None
                 if self.id:
                     ids = frame[names[1]].cast(pl.Int128) if are_numbers else as_ids(frame[names[1]])
-                    keys, self.has_blanks = ids.hash().to_numpy(), self.has_blanks or ids.has_nulls()
+                    keys, self.blanks = ids.hash().to_numpy(), self.blanks + ids.null_count()
                     starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-                    new = np.append(keys[0] != last, np.ones(len(starts) - 1, np.int64))
-                    yield pl.DataFrame({"key": keys[starts], "rows": np.diff(starts, append=len(keys)), "new": new})
+                    is_new = np.append(keys[0] != last, np.ones(len(starts) - 1, np.int64))
+                    yield pl.DataFrame({"key": keys[starts], "rows": np.diff(starts, append=len(keys)), "new": is_new})
                     last = keys[-1]
 
     def _count(self, slots: pl.Series) -> None:
