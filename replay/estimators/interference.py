@@ -13,7 +13,7 @@ from replay.estimators.outcomes import Outcomes
 BUCKETS = 128
 STEPS = 8  # Of each thing that rows are compared within. All beyond the last are taken together.
 STRATA = STEPS**3
-CLEAR, SUGGESTIVE = 3.5, 2.33  # In standard errors. The second will do for a bias that would undo half of the lift.
+CLEAR, SUGGESTIVE = 3.0, 2.33  # In standard errors. The second will do for a bias that would undo half of the lift.
 MATTERS = 0.2  # Of the lift.
 MISSED = 0.3  # Of what a model takes off a bias, so much more may be there that it did not find.
 SLIGHT = 0.01  # Of the usual outcome.
@@ -65,7 +65,7 @@ class Interference:
     def is_off_centre(self, heaviest: float) -> bool:
         """For weights u that must average 0. A row with the `heaviest` of them may be missing by chance."""
         by_bucket = self.totals[1].sum(axis=1)
-        return bool(by_bucket.sum() ** 2 > (CLEAR + 1) ** 2 * (by_bucket.var() * BUCKETS + heaviest**2))
+        return bool(by_bucket.sum() ** 2 > (1.5 * CLEAR) ** 2 * (by_bucket.var() * BUCKETS + heaviest**2))
 
 
 @dataclass(frozen=True)
@@ -78,13 +78,10 @@ class Trial:
 
     def shows(self, found: Interference, before: Interference | None = None) -> bool:
         """`before` is the same before a model was taken off the rewards."""
-        size, error, is_undoing = self._measured(found, before)
-        return size > max((SUGGESTIVE if is_undoing else CLEAR) * error, MATTERS * abs(self._lift))
-
-    def undoes(self, found: Interference, before: Interference) -> bool:
-        """A higher bar, for a test that was not made on the policy's own actions."""
-        size, error, is_undoing = self._measured(found, before)
-        return is_undoing and size > CLEAR * error
+        bias, error = found.bias(self.outcomes, self.is_shared)
+        size = abs(bias) - (MISSED * abs(before.bias(self.outcomes, self.is_shared)[0] - bias) if before else 0.0)
+        enough = SUGGESTIVE if bias * self._lift < 0 and 2 * size > abs(self._lift) else CLEAR
+        return size > max(enough * error, MATTERS * abs(self._lift), SLIGHT * self.outcomes.usual_gap)
 
     def is_blind(self, found: Interference) -> bool:
         """The lift is clear, and that test could well miss a bias of its size."""
@@ -95,9 +92,3 @@ class Trial:
     @property
     def _lift(self) -> float:
         return self.weights.above(self.outcomes.logged)
-
-    def _measured(self, found: Interference, before: Interference | None) -> tuple[float, float, bool]:
-        bias, error = found.bias(self.outcomes, self.is_shared)
-        size = abs(bias) - (MISSED * abs(before.bias(self.outcomes, self.is_shared)[0] - bias) if before else 0.0)
-        size *= size > SLIGHT * self.outcomes.usual_gap
-        return size, error, bias * self._lift < 0 and 2 * size > abs(self._lift)

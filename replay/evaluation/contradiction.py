@@ -51,7 +51,7 @@ def contradictions(log: Log, gather: Gather, gathered: Gathered) -> dict[str, li
         guilty = [
             key
             for key, (paired, *beside) in again
-            if trials[key].shows(paired, gathered.interference[key]) or (beside and trials[key].undoes(*beside))
+            if trials[key].shows(paired, gathered.interference[key]) or (beside and trials[key].shows(*beside))
         ]
     for (outcome, name), found in gathered.interference.items():
         if dependent := model.against_draws(found, measured[outcome].policies[name]):

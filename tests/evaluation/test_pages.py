@@ -221,3 +221,47 @@ def test_coverage_is_above_the_floor(label):
     regime, rng = next(each for each in pages.regimes() if each.label == label), np.random.default_rng(0)
     logs = pl.DataFrame([intervals.ours(regime, regime.draw(rng, count=3000)) for _ in range(40)])
     assert not intervals.Cell(regime, logs, pl.DataFrame()).fails(chance=0.005)
+
+
+def test_a_metric_of_the_whole_page_is_weighed_by_the_whole_page():
+    world = PageWorld.of(3, 5, "uniform")
+    frame, truth = every_page(world, world.best())
+    result = judged(frame, "scores:new_*", metrics="page_clicks")
+    assert (result.settings.page_model, result["new"].metrics["page_clicks"].value) == (
+        "additive",
+        pytest.approx(truth),
+    )
+
+
+@pytest.mark.parametrize(
+    "scan", [CONDITIONAL, OF_PAGE, {"propensity": None, "logger": "uniform"}, {"propensity": "short"}]
+)
+def test_even_rankings_are_known_by_any_kind_of_propensity(scan):
+    world = PageWorld.of(3, 6, "uniform")
+    frame, truth = every_page(world, world.best())
+    result = judged(frame.with_columns(short=0.167), "scores:new_*", scan | SHARED)
+    assert (result.settings.page_model, result["new"].value) == ("additive", pytest.approx(truth))
+
+
+def test_a_log_that_is_even_only_at_first_is_refused(drawn, monkeypatch):
+    world = PageWorld.of(3, 6, "uniform")
+    first = world.log(np.random.default_rng(0), 200, world.best()).with_columns(pl.col("request_id") - 1000)
+    monkeypatch.setattr("replay.logs.page_facts.HEAD_ROWS", 600)
+    with pytest.raises(replay.ReplayError, match="but not in later ones"):
+        judged(pl.concat([first, drawn]), "scores:new_*", page_model="cascade")
+
+
+def test_one_slot_that_is_selected_still_comes_after_those_above(drawn):
+    by_slot = judged(drawn, "scores:new_*", by="slot").segments[2].policies[0]
+    assert judged(drawn, "scores:new_*", {"where": "slot = 3"})["new"].value == pytest.approx(by_slot.value)
+
+
+def test_a_small_log_shows_an_interaction_by_all_its_rows():
+    world = PageWorld.of(2, 30, "uniform", rate=0.3, crowding=1.0)
+    rng, best = np.random.default_rng(0), np.argsort(-world.appeal)
+    kinds = rng.integers(KINDS, size=30_000)
+    shown = world.logger.draw(rng, kinds, 2)
+    frame = world.rows(kinds, shown, rng.random(shown.shape) < world.rates(kinds, shown))
+    assert (
+        "affect each other" in judged(frame.with_columns(new=best[kinds, :2].ravel()), "choice:new")["new"].reasons[0]
+    )

@@ -94,3 +94,15 @@ def test_the_slots_of_a_page_are_one_cluster():
 def test_too_many_slots_are_refused():
     with pytest.raises(replay.ReplayError, match="limit for --slot"):
         answer(PAGES.with_columns(slot=pl.int_range(pl.len())))
+
+
+def test_such_rows_are_refused_where_whole_pages_are_needed():
+    some = PAGES.sample(fraction=0.9, seed=0)
+    for scan in {}, {"propensity": "marginal", "slot_propensity": None, "reward": "page_clicks"}:
+        with pytest.raises(replay.ReplayError, match="needs whole pages, but many values of request_id lack a slot"):
+            replay.evaluate(replay.scan(some, **SCAN | scan), "uniform")
+
+
+def test_a_stray_empty_id_or_pages_of_one_length_with_gaps_are_still_pages():
+    assert answer(PAGES.with_columns(PAGES["request_id"].clone().scatter(2, None)))[1] == 1501
+    assert answer(PAGES.with_columns(slot=2 * pl.col("slot") + pl.col("request_id") % 2)) == answer(PAGES)
