@@ -59,11 +59,11 @@ def timed(logger, model, kind, policy):
     )
     library = float(python("-c", LIBRARY, short, model, kind, policy).output)
     theirs = python("-c", PEER, short, model, kind).seconds if policy.startswith("prob:") else np.nan
-    times = [f"{each:.2f} s" for each in (ours.seconds, library, theirs)]
+    times = [f"{each:.2f} s".replace("nan s", "") for each in (ours.seconds, library, theirs)]
     return [
         f"{model}, `{policy}`",
         *times,
-        f"{theirs / ours.seconds:.1f}x",
+        f"{theirs / ours.seconds:.1f}x".replace("nanx", ""),
         f"{ours.peak_mb:,.0f} MB, {longer.peak_mb:,.0f} MB",
     ]
 
