@@ -233,7 +233,8 @@ def _opened(policy: Trained, contexts: Data | Log, options: Options) -> Log:
 def _offered(policy: Trained, contexts: Contexts) -> Floats:
     """A decision must fall on an action that is on offer, so what an expert gave to others is shared among those."""
     _check_allowed(policy, contexts)
-    return contexts.choices.normalised(_probabilities(policy, contexts))
+    chances = _probabilities(policy, contexts)  # A policy that has none says so here.
+    return contexts.choices.normalised(chances)
 
 
 def _check_allowed(policy: Trained, contexts: Contexts) -> None:
