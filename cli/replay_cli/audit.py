@@ -2,11 +2,12 @@ import click
 
 import replay
 from replay.render.result import Result
+from replay_cli.help import ByPurpose
 from replay_cli.options import log_options, seed_option
 from replay_cli.output import output_options
 
 
-@click.command("audit")
+@click.command("audit", cls=ByPurpose)
 @click.option(
     "--by", multiple=True, metavar="COLUMN", help="Also check each segment; by default each slot. Repeatable."
 )

@@ -2,10 +2,11 @@ import click
 
 import replay
 from replay.render.text import printable
+from replay_cli.help import ByPurpose
 from replay_cli.options import log_options
 
 
-@click.command("convert")
+@click.command("convert", cls=ByPurpose)
 @log_options
 @click.option("-o", "--output", metavar="FILE.parquet", required=True, help="The file to write.")
 def command(log: replay.Log, output: str) -> None:

@@ -2,11 +2,12 @@ import click
 
 import replay
 from replay.render.result import Result
+from replay_cli.help import ByPurpose
 from replay_cli.options import Flag, log_options, metric_options, only_one, seed_option, trust_option
 from replay_cli.output import output_options, require_better_option
 
 
-@click.command("evaluate")
+@click.command("evaluate", cls=ByPurpose)
 @click.option("--policy", "policies", multiple=True, required=True, metavar="[NAME=]SPEC", help="Repeat to compare.")
 @click.option("--baseline-policy", metavar="NAME", help="The policy to beat, in place of production.")
 @click.option("--by", metavar="COLUMN", multiple=True, callback=only_one, help="Also judge each segment, slot or day.")

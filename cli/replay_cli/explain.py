@@ -2,11 +2,12 @@ import click
 
 import replay
 from replay.render.result import Result
+from replay_cli.help import ByPurpose
 from replay_cli.options import Flag, log_options, seed_option, trust_option
 from replay_cli.output import output_options
 
 
-@click.command("explain")
+@click.command("explain", cls=ByPurpose)
 @click.argument("policy", metavar="FILE")
 @click.option("--rules", type=int, default=8, show_default=True, metavar="N", help="The most rules to give.")
 @click.option("-o", "--output", metavar="FILE", help="Save the rules as a policy, as in rules.replay.")

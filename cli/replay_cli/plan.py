@@ -2,11 +2,12 @@ import click
 
 import replay
 from replay.render.result import Result
+from replay_cli.help import ByPurpose
 from replay_cli.options import Flag, joined, log_options, seed_option, trust_option, with_params
 from replay_cli.output import output_options
 
 
-@click.command("plan")
+@click.command("plan", cls=ByPurpose)
 @click.option("--policy", multiple=True, required=True, metavar="[NAME=]SPEC", help="The candidate, as for evaluate.")
 @with_params(joined("--explore", "SHARES", "Shares of the traffic to spread evenly.  [default: 1%,2%,5%,10%,20%]"))
 @click.option("--lift", default="5%", show_default=True, metavar="SHARE", help="The gain to detect, over production.")

@@ -2,12 +2,13 @@ import click
 
 import replay
 from replay.render.result import Result
+from replay_cli.help import ByPurpose
 from replay_cli.learning import learned, learning_options
 from replay_cli.options import Flag, log_options, metric_options, seed_option, trust_option
 from replay_cli.output import output_options, require_better_option
 
 
-@click.command("train")
+@click.command("train", cls=ByPurpose)
 @learning_options
 @click.option("--holdout", type=float, default=0.2, show_default=True, help="The share held out for the verdict.")
 @click.option("--refit", is_flag=True, help="After the verdict, learn from the held-out rows too.")

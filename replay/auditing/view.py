@@ -25,7 +25,9 @@ READING = f"{RATIO} is near 1 if the propensities are right, and noisy where the
 
 def describe_audit(audit: AuditSummary) -> Document:
     findings = [
-        Notes(title, [f"{each.message} {each.advice}" for each in audit.findings if each.level == level])
+        Notes(
+            title, [f"{each.message} {each.advice}" for each in audit.findings if each.level == level], are_doubts=True
+        )
         for title, level in (("Alarms", "alarm"), ("What the log cannot answer", "note"))
     ]
     statuses = [[each.name, each.status + (f": {each.skipped}" if each.skipped else "")] for each in audit.checks]
@@ -98,6 +100,7 @@ def _plots(audit: AuditSummary) -> list[Plot]:
             "How much each row counts",
             partial(_weights, audit),
             "Rows by a uniform policy's importance weight. A few rows far to the right make estimates unsteady.",
+            is_telling=not audit.histogram.is_flat,
         ),
     ]
 

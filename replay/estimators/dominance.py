@@ -25,6 +25,12 @@ class WeightHistogram(Additive):
         exponents = np.bincount(weights[::step].astype(np.float64).view(np.int64) >> 52 & 2047, minlength=2048)
         return cls(step * np.add.reduceat(exponents, [0, *(1023 + octave for octave in OCTAVES[1:])]))
 
+    @property
+    def is_flat(self) -> bool:
+        """The rows that count at all count about the same."""
+        octaves = np.flatnonzero(self.rows[1:])
+        return not len(octaves) or bool(np.ptp(octaves) <= 1)
+
 
 @dataclass(frozen=True)
 class Row:

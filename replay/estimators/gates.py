@@ -47,16 +47,18 @@ def _scarcity(outcomes: Outcomes, evidence: Evidence, rival: str) -> Iterator[Do
         yield _too_few(worth + " {} (the effective sample size)", rows, LEAST_ROWS, binding=is_thin)
     elif is_thin:
         where = f"rows show what happens where it differs from {rival}"
-        few = _too_few("In effect only {} " + where, differing, LEAST_DIFFERING_ROWS)
+        few = _too_few("After weighting, only {} " + where, differing, LEAST_DIFFERING_ROWS)
         yield few if differing else Doubt(f"{few.reason} {PLAN}")
     if not outcomes.variance:
         yield Doubt("Every row has the same outcome, so nothing tells one policy from another.", is_tie=True)
     elif clicks < LEAST_CLICKS:
-        yield _too_few("In effect only {} clicks or other informative outcomes bear on it", clicks, LEAST_CLICKS, False)
+        yield _too_few(
+            "After weighting, its estimate rests on only {} clicks or other rare outcomes", clicks, LEAST_CLICKS, False
+        )
     if evidence.clusters and not is_thin:
         clusters = min(evidence.clusters.clusters(name) for name in ("weights", "favoured", "avoided"))
         if clusters < LEAST_CLUSTERS:
-            few = _too_few("In effect its evidence comes from only {} clusters", clusters, LEAST_CLUSTERS)
+            few = _too_few("After weighting, its evidence comes from only {} clusters", clusters, LEAST_CLUSTERS)
             yield Doubt(f"{few.reason} {FEW_CLUSTERS}", few.growth)
 
 

@@ -100,7 +100,7 @@ def conclude(
         logged=overall.logged,
         logged_metrics=overall.logged_metrics,
         rates=[name for name in gather.question.metrics if _is_rate(whole.measured[name].outcomes, True)],
-        policies=[_with_details(policy, log, gathered, main, assumed) for policy in overall.policies],
+        policies=[_with_details(policy, log, gathered, main, assumed, gather.baseline) for policy in overall.policies],
         picked=jury.best(),
         guardrails=gather.question.guardrails,
         segments=list(map(in_segment, labels)),
@@ -110,7 +110,9 @@ def conclude(
     )
 
 
-def _with_details(policy: PolicyResult, log: Log, gathered: Gathered, whole: Measured, assumed: str) -> PolicyResult:
+def _with_details(
+    policy: PolicyResult, log: Log, gathered: Gathered, whole: Measured, assumed: str, baseline: str | None
+) -> PolicyResult:
     """What is known only of the whole log: the weights' spread, the rows that dominate, and the traffic."""
     name, traffic = policy.name, gathered.traffic
     assumes = assumed if policy.verdict == "better" else None
@@ -120,7 +122,7 @@ def _with_details(policy: PolicyResult, log: Log, gathered: Gathered, whole: Mea
         rows = gathered.heaviest[name].dominant(whole.policies[name].sums.weights)
         policy = replace(policy, reasons=policy.reasons + [_dominates(row, log) for row in rows])
     if traffic and name in traffic.policies:
-        policy = replace(policy, traffic=traffic.moves(name))
+        policy = replace(policy, traffic=traffic.moves(name, baseline))
     return policy
 
 

@@ -29,7 +29,7 @@ from replay.evaluation.traffic import Traffic
 from replay.logs.batch import MAX_CELLS, Batch
 from replay.logs.needs import Kind, Needs, metric_key
 from replay.models.adjustment import Adjustment
-from replay.policies.base import TargetPolicy
+from replay.policies.base import Plain, TargetPolicy
 from replay.policies.fixed import LoggedProbability
 
 if TYPE_CHECKING:
@@ -124,8 +124,15 @@ class Gather:
 
     @property
     def needs(self) -> Needs:
-        parts = (*self.policies.values(), self.inspector, self.segmenting, self.reward_model, self.adjustment)
-        return Needs.union(each.needs for each in (*parts, self.page_scoring) if each)
+        parts = (self.inspector, self.segmenting, self.reward_model, self.adjustment, self.page_scoring)
+        policies = (
+            replace(each.needs, choices=False, actions=True)
+            if isinstance(each, Plain) and not self.pages
+            else each.needs
+            for each in self.policies.values()
+        )
+        # Candidates, a rule of production's and a reward model each ask for the tables themselves.
+        return Needs.union([*policies, *(each.needs for each in parts if each)])
 
     def request(self, outcome: str) -> Request:
         return self.requests.get(outcome, Request())

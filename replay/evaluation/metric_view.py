@@ -54,7 +54,11 @@ class MetricView:
             for reason in each.reasons
             if reason not in policy.reasons
         )
-        return [self._guardrails(), Notes("Why a guardrail cannot be told", shared(reasons)), self._metrics()]
+        return [
+            self._guardrails(),
+            Notes("Why a guardrail cannot be told", shared(reasons), are_doubts=True),
+            self._metrics(),
+        ]
 
     def _figures(self, name: str) -> Figures:
         result = self.result

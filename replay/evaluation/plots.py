@@ -1,6 +1,6 @@
 """An evaluation in pictures. Verdicts differ by marker and by words, not by colour alone."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -31,36 +31,43 @@ MARKS |= {
     STATES[None]: MARKS["not enough data"],
     "no guardrail": MARKS["inconclusive"],
 }
-MOST_LINES = 30
+MOST_LINES = 60
+SLIGHT = 1e-3  # Of the traffic.
 Line = tuple[str, Interval, str]  # A label, an interval and a verdict.
 
 
 def plots_of(result: Estimates, figures: Figures) -> list[Plot]:
-    rival = _label(result.settings.baseline_policy or "production")
-    policies = [each for each in result.ranked if each.name != result.settings.baseline_policy] or result.policies
-    best = (result.better or policies)[0]
-    lifts = partial(_lifts, result, figures)
+    baseline = result.settings.baseline_policy
+    rival, policies = (
+        baseline or "production",
+        [each for each in result.ranked if each.name != baseline] or result.policies,
+    )
+    best, lifts = (result.better or policies)[0], partial(_lifts, result, figures)
     reading = "Each bar is a confidence interval. One that stays clear of the dashed line shows a real difference."
+    lines = [(each.name, each.lift, each.verdict) for each in policies]
+    weighed = [*policies[:5], *([result[baseline]] if baseline else policies[5:6])]
     plots = [
-        Plot("lift", f"Lift over {rival}", partial(lifts, [(p.name, p.lift, p.verdict) for p in policies]), reading),
+        Plot("lift", f"Lift over {_label(rival)}", partial(lifts, lines), reading, _inches(lines)),
         Plot(
             "value",
             "Value of each policy",
-            partial(_values, result, figures),
-            "Each bar is a confidence interval; the band is production's. Judge by the lift, which is more precise.",
+            partial(_values, result, policies, figures),
+            f"Each bar is a confidence interval, and the band is that of {_label(rival)}. The lift is more precise.",
+            _inches(lines),
+            is_telling=False,  # The lifts' bars lie the same way, and the table has the values.
         ),
         Plot(
             "weights",
             "How much each row counts",
-            partial(_weights, policies[:6]),
+            partial(_weights, weighed),
             "Rows by importance weight. A few rows far to the right make an estimate unsteady.",
+            is_telling=not all(each.histogram and each.histogram.is_flat for each in weighed),
         ),
     ]
     if any(each and each.relative_lift for each in best.metrics.values()):
         caption = "Each bar is the confidence interval of a relative lift. A black stroke marks a guardrail's limit."
-        plots.insert(
-            1, Plot("metrics", f"{_label(best.name)} on every metric", partial(_metrics, result, best), caption)
-        )
+        title = f"{_label(best.name)} against {_label(rival)}, on every metric"
+        plots.insert(1, Plot("metrics", title, partial(_metrics, result, best), caption, _inches(best.metrics)))
     if result.segments:
         lines = [
             (part.segment or "(empty)", each.lift, each.verdict)
@@ -68,17 +75,29 @@ def plots_of(result: Estimates, figures: Figures) -> list[Plot]:
             for each in part.policies
             if each.name == best.name
         ]
-        title = f"Lift of {_label(best.name)} by {_label(str(result.settings.by))}"
-        plots.append(Plot("segments", title, partial(lifts, lines), reading))
-    if moved := next((each for each in (best, *policies) if each.traffic), None):
+        title = f"Lift of {_label(best.name)} over {_label(rival)}, by {_label(str(result.settings.by))}"
+        plots.append(Plot("segments", title, partial(lifts, lines), reading, _inches(lines), len(lines) > 1))
+    comparable = (
+        each for each in (best, *policies) if each.traffic and (each.traffic[0].baseline is not None or not baseline)
+    )
+    if moved := next(comparable, None):
         caption = "The share of traffic on the actions that gain or lose the most."
-        plots.append(Plot("traffic", f"Where {_label(moved.name)} moves traffic", partial(_traffic, moved), caption))
+        title, is_telling = (
+            f"Where {_label(moved.name)} moves traffic",
+            max(abs(each.gain) for each in moved.traffic) > SLIGHT,
+        )
+        plots.append(Plot("traffic", title, partial(_traffic, moved, rival), caption, is_telling=is_telling))
     return plots
 
 
+def _inches(lines: Sized) -> float:
+    return min(1.4 + 0.22 * len(lines), 1.4 + 0.22 * MOST_LINES) if len(lines) > 1 else 1.7
+
+
 def _label(text: str) -> str:
+    """Names that start alike mostly differ at the end."""
     text = printable(text)
-    return text if len(text) <= 28 else text[:27] + "…"
+    return text if len(text) <= 28 else f"{text[:14]}…{text[-13:]}"
 
 
 def _forest(lines: Sequence[Line], reference: float, scale: float, ax: Axes) -> None:
@@ -89,10 +108,10 @@ def _forest(lines: Sequence[Line], reference: float, scale: float, ax: Axes) -> 
             value, low, high = scale * np.array([[*vars(lines[place][1]).values()] for place in places]).T
             ax.errorbar(value, places, xerr=[value - low, high - value], fmt=marker, color=colour, label=verdict)
     ax.axvline(reference * scale, color="#444444", linestyle="--", linewidth=1)
-    ticks = range(0, len(lines), len(lines) // MOST_LINES + 1)
+    ticks = range(0, len(lines), (len(lines) - 1) // MOST_LINES + 1)
     ax.set_yticks(ticks, [_label(lines[place][0]) for place in ticks])
-    ax.set_ylim(len(lines) - 0.5, -0.5 - max(len(lines) / 6, 0.3))  # Headroom for the legend.
-    ax.legend(loc="upper right", ncols=2, fontsize="small", framealpha=1, edgecolor="white")
+    ax.set_ylim(len(lines) - 0.5, -0.5 - max(len(lines) / 12, 1.0))  # Headroom for the legend.
+    ax.legend(loc="upper right", ncols=4 if len(lines) < 4 else 2, fontsize="small", framealpha=1, edgecolor="white")
     # One hopelessly wide bar would flatten those that have a verdict, so it may run off the edge.
     judged = [line[1] for line in lines if line[2] != "not enough data"]
     if judged:
@@ -126,10 +145,11 @@ def _metrics(result: Estimates, policy: PolicyResult, ax: Axes) -> None:
     ax.set_xlabel("relative lift, %")
 
 
-def _values(result: Estimates, figures: Figures, ax: Axes) -> None:
-    logged, scale = result.logged, figures.scale
-    ax.axvspan(logged.low * scale, logged.high * scale, color="#dddddd", label="production")
-    _forest([(p.name, Interval(p.value, p.low, p.high), p.verdict) for p in result.ranked], logged.value, scale, ax)
+def _values(result: Estimates, policies: Sequence[PolicyResult], figures: Figures, ax: Axes) -> None:
+    baseline, scale = result.settings.baseline_policy, figures.scale
+    rival = result[baseline] if baseline else result.logged
+    ax.axvspan(rival.low * scale, rival.high * scale, color="#dddddd", label=_label(baseline or "production"))
+    _forest([(p.name, Interval(p.value, p.low, p.high), p.verdict) for p in policies], rival.value, scale, ax)
     ax.set_xlabel(f"{_label(result.outcome)}{', %' * result.is_rate} ({_direction(result)})")
 
 
@@ -146,11 +166,13 @@ def _weights(policies: Sequence[PolicyResult], ax: Axes) -> None:
     ax.legend(lines, [_label(policy.name) for policy in policies], fontsize="small", frameon=False)
 
 
-def _traffic(policy: PolicyResult, ax: Axes) -> None:
+def _traffic(policy: PolicyResult, rival: str, ax: Axes) -> None:
     places = np.arange(len(policy.traffic))
-    before = ax.barh(places - 0.2, [100 * move.logged for move in policy.traffic], 0.4, color="#bbbbbb", hatch="//")
+    before = ax.barh(
+        places - 0.2, [100 * (move.policy - move.gain) for move in policy.traffic], 0.4, color="#bbbbbb", hatch="//"
+    )
     after = ax.barh(places + 0.2, [100 * move.policy for move in policy.traffic], 0.4, color=MARKS["inconclusive"][0])
     ax.set_yticks(places, [_label(move.action) for move in policy.traffic])
     ax.invert_yaxis()
     ax.set_xlabel("share of traffic, %")
-    ax.legend([before, after], ["production", _label(policy.name)], fontsize="small", frameon=False)
+    ax.legend([before, after], [_label(rival), _label(policy.name)], fontsize="small", frameon=False)

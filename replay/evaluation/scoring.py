@@ -14,7 +14,7 @@ from replay.estimators.moments import Rewards
 from replay.evaluation.traffic import sent
 from replay.logs.batch import Batch
 from replay.logs.reader import Support
-from replay.policies.base import Policy, TargetPolicy
+from replay.policies.base import Plain, Policy, TargetPolicy
 from replay.policies.drawing import SHORTFALL
 from replay.policies.filled import Filled
 from replay.policies.fixed import Uniform
@@ -43,6 +43,11 @@ def scored(policy: TargetPolicy, batch: Batch, support: Support | None, model: R
         target = policy.logged_probability(batch)
         predictions = _without_table(policy, batch, expected, model.edges) if model and expected is not None else None
         return Scored(target, Weighed(target / batch.propensity, predictions))
+    if isinstance(policy, Plain) and batch.choices.fixed and not (support or model):
+        target, events, outside = policy.in_short(batch)
+        return Scored(
+            target, Weighed(target / batch.propensity, outside=None if outside is None else 1.0 * outside), events
+        )
     probabilities = policy.probabilities(batch)
     is_even = isinstance(policy.policy if isinstance(policy, Filled) else policy, Uniform)
     undecided = None if batch.choices.fixed or is_even else _undecided(batch, probabilities)

@@ -50,12 +50,18 @@ class Traffic:
     def of_policy(self, name: str) -> tuple[pl.Series, Floats] | None:
         return (self.ids, self.policies[name]) if name in self.policies else None
 
-    def moves(self, name: str, most: int = 12) -> list[Move]:
+    def moves(self, name: str, baseline: str | None = None, most: int = 12) -> list[Move]:
         """The actions whose share changes most, from the largest gain to the largest loss."""
-        before, after = self.logged / self.logged.sum(), self.policies[name] / self.logged.sum()
-        largest = np.argsort(-np.abs(after - before), kind="stable")[:most]
-        moves = (Move(self.ids[int(index)], float(before[index]), float(after[index])) for index in largest)
-        return sorted(moves, key=lambda move: move.logged - move.policy)
+        logged, own = self.logged / self.logged.sum(), self.policies[name] / self.logged.sum()
+        rival = self.policies[baseline] / self.logged.sum() if baseline in self.policies else None
+        largest = np.argsort(-np.abs(own - (logged if rival is None else rival)), kind="stable")[:most].tolist()
+        moves = (
+            Move(
+                self.ids[index], float(logged[index]), float(own[index]), None if rival is None else float(rival[index])
+            )
+            for index in largest
+        )
+        return sorted(moves, key=lambda move: -move.gain)
 
 
 @dataclass(frozen=True)
@@ -65,3 +71,8 @@ class Move:
     action: str
     logged: float
     policy: float
+    baseline: float | None  # The baseline policy's, if there is one and its probabilities are known.
+
+    @property
+    def gain(self) -> float:
+        return self.policy - (self.logged if self.baseline is None else self.baseline)

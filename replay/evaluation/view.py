@@ -147,7 +147,7 @@ class _View:
 
     def reasons(self) -> Notes:
         reasons = ((policy.name, reason) for policy in self.contenders for reason in policy.reasons)
-        return Notes("Why there is no verdict", shared(reasons))
+        return Notes("Why there is no verdict", shared(reasons), are_doubts=True)
 
     def outlooks(self) -> Notes:
         size, items = self.figures.size, []
@@ -210,4 +210,4 @@ class _View:
         for policy in result.policies:
             if policy.rough and policy.verdict in ("better", "worse"):
                 items.append(f"{policy.name}: the verdict rests on few outcomes, so the size of the lift is rough.")
-        return Notes("Keep in mind", items)
+        return Notes("Keep in mind", items, are_doubts=True)

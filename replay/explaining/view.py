@@ -31,8 +31,8 @@ def describe_explanation[Made: Trained](result: Explained[Made]) -> Document:
         _rules(result, figures),
         _columns(result.columns),
         _compared(result, figures),
-        Notes("Why there is no verdict", shared(reasons)),
-        Notes("Keep in mind", [*result.notes, *judged.notes]),
+        Notes("Why there is no verdict", shared(reasons), are_doubts=True),
+        Notes("Keep in mind", [*result.notes, *judged.notes], are_doubts=True),
         Table("As SQL", [""], [[result.sql]], caption="`--sql` prints it alone, with no line wrapped."),
     ]
     caption = "A longer bar means that the policy loses more when that column is shuffled among the rows."

@@ -371,7 +371,7 @@ class Log(Printable):
         return self._found.parts
 
     def _reader(self, needs: Needs) -> Reader:
-        is_asked = needs.choices or isinstance(self.declared_actions, pl.Series)
+        is_asked = needs.choices or needs.actions or isinstance(self.declared_actions, pl.Series)
         actions = self.actions() if self.roles.has_fixed_actions and is_asked else None
         needs |= self.share.key.needs if self.share else NOTHING
         reader = Reader(

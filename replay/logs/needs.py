@@ -37,6 +37,7 @@ def without_advice(must_be: str) -> str:
 class Needs:
     columns: frozenset[tuple[str, Reading]] = frozenset()
     choices: bool = False  # Arrays with a column per action will be built, so batches are cut to fit.
+    actions: bool = False  # The log's actions must be listed, even if no such array is built.
 
     @classmethod
     def of(cls, names: Iterable[str], kind: Kind = Kind.CONTEXT, choices: bool = False) -> Needs:
@@ -50,7 +51,7 @@ class Needs:
         return total
 
     def __or__(self, other: Needs) -> Needs:
-        return Needs(self.columns | other.columns, self.choices or other.choices)
+        return Needs(self.columns | other.columns, self.choices or other.choices, self.actions or other.actions)
 
     @property
     def names(self) -> list[str]:

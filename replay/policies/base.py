@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from replay.arrays import Floats
+from replay.arrays import Flags, Floats
 from replay.errors import ReplayError
 from replay.logs.batch import Batch, Contexts
 from replay.logs.log import Log
@@ -80,6 +80,14 @@ class Policy(TargetPolicy):
     def drawing(self, contexts: Contexts) -> Drawing:
         """How it chooses once some actions are taken, as they are further down a page."""
         return Drawing.of(self.preferences(contexts), self.probabilities(contexts))
+
+
+class Plain(Policy):
+    """Where every row has the same actions, it can be judged with no table of them, however many there are."""
+
+    @abstractmethod
+    def in_short(self, batch: Batch) -> tuple[Floats, Floats, Flags | None]:
+        """Its probability of each logged action, the events it sends to each action, and rows that it sends to none."""
 
 
 class Wrapping(Policy):

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from replay.arrays import Floats
+from replay.arrays import Flags, Floats, Ints
 from replay.errors import ReplayError, listed, suggestion
 from replay.logs.batch import Batch, Contexts
 from replay.logs.cells.ids import as_ids, index_in
@@ -14,7 +14,7 @@ from replay.logs.choices import Choices
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
 from replay.models.scores import ColumnScores, FeatureScores
-from replay.policies.base import Policy, TargetPolicy
+from replay.policies.base import Plain, Policy, TargetPolicy
 
 ROUNDING = 0.02
 
@@ -25,8 +25,13 @@ def picking(choices: Choices, actions: pl.Series) -> Floats:
     return choices.confine(((choices.codes == codes[:, None]) & choices.offered).astype(float))
 
 
+def _picking_in_short(batch: Batch, codes: Ints) -> tuple[Floats, Floats, Flags | None]:
+    events = np.bincount(codes + 1, batch.weight, len(batch.choices.ids) + 1).astype(float)
+    return (codes == batch.code).astype(float), events[1:], codes < 0 if events[0] else None
+
+
 @dataclass(frozen=True)
-class Uniform(Policy):
+class Uniform(Plain):
     """Every action on offer is as likely as any other."""
 
     def probabilities(self, contexts: Contexts) -> Floats:
@@ -35,9 +40,13 @@ class Uniform(Policy):
     def logged_probability(self, batch: Batch) -> Floats:
         return 1 / batch.choices.counts
 
+    def in_short(self, batch: Batch) -> tuple[Floats, Floats, Flags | None]:
+        count = len(batch.choices.ids)
+        return self.logged_probability(batch), np.full(count, batch.events.sum() / count), None
+
 
 @dataclass(frozen=True)
-class Always(Policy):
+class Always(Plain):
     """One action; where it is no candidate, any of those that are."""
 
     action: object
@@ -49,6 +58,10 @@ class Always(Policy):
     def probabilities(self, contexts: Contexts) -> Floats:
         choices = contexts.choices
         return choices.confine(choices.spread((choices.ids == self._id).to_numpy().astype(float)))
+
+    def in_short(self, batch: Batch) -> tuple[Floats, Floats, Flags | None]:
+        place = batch.choices.ids.index_of(self._id)
+        return _picking_in_short(batch, np.full(len(batch), -1 if place is None else place))
 
     def check(self, log: Log) -> None:
         _check_known(self._id, log)
@@ -87,7 +100,7 @@ class FixedSplit(Policy):
 
 
 @dataclass(frozen=True)
-class Choice(Policy):
+class Choice(Plain):
     """The action that a column names."""
 
     column: str
@@ -101,6 +114,9 @@ class Choice(Policy):
 
     def probabilities(self, contexts: Contexts) -> Floats:
         return picking(contexts.choices, self.picks(contexts))
+
+    def in_short(self, batch: Batch) -> tuple[Floats, Floats, Flags | None]:
+        return _picking_in_short(batch, index_in(self.picks(batch), batch.choices.ids))
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class Table:
 class Notes:
     title: str
     items: Sequence[str]
+    are_doubts: bool = False  # They qualify the answer, so a page shows them directly under it.
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Plot:
     draw: Callable[[Axes], None]
     caption: str = ""  # How to read it; also the picture's alternative text.
     inches: float = 3.2  # Its height on a page.
+    is_telling: bool = True  # Otherwise a page leaves it out, and it is drawn only if it is asked for.
 
 
 @dataclass(frozen=True)

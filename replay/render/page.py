@@ -7,9 +7,10 @@ from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from replay.render.document import Document, Plot, Table
+from replay.render.document import Document, Notes, Plot, Table
 from replay.render.text import printable
 
+SCREEN_ROWS = 10  # A longer table of verdicts would push the doubts out of sight.
 WIDE_INCHES, NARROW_INCHES = 7.0, 3.9
 
 
@@ -32,10 +33,21 @@ def as_fragment(document: Document) -> str:
 
 
 def as_page(document: Document, command: str | None) -> str:
-    pictures = [(plot, _embedded(plot, WIDE_INCHES), _embedded(plot, NARROW_INCHES)) for plot in document.plots]
+    pictures = [
+        (plot, _embedded(plot, WIDE_INCHES), _embedded(plot, NARROW_INCHES))
+        for plot in document.plots
+        if plot.is_telling
+    ]
     made = f"bandit-replay {version('bandit-replay')}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
     template = _templates().get_template("page.html")
-    return template.render(document=document, pictures=pictures, command=command, made=made)
+    first, rest = document.blocks[:1], document.blocks[1:]
+    doubts = [block for block in rest if isinstance(block, Notes) and block.are_doubts]
+    is_long = any(isinstance(block, Table) and len(block.rows) > SCREEN_ROWS for block in first)
+    blocks = {
+        "above": [*doubts, *first] if is_long else [*first, *doubts],
+        "below": [block for block in rest if block not in doubts],
+    }
+    return template.render(document=document, **blocks, pictures=pictures, command=command, made=made)
 
 
 def _embedded(plot: Plot, inches: float) -> str:

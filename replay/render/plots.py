@@ -19,7 +19,8 @@ def draw(plot: Plot, ax: Axes | None = None) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(layout="constrained")[1]
+        width, height = matplotlib.rcParams["figure.figsize"]
+        ax = pyplot.subplots(figsize=(width, max(height, plot.inches)), layout="constrained")[1]
     plot.draw(ax)
     ax.set_title(fill(printable(plot.title), int(LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi) + 5))
     legend = ax.get_legend()

@@ -40,6 +40,15 @@ class Entrant:
     def weights(self) -> dict[str, float]:
         return self.trainer.weights if isinstance(self.trainer, ExpertTrainer) else {}
 
+    @property
+    def errors(self) -> list[float | None]:
+        """The standard error of the mean at each point of the curve, from how the stretches between them vary."""
+        played, loss = (np.array([getattr(each.totals, name) for each in self.curve]) for name in ("played", "loss"))
+        if np.count_nonzero(steps := np.diff(played, prepend=0)) < 2:
+            return [None] * len(played)
+        variance = np.square(np.diff(loss, prepend=0) - steps * loss[-1] / played[-1]).sum() / played[-1]
+        return [float(np.sqrt(variance / each)) if each else None for each in played]
+
     def learn(self, lesson: Lesson, keep: float | None) -> None:
         self.totals += self.trainer.learn(lesson, keep)
         self.logged_loss += float(lesson.logged.loss @ lesson.logged.weight)

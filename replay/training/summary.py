@@ -72,7 +72,9 @@ class TrainingSummary[Made: Trained]:
     holdout: Evaluation | None
     personalisation: Personalisation | None
     limits: Reached | None
-    curve: pl.DataFrame  # The winner's value, production's and each expert's weight, at up to 100 rows.
+    curve: (
+        pl.DataFrame
+    )  # The winner's value with its standard error, production's, and each expert's weight, at up to 100 rows.
     is_rate: bool
     read: Tally
     source: list[tuple[str, str]]
@@ -95,9 +97,9 @@ class TrainingSummary[Made: Trained]:
         sign, census = -1.0 if log.roles.higher_is_better else 1.0, log.census()
         points = [(point, Replay.of(winner, point.totals, point.logged_loss, census, sign)) for point in winner.curve]
         curve = [
-            {"row": point.row, "learner": so_far.value, "production": so_far.logged}
+            {"row": point.row, "learner": so_far.value, "production": so_far.logged, "standard_error": error}
             | {f"weight:{name}": weight for name, weight in point.weights.items()}
-            for point, so_far in points
+            for (point, so_far), error in zip(points, winner.errors, strict=True)
         ]
         learners = [Replay.of(each, each.totals, each.logged_loss, census, sign) for each in entrants]
         is_rate = set(census.rewards) <= {0.0, -sign}

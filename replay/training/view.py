@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from replay.evaluation.view import metric_blocks, readings_of
 from replay.render.document import Document, Notes, Plot, Table
 from replay.render.figures import Figures
@@ -47,7 +49,7 @@ def describe_training[Made: Trained](result: TrainingSummary[Made]) -> Document:
         _personalising(result, figures),
         *([result.outline.table] if result.outline else ()),
         Notes("Refitted", [REFITTED] * result.policy.history.refitted),
-        Notes("Warnings", warnings),
+        Notes("Warnings", warnings, are_doubts=True),
         Notes("Columns that taught nothing", _by_reason(result.unused)),
         _experts(result, figures),
         readings_of(result.readings),
@@ -129,16 +131,23 @@ def _plots[Made: Trained](result: TrainingSummary[Made], figures: Figures) -> li
         "learning",
         "The learner against production",
         partial(_draw_learning, result, figures),
-        "The mean so far, with each row scored before it was learned from. It starts noisy and settles.",
+        "The mean so far, with each row scored before it was learned from. The band reaches two standard errors each"
+        " way, so a rise or fall within it may be chance.",
     )
     caption = "The trust that the learner put in each expert as the log went by."
-    weights = Plot("experts", "Expert weights", partial(_draw_weights, result), caption)
+    moved = (np.ptp(each.to_numpy()) > 0.01 for each in result.curve if each.name.startswith("weight:"))
+    weights = Plot("experts", "Expert weights", partial(_draw_weights, result), caption, is_telling=any(moved))
     return [] if result.curve.is_empty() else [learning, weights] if result.weights else [learning]
 
 
 def _draw_learning[Made: Trained](result: TrainingSummary[Made], figures: Figures, ax: Axes) -> None:
     curve = result.curve
-    ax.plot(curve["row"], curve["learner"].cast(float) * figures.scale, label=printable(result.replay.name))
+    mean, error = (curve[name].cast(float).to_numpy() * figures.scale for name in ("learner", "standard_error"))
+    band = np.array([mean - 2 * error, mean + 2 * error]).clip(
+        *((0, figures.scale) if result.is_rate else (None, None))
+    )
+    ax.plot(curve["row"], mean, label=printable(result.replay.name))
+    ax.fill_between(curve["row"], *band, alpha=0.2, linewidth=0)
     ax.plot(curve["row"], curve["production"] * figures.scale, "--", color="0.35", label="production")
     _finish(ax, f"{result.policy.history.outcome}{', %' * result.is_rate}")
 

@@ -78,3 +78,12 @@ def test_users_text_cannot_steer_the_terminal(cli):
         cli("evaluate", "log.csv", "--policy", "always:nothing", status=2),
     ):
         assert "[bold]\\x1b[31mred" in output
+
+
+def test_help_lists_each_flag_once_under_its_purpose(cli):
+    sections = {part.partition(":\n")[0]: part for part in cli("train", "--help").split("\n\n")}
+    assert "--max-share" in sections["Limits on the policy"] and "--since" in sections["The log: which rows to use"]
+    listed = [
+        line.split()[0].rstrip(",") for part in sections.values() for line in part.splitlines() if line[:3] == "  -"
+    ]
+    assert len(listed) == len(set(listed)) > 50

@@ -136,7 +136,9 @@ def test_the_headline_and_the_status_put_it_together(ads, cli):
     cli(*command, "--policy", "always:a")
     cli(*command, "--policy", "always:a", "--require-better", status=3)
     cli(*command, "--ratio", "cpc=paid/click", "--report", "page.html", status=3)
-    assert all(word in Path("page.html").read_text() for word in ("Guardrails", "cpc", "b on every metric"))
+    assert all(
+        word in Path("page.html").read_text() for word in ("Guardrails", "cpc", "b against production, on every metric")
+    )
 
 
 def test_training_is_judged_on_them_too(ads, cli):

@@ -199,3 +199,15 @@ def test_noise_in_estimated_propensities_is_no_lift():
         log = replay.scan(frame, propensity="estimate", context="x")
         verdicts.append(replay.evaluate(log, "prob:same").policies[0].verdict)
     assert verdicts.count("inconclusive") > 8
+
+
+@pytest.mark.parametrize("spec", ["uniform", "always:7", "choice:new"])
+def test_a_plain_policy_needs_no_table_of_the_actions(spec, monkeypatch):
+    rng = np.random.default_rng(0)
+    columns = {"ad": rng.integers(50, size=3000), "new": rng.integers(60, size=3000), "k": rng.integers(1, 4, 3000)}
+    log = replay.scan(pl.DataFrame(columns | {"propensity": 0.02, "click": rng.random(3000) < 0.2}), weight="k")
+    by_table = replay.evaluate(log, f"epsilon:0:{spec}").policies[0]
+    monkeypatch.setattr("replay.logs.batch.Contexts.pieces", None)
+    found = replay.evaluate(log, spec).policies[0]
+    figures = [(each.value, each.low, each.unsupported, each.traffic[0].policy) for each in (found, by_table)]
+    assert figures[0] == pytest.approx(figures[1])

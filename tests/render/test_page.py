@@ -52,5 +52,5 @@ def test_a_page_opens_offline_fits_the_screen_and_leads_with_the_answer(browser,
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert MARKUP in page.inner_text("pre")
     drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0 && image.alt.length > 0)")
-    assert drawn == [True] * len(result.document().plots) != []
+    assert drawn == [True for plot in result.document().plots if plot.is_telling] != []
     assert 1 <= len(re.findall(rb"/Type /Page\b", page.pdf())) <= 5
