@@ -27,20 +27,40 @@ def name(path):
     return str(path.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=name)
-@pytest.mark.usefixtures("few_trees")
-def test_the_examples_run(page, cli, tmp_path):
-    shutil.copytree(ROOT / "datasets", tmp_path / "datasets")
-    names = {}
+def run_examples(page, cli, folder):
+    """Returns what the commands printed."""
+    shutil.copytree(ROOT / "datasets", folder / "datasets")
+    names, printed = {}, []
     for language, code in examples(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         for arguments in re.findall(r"^replay (.*)", code, re.MULTILINE):
             words = shlex.split(arguments, comments=True)
-            assert cli(*words), "it printed nothing"
+            printed.append(cli(*words))
+            assert printed[-1], "it printed nothing"
             written = [after for before, after in pairwise(words) if before in ("-o", "--report", "generate")]
             assert [path for path in written if not Path(path).stat().st_size] == []
     plt.close("all")
+    return printed
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES[1:])), ids=name)
+@pytest.mark.usefixtures("few_trees")
+def test_the_examples_run(page, cli, tmp_path):
+    run_examples(page, cli, tmp_path)
+
+
+def test_the_readme_shows_what_its_examples_print(cli, tmp_path, capsys):
+    printed = " ".join(" ".join([*run_examples(PAGES[0], cli, tmp_path), capsys.readouterr().out]).split())
+    blocks = re.findall(r"^```text\n(.*?)^```", PAGES[0].read_text(), re.MULTILINE | re.DOTALL)
+    scorer, rules, trained = (" ".join(part.split()) for block in blocks for part in block.split("..."))
+    assert scorer in printed
+    assert rules in printed
+    # Training magnifies the rounding in matrix products, which follows the processor and its threads.
+    figures = re.compile(re.sub(r"\d+\\\.\d+", r"([\\d.]+)", re.escape(trained)))
+    ours, shown = (list(map(float, figures.search(text).groups())) for text in (printed, trained))
+    assert len(shown) == 5
+    assert ours == pytest.approx(shown, rel=0.1)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
