@@ -16,6 +16,7 @@ from replay.logs.census import Census, Offered, complete_actions
 from replay.logs.events.dedupe import deduplicated
 from replay.logs.events.paging import Paging
 from replay.logs.formats import look_for
+from replay.logs.formats.bundle import bundled
 from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import Source
 from replay.logs.formula import Formula, with_outcomes
@@ -255,7 +256,7 @@ class Log(Printable):
 
     def column(self, name: str) -> str:
         """The log's own spelling of a column."""
-        look_for([name], self.sources[:1])
+        look_for([name], self.sources)
         return find_column(name, self.columns)
 
     def grouping(self, name: str, flag: str) -> str:
@@ -298,13 +299,14 @@ class Log(Printable):
         )
 
     def locate(self, position: int) -> str:
-        """Where a user finds the row at that position. It reads the one part that holds it."""
+        """Where a user finds the row at that position. It reads only the part that holds it, if that is known."""
         sizes, position = self._found.sizes, position + self.skipped
-        index = bisect_right(list(accumulate(sizes)), position) if sizes else 0
-        part, reader = self._parts[index], replace(self._reader(NOTHING), numbered=True)
-        for batch in reader.batches(part, Tally(), sum(sizes[:index])):
-            if batch.position[-1] >= position:
-                return part.locate(batch.frame["row"][int(batch.position.searchsorted(position))])
+        index = bisect_right(list(accumulate(sizes)), position)
+        reader, tally = replace(self._reader(NOTHING), numbered=True), Tally(placed=sum(sizes[:index]))
+        for part in self._parts[index:]:
+            for batch in reader.batches(part, tally, tally.placed):
+                if batch.position[-1] >= position:
+                    return part.locate(batch.frame["row"][int(batch.position.searchsorted(position))])
         raise IndexError(position)
 
     def document(self) -> Document:
@@ -356,7 +358,8 @@ class Log(Printable):
             roles = self.roles
             are_slots = roles.slot and not roles.continuous
             may_be_pages = are_slots and (roles.id or roles.paged)  # A part could end in the middle of one.
-            parts = [part for source in self.sources for part in ([source] if may_be_pages else source.split())]
+            parts = list(self.sources)
+            parts = parts if may_be_pages else [part for source in bundled(parts) for part in source.split()]
             key = self.id_key or self.row_key if self.dedupe else None
             parts = deduplicated(parts, key, self._spellings.stored_types(key.columns)) if key else parts
             if are_slots:

@@ -10,6 +10,7 @@ import numpy as np
 
 from replay.logs.batch import Batch
 from replay.logs.formats.source import Source
+from replay.logs.formats.streams import runs
 from replay.logs.keys import Fold
 from replay.logs.reader import Reader
 from replay.logs.tally import Tally
@@ -87,19 +88,8 @@ class Task[T]:
 
 def _gathered(batches: Iterator[Batch]) -> Iterator[Batch]:
     """Small batches joined, so that a job's fixed costs are not paid once for each small file."""
-    waiting: list[Batch] = []
-    size = 0
-    for batch in batches:
-        if waiting and batch.frame.schema != waiting[0].frame.schema:
-            yield Batch.concat(waiting)
-            waiting, size = [], 0
-        waiting.append(batch)
-        size += int(batch.frame.estimated_size())
-        if size >= FEW_BYTES:
-            yield Batch.concat(waiting) if len(waiting) > 1 else batch
-            waiting, size = [], 0
-    if waiting:
-        yield Batch.concat(waiting)
+    for run in runs(batches, lambda batch: batch.frame.schema, lambda batch: batch.frame.estimated_size(), FEW_BYTES):
+        yield Batch.concat(run) if len(run) > 1 else run[0]
 
 
 def merged[T](steps: Iterable[Step[T]], fold: bool) -> Step[T]:

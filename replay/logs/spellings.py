@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -9,6 +10,7 @@ from replay.logs.cells.lists import MARKS, spelling_of_lists
 from replay.logs.cells.settle import as_labels, settle
 from replay.logs.cells.spelling import PLAIN, Spelling
 from replay.logs.cells.times import UTC, needs_order, order_of
+from replay.logs.formats.bundle import bundled
 from replay.logs.formats.source import Source
 from replay.logs.needs import Kind, Needs, Reading
 from replay.logs.roles import find_column, spelled_in
@@ -74,7 +76,7 @@ class Spellings:
         held = (
             (name, source, find_column(name, source.schema, source.name))
             for name in names
-            for source in self.sources[::-1]
+            for source in self._bundles[::-1]
         )
         return {
             name: dtype
@@ -99,7 +101,7 @@ class Spellings:
             held = cells[name] if kind is Kind.CELL else None
             is_open = isinstance(kind, Spelling) and kind.holds == "time" and not kind.order
             is_label = kind.holds in ("label", "nothing") if isinstance(kind, Spelling) else kind in VERBATIM
-            is_plain = kind is Kind.PROPENSITY and all(source.decimals.get(name) for source in self.sources)
+            is_plain = kind is Kind.PROPENSITY and all(source.decimals.get(name) for source in self._bundles)
             if kind in (Kind.TIME, Kind.MOMENT) or is_open or held in (pl.Date, pl.Datetime):
                 found[name, kind] = self.of_times(name)
             elif kind is Kind.ID_LIST:
@@ -112,8 +114,12 @@ class Spellings:
     def has_text(self, name: str) -> bool:
         return any(self._holders(name, True))
 
+    @cached_property
+    def _bundles(self) -> list[Source]:
+        return bundled(self.sources)
+
     def _holders(self, name: str, as_text: bool) -> Iterator[tuple[Source, str]]:
-        for source in self.sources:
+        for source in self._bundles:
             if (actual := spelled_in(name, source.schema)) and (source.schema[actual] == pl.String) == as_text:
                 yield source, actual
 
@@ -128,7 +134,7 @@ class Spellings:
         """Each column's first values, in the files that keep it as text, or in the others."""
         wanted = {name: _Head(HEAD_ROWS) for name in names if (name, as_text) not in self._heads}
         holders = {name: dict(self._holders(name, as_text)) for name in wanted}
-        for source in self.sources:
+        for source in self._bundles:
             here = {name: holders[name][source] for name in wanted if source in holders[name] and wanted[name].room}
             for frame in source.head(HEAD_ROWS).frames(sorted(set(here.values()))) if here else ():
                 if not sum(wanted[name].add(frame[actual]) for name, actual in here.items()):

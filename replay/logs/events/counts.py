@@ -12,8 +12,8 @@ from replay.arrays import Ints
 from replay.errors import ReplayError
 from replay.logs.cells.numbers import as_numbers
 from replay.logs.events.outcomes import CLICKS
-from replay.logs.events.sources import Concatenation, Wrapped
-from replay.logs.formats.source import FRAME_ROWS, ROW, Source
+from replay.logs.events.sources import Concatenation
+from replay.logs.formats.source import FRAME_ROWS, ROW, Source, Wrapped
 from replay.logs.needs import Kind
 from replay.logs.spellings import Spellings
 from replay.logs.validation import convert

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from replay.logs.events.sources import Wrapped, marked
-from replay.logs.formats.source import FAULT, IGNORED, Source
+from replay.logs.events.sources import marked
+from replay.logs.formats.source import FAULT, IGNORED, Source, Wrapped
 from replay.logs.keys import Key, id_hashes, row_hashes
 from replay.logs.needs import Kind
 from replay.logs.roles import find_column

@@ -12,9 +12,9 @@ from replay.errors import ReplayError
 from replay.logs.cells.ids import is_missing
 from replay.logs.cells.lists import as_lists
 from replay.logs.cells.spelling import Spelling
-from replay.logs.events.sources import Wrapped, marked
+from replay.logs.events.sources import marked
 from replay.logs.formats.columns import frame_rows
-from replay.logs.formats.source import FAULT, IGNORED, ROW, Source
+from replay.logs.formats.source import FAULT, IGNORED, ROW, Source, Wrapped
 from replay.logs.roles import find_column, spelled_in
 
 EMPTY_PAGE = "page with no slots"

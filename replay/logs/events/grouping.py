@@ -10,8 +10,8 @@ import polars as pl
 from replay.errors import ReplayError
 from replay.logs.cells.ids import as_ids
 from replay.logs.events.engine import engine, portable
-from replay.logs.events.sources import MARKS, Concatenation, Wrapped
-from replay.logs.formats.source import FRAME_ROWS, MAX_CANDIDATES, ROW, Source
+from replay.logs.events.sources import MARKS, Concatenation
+from replay.logs.formats.source import FRAME_ROWS, MAX_CANDIDATES, ROW, Source, Wrapped
 
 KEY, EVENT = "__key", "__event"  # An event is known by the first ROW that has its KEY.
 

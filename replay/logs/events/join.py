@@ -14,8 +14,8 @@ from replay.arrays import Ints, Json
 from replay.logs.events.engine import engine
 from replay.logs.events.fates import HOUR, NEVER, Fates
 from replay.logs.events.outcomes import OutcomeTable, has_whole_ids, joining_key
-from replay.logs.events.sources import Wrapped, marked
-from replay.logs.formats.source import FAULT, IGNORED, Source
+from replay.logs.events.sources import marked
+from replay.logs.formats.source import FAULT, IGNORED, Source, Wrapped
 from replay.logs.needs import Kind
 from replay.logs.roles import find_column
 from replay.logs.spellings import Spellings

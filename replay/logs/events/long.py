@@ -13,8 +13,8 @@ from replay.logs.cells.ids import as_ids, is_missing
 from replay.logs.cells.spelling import Spelling
 from replay.logs.events.grouping import EVENT, KEY, Spill, in_events
 from replay.logs.events.shown import as_truth
-from replay.logs.events.sources import Concatenation, Wrapped, marked
-from replay.logs.formats.source import FAULT, IGNORED, ROW, Source
+from replay.logs.events.sources import Concatenation, marked
+from replay.logs.formats.source import FAULT, IGNORED, ROW, Source, Wrapped
 from replay.logs.needs import Kind, without_advice
 from replay.logs.spellings import Spellings
 from replay.logs.validation import convert

@@ -14,8 +14,7 @@ from replay.logs.census import MAX_ACTIONS
 from replay.logs.distinct import Distinct
 from replay.logs.events.engine import engine
 from replay.logs.events.grouping import Together
-from replay.logs.events.sources import Wrapped
-from replay.logs.formats.source import DEPTH, FAULT, IGNORED, ROW, Source
+from replay.logs.formats.source import DEPTH, FAULT, IGNORED, ROW, Source, Wrapped
 from replay.logs.roles import Roles, find_column
 from replay.logs.slots import MAX_SLOTS, Slots
 from replay.pages import Pages

@@ -6,47 +6,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from replay.arrays import Flags, Json
+from replay.arrays import Flags
 from replay.errors import ReplayError
 from replay.logs.cells.ids import as_text
-from replay.logs.formats.source import FAULT, IGNORED, ROW, Source, common_type
+from replay.logs.formats.source import FAULT, IGNORED, ROW, Source, Wrapped, common_type
 from replay.logs.roles import find_column, spelled_in
 
 MARKS = FAULT, IGNORED
 ROW_BITS = 40  # Of a row's number among several files. The bits above say which file.
-
-
-class Wrapped(Source):
-    """It is as its part is, in all that a subclass does not change."""
-
-    def __init__(self, part: Source) -> None:
-        self.part, self.name, self.format = part, part.name, part.format
-
-    @property
-    def schema(self) -> Mapping[str, pl.DataType]:
-        return self.part.schema
-
-    @property
-    def options(self) -> Json:
-        return self.part.options
-
-    @property
-    def decimals(self) -> Mapping[str, str]:
-        return self.part.decimals
-
-    @property
-    def outcomes(self) -> Mapping[str, int]:
-        return self.part.outcomes
-
-    @property
-    def doubts(self) -> Sequence[str]:
-        return self.part.doubts
-
-    def is_text(self, name: str) -> bool:
-        return self.part.is_text(name)
-
-    def locate(self, row: int) -> str:
-        return self.part.locate(row)
 
 
 def marked(frame: pl.DataFrame, label: str, rows: Flags | pl.Series, reason: str) -> pl.DataFrame:

@@ -68,7 +68,7 @@ def stamps_of(data: Data | None) -> list[tuple[object, ...]] | None:
         return None
     with reading(listed(paths)):
         found = [file for given in paths for file in expand(given)]
-    states = (Path(file, DELTA_LOG if Path(file).is_dir() else "").stat() for file in found)
+    states = ((path / DELTA_LOG if path.is_dir() else path).stat() for path in map(Path, found))
     return [(state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
 
 

@@ -4,6 +4,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ import polars as pl
 from replay.arrays import Json
 from replay.logs.formats import stored_options
 from replay.logs.formats.columns import FlatSchema
-from replay.logs.formats.file import FileSource
+from replay.logs.formats.file import FILE, FileSource
 from replay.logs.formats.source import Source
 from replay.logs.formats.streams import MAX_THREADS, ahead, reading
 
@@ -79,6 +80,27 @@ class Parquet(Columnar):
 
     def scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+
+    def read_together(
+        self, files: Sequence[Self], columns: Sequence[str], numeric: Collection[str]
+    ) -> Iterator[pl.DataFrame]:
+        """In one query, since starting one takes longer than reading a small file."""
+        paths, done = [file.path for file in files], 0
+        table = pl.scan_parquet(paths, glob=False, hive_partitioning=False, include_file_paths=FILE)
+        table = table.select(pl.selectors.by_name(self.columns.roots(columns)), pl.col(FILE).cast(pl.Enum(paths)))
+        try:
+            for frame in table.collect_batches(chunk_size=self.columns.frame_rows(columns)):
+                yield self.columns.take(frame, columns).hstack([frame[FILE].to_physical().cast(pl.UInt32)])
+                done += frame.height
+        except OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException:
+            # Polars does not say which file is at fault, so they are read again one by one.
+            for frame in super().read_together(files, columns, numeric):
+                yield frame[done:]
+                done = max(done - frame.height, 0)
+
+    @property
+    def layout(self) -> tuple[object, ...]:
+        return *super().layout, self.columns.routes, self.options.get("text")
 
     def is_text(self, name: str) -> bool:
         """`convert` keeps a column as text where numbers would lose something, and says so."""

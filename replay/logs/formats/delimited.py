@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ import polars as pl
 from replay.logs.formats import streams
 from replay.logs.formats.columns import UNNAMED
 from replay.logs.formats.dialect import SEPARATORS, Dialect, sniff
-from replay.logs.formats.file import FileSource
+from replay.logs.formats.file import FileSource, of_file
 from replay.logs.formats.source import FAULT, ROW
 from replay.logs.formats.streams import Block
 
@@ -42,7 +43,7 @@ class Csv(FileSource):
         return {name: pl.String() for name in self.dialect.names if not name.startswith(UNNAMED)}
 
     def read(self, columns: Sequence[str], numeric: Collection[str]) -> Iterator[pl.DataFrame]:
-        parse = partial(self._parse, columns=columns, numeric=[name for name in columns if name in numeric])
+        parse = partial(self._parse, columns=columns, numeric=numeric)
         done = 0
         for frame in streams.ahead(parse, self._body()):
             rows = np.arange(done + 1, done + 1 + frame.height)
@@ -50,6 +51,18 @@ class Csv(FileSource):
             frame.insert_column(frame.width, pl.Series(ROW, rows + (added << _ROW_BITS)))
             done += frame.height
             yield frame
+
+    def read_together(
+        self, files: Sequence[Self], columns: Sequence[str], numeric: Collection[str]
+    ) -> Iterator[pl.DataFrame]:
+        blocks = ((place, block) for place, file in enumerate(files) for block in file._body())
+        joined = streams.runs(blocks, lambda _: None, lambda each: len(each[1].data), streams.BLOCK_BYTES)
+        for frames in streams.ahead(partial(self._parse_together, columns=columns, numeric=numeric), joined):
+            yield from (frame.drop(_LINE) for frame in frames)
+
+    @property
+    def layout(self) -> tuple[object, ...]:
+        return *super().layout, self.dialect.separator, self.dialect.names
 
     def locate(self, row: int) -> str:
         added, row = divmod(row, 1 << _ROW_BITS)
@@ -70,16 +83,31 @@ class Csv(FileSource):
         records = re.match(rb"(?:%b(?:%b%b)*+\n)*+" % (cell, mark, cell), data)
         return records.end() if records else 0
 
-    def _parse(self, block: Block, columns: Sequence[str], numeric: Sequence[str]) -> pl.DataFrame:
+    def _parse_together(
+        self, blocks: Sequence[tuple[int, Block]], columns: Sequence[str], numeric: Collection[str]
+    ) -> list[pl.DataFrame]:
+        """Blocks, each with the place of its file. They are parsed as one if that leaves every record as it is."""
+        frame = self._parse_quickly(Block(b"".join(block.data for _, block in blocks), 0), columns, numeric)
+        if frame is not None:
+            starts = np.cumsum([0, *(streams.count(block.data, b"\n") for _, block in blocks)])
+            lines = np.append(frame[_LINE].to_numpy(), starts[-1])
+            rows = lines.searchsorted(starts)
+            if np.array_equal(lines[rows], starts):  # Or else a quoted cell runs on into the next file.
+                return [of_file(frame, np.repeat([place for place, _ in blocks], np.diff(rows)))]
+        return [of_file(self._parse(block, columns, numeric), place) for place, block in blocks]
+
+    def _parse(self, block: Block, columns: Sequence[str], numeric: Collection[str]) -> pl.DataFrame:
+        frame = self._parse_quickly(block, columns, numeric)
+        return self._parse_with_care(block, columns) if frame is None else frame
+
+    def _parse_quickly(self, block: Block, columns: Sequence[str], numeric: Collection[str]) -> pl.DataFrame | None:
+        numeric = [name for name in columns if name in numeric]
         for parsed in (numeric, ()) if numeric else ((),):
             with suppress(pl.exceptions.ComputeError, pl.exceptions.SchemaError):
-                frame = self._parse_quickly(block, columns, parsed)
-                if frame is None:
-                    break
-                return frame
-        return self._parse_with_care(block, columns)
+                return self._parse_regular(block, columns, parsed)
+        return None
 
-    def _parse_quickly(self, block: Block, columns: Sequence[str], numeric: Sequence[str]) -> pl.DataFrame | None:
+    def _parse_regular(self, block: Block, columns: Sequence[str], numeric: Sequence[str]) -> pl.DataFrame | None:
         names, separator = self.dialect.names, self.dialect.separator
         places = sorted({*map(names.index, columns), len(names) - 1})
         frame = pl.read_csv(

@@ -1,9 +1,9 @@
 """How a delimited file was saved: its separator, where its header is, and its decimal mark."""
 
 import csv
-import io
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, zip_longest
@@ -18,6 +18,7 @@ from replay.logs.roles import is_conventional
 SEPARATORS = ",\t;|"
 SAMPLE_RECORDS = 60
 _PLAIN = re.compile(r"(?i)(?:[-+.\de\n]|true|false)*")
+_LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
 _NUMBER = re.compile(r"\s*[-+]?\d*[.,]?\d+\s*")
 # Not 1,234 or 1.234, in which the mark could part the thousands.
 _DECIMAL_COMMA = re.compile(r"(?m)^[-+]?(?![1-9]\d{0,2},\d{3}$)[\d.]*\d,\d+([eE][-+]?\d+)?$")
@@ -60,8 +61,8 @@ def _check_header(place: str, header: list[str], body: list[Record]) -> None:
     is_spaced = len(words) > max(len(header), 2) and all(len(row.fields[0].split()) == len(words) for row in body)
     numbers = [word for word in words if _NUMBER.fullmatch(word)]
     below = [row.fields[0].split() if is_spaced else row.fields for row in body]
-    recurs = any(word == cell and word not in numbers for row in below for word, cell in zip(words, row, strict=False))
-    is_like_a_row = bool(numbers and recurs) or (2 * len(numbers) >= len(words) and "." in "".join(numbers))
+    recurs = (word == cell and word not in numbers for row in below for word, cell in zip(words, row, strict=False))
+    is_like_a_row = bool(numbers and any(recurs)) or (2 * len(numbers) >= len(words) and "." in "".join(numbers))
     is_row = len(numbers) == len(words) or (is_like_a_row and not any(map(is_conventional, words)))
     if is_spaced:
         missing = ", under a header line, which it lacks" * is_row
@@ -72,8 +73,8 @@ def _check_header(place: str, header: list[str], body: list[Record]) -> None:
 
 def _decimals(cells: dict[str, str], separator: str) -> dict[str, str]:
     """Each column speaks for itself. One that cannot follows the others if they agree, unless commas part the cells."""
-    points = {name for name, text in cells.items() if _DECIMAL_POINT.search(text)}
-    commas = {name for name, text in cells.items() if _DECIMAL_COMMA.search(text)}
+    points = {name for name, text in cells.items() if "." in text and _DECIMAL_POINT.search(text)}
+    commas = {name for name, text in cells.items() if "," in text and _DECIMAL_COMMA.search(text)}
     shown = {name: "." if name in points else "," for name in points ^ commas}
     if separator == "," or (points and not commas):
         return {name: BARE for name, text in cells.items() if _PLAIN.fullmatch(text)} | shown
@@ -81,13 +82,18 @@ def _decimals(cells: dict[str, str], separator: str) -> dict[str, str]:
 
 
 def _sample(text: str, separator: str) -> list[Record]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True)
     records = []
     with suppress(csv.Error):  # The rows are checked when they are read.
         for fields in islice(reader, SAMPLE_RECORDS):
             if "".join(fields).strip():
                 records.append(Record(fields, reader.line_num))
     return records
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Only those that are asked for are cut out, since a log may have thousands of files."""
+    return (f"{line[1]}\n" for line in _LINE.finditer(text) if line[0])
 
 
 def _usual_width(records: list[Record]) -> int:

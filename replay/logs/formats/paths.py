@@ -48,7 +48,8 @@ def expand(given: str) -> list[str]:
         raise ReplayError(f"There is no file or folder named {given!r}.")
     if not found:
         raise ReplayError(f"No log files were found at {given}.")
-    folders = {folder for each in {Path(file).parent for file in found} for folder in (each, *each.parents)}
+    parents = {os.path.dirname(file) for file in found}  # noqa: PTH120, as Path is slow for thousands
+    folders = {folder for each in map(Path, parents) for folder in (each, *each.parents)}
     if table := next((each for each in folders if not remote.is_remote(given) and (each / DELTA_LOG).is_dir()), None):
         raise ReplayError(
             f"{given} names files of the Delta table {table}, some of which may be dead. Give that folder."
@@ -86,9 +87,9 @@ def _logs_among(paths: Iterator[Path]) -> Iterator[str]:
     for path in paths:
         if _COMPANIONS.match(path.name):
             continue
-        if path.is_dir():
+        if path.info.is_dir():
             yield from _logs_in(path)
-        elif path.is_file() and path.stat().st_size:
+        elif path.info.is_file() and path.stat().st_size:
             yield str(path)
 
 

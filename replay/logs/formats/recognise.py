@@ -99,7 +99,8 @@ def _text_format(path: str, lines: list[bytes]) -> str:
     for format, pattern in _LINES.items():
         if re.search(b"\n" + pattern, text):
             return _of_pages(format, lines) if format in _PAGES else format
-    if any(map(_VW_LABEL.match, lines)) or all(_VW_LINE.match(line) for line in lines if line.strip()):
+    is_labelled = b"|" in text and any(map(_VW_LABEL.match, lines))
+    if is_labelled or all(_VW_LINE.match(line) for line in lines if line.strip()):
         return "cb_adf" if _in_blocks(lines) else "cb"
     return "obd" if open_bandit.HEADER.search(text) else "csv"
 

@@ -89,3 +89,36 @@ class Source(ABC):
     def locate(self, row: int) -> str:
         """Where a user finds that row."""
         return f"{self.name}, row {row}"
+
+
+class Wrapped(Source):
+    """It is as its part is, in all that a subclass does not change."""
+
+    def __init__(self, part: Source) -> None:
+        self.part, self.name, self.format = part, part.name, part.format
+
+    @property
+    def schema(self) -> Mapping[str, pl.DataType]:
+        return self.part.schema
+
+    @property
+    def options(self) -> Json:
+        return self.part.options
+
+    @property
+    def decimals(self) -> Mapping[str, str]:
+        return self.part.decimals
+
+    @property
+    def outcomes(self) -> Mapping[str, int]:
+        return self.part.outcomes
+
+    @property
+    def doubts(self) -> Sequence[str]:
+        return self.part.doubts
+
+    def is_text(self, name: str) -> bool:
+        return self.part.is_text(name)
+
+    def locate(self, row: int) -> str:
+        return self.part.locate(row)

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, islice
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -69,10 +68,14 @@ _ARCHIVES: dict[bytes, Callable[[str], io.BufferedIOBase]] = {
 
 
 def _open(path: str) -> io.BufferedIOBase:
-    with Path(path).open("rb") as file:
-        magic = file.read(8)
-    unpack = next((unpack for mark, unpack in _ARCHIVES.items() if magic.startswith(mark)), None)
-    return unpack(path) if unpack else Path(path).open("rb")
+    file = open(path, "rb")  # noqa: PTH123, SIM115, as the caller closes it and Path is slow
+    magic = file.read(8)
+    file.seek(0)
+    for mark, unpack in _ARCHIVES.items():
+        if magic.startswith(mark):
+            file.close()
+            return unpack(path)
+    return file
 
 
 def chunks(path: str, size: int) -> Iterator[bytes]:
@@ -147,6 +150,26 @@ def _too_long(path: str, line: int, what: str) -> ReplayError:
 def count(data: bytes, byte: bytes) -> int:
     """Like `bytes.count`, but several times as fast, and other threads run meanwhile."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+
+
+def runs[Item](
+    items: Iterable[Item], kind: Callable[[Item], object], size: Callable[[Item], float], enough: float
+) -> Iterator[list[Item]]:
+    """Neighbours of one kind, gathered until their sizes add up to enough."""
+    run: list[Item] = []
+    total, last = 0.0, None
+    for item in items:
+        own = kind(item)
+        if run and own != last:
+            yield run
+            run, total = [], 0
+        run.append(item)
+        total, last = total + size(item), own
+        if total >= enough:
+            yield run
+            run, total = [], 0
+    if run:
+        yield run
 
 
 def ahead[Item, Made](
