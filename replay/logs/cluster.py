@@ -3,15 +3,18 @@
 A task only reads, so Dask may run it again when a worker dies, and each part's result is still used once.
 """
 
+import math
 import pickle
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import accumulate, islice
+from functools import partial
+from itertools import accumulate, islice, takewhile, tee
 
 from replay.errors import ReplayError
 from replay.logs.formats.source import Source
+from replay.logs.formats.text import Survey, TextSource, parts_of
 from replay.logs.needs import NOTHING
 from replay.logs.passes import Scheduler, Step, Task
 
@@ -25,16 +28,73 @@ CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
 
 
+def split_on_cluster(scheduler: Scheduler, sources: Sequence[Source]) -> list[Source]:
+    """With text files in parts. The workers count each part's lines and records, which needs no validation."""
+    stretches = {source: source.stretches() for source in sources if isinstance(source, TextSource)}
+    # Nothing depends on what the last file holds, unless it is cut.
+    stretches = {file: own for file, own in stretches.items() if len(own) > 1 or file is not sources[-1]}
+    if not stretches:
+        return list(sources)
+    with _connected(scheduler) as client:
+
+        def again(part: TextSource) -> Survey | None:
+            return next(_in_order(client, TextSource.survey, [(part,)]))
+
+        guesses = ((file.within(stretch),) for file, own in stretches.items() for stretch in own)
+        surveys = _in_order(client, TextSource.survey, guesses)
+        parts: dict[Source, Sequence[Source]] = {
+            file: list(parts_of(file, own, list(islice(surveys, len(own))), again)) for file, own in stretches.items()
+        }
+    return [part for source in sources for part in parts.get(source, [source])]
+
+
 def run_on_cluster[T](
     scheduler: Scheduler, task: Task[T], parts: Sequence[Source], sizes: list[int]
 ) -> Iterator[Step[T]]:
-    """As `run_here`. A part cannot know its rows' positions until those before it are counted, so that comes first."""
+    """As `run_here`."""
     with _connected(scheduler) as client:
         if len(sizes) < len(parts):
-            counting = Task(replace(task.reader, needs=NOTHING, propensity_model=None), len, (0, None), fold=True)
-            sizes[:] = [tally.placed for _, tally in _in_order(client, counting, [(part, 0) for part in parts])]
-        spans = zip(parts, accumulate(sizes, initial=0), sizes, strict=False)
-        yield from _in_order(client, task, [(part, start) for part, start, size in spans if task.overlaps(start, size)])
+            yield from _first_pass(client, task, parts, sizes)
+        else:
+            spans = zip(parts, accumulate(sizes, initial=0), sizes, strict=False)
+            within = ((part, start) for part, start, size in spans if task.overlaps(start, size))
+            yield from _in_order(client, task.whole, within)
+
+
+def _first_pass[T](client: Client, task: Task[T], parts: Sequence[Source], sizes: list[int]) -> Iterator[Step[T]]:
+    """A part's positions depend on the rows in those before it. In most logs each record is a row, so that is tried.
+
+    Once a part has another size than expected, what was started after it is dropped, and the rest are counted first.
+    """
+    reader, stop = task.reader, math.inf if task.window[1] is None else task.window[1]
+    counting = Task(replace(reader, needs=NOTHING, propensity_model=None), len, (0, None), fold=True)
+    is_trusted = reader.selection.where is None and not reader.selection.is_timed
+    found: list[int] = []
+    start = 0
+    while (rest := parts[len(found) :]) and start < stop:
+        records = [part.records for part in rest[:-1] if part.records is not None]
+        if is_trusted and len(records) == len(rest) - 1:
+            expected: Iterable[int] = records
+        else:
+            expected = _in_order(client, partial(_size, counting), zip(rest[:-1]))
+        starts, due = tee(takewhile(lambda first: first < stop, accumulate(expected, initial=start)))
+        next(due)
+        for results, tally in _in_order(client, task.whole, zip(rest, starts, strict=False)):
+            yield results, tally
+            found.append(tally.placed)
+            start += tally.placed
+            if start != next(due, None):
+                break
+        is_trusted = False
+    if task.window[1] is None:
+        sizes[:] = found
+
+
+def _size(counting: Task[int], part: Source) -> int:
+    try:
+        return counting.whole(part, 0)[1].placed
+    except ReplayError:  # The pass itself will come to this fault, or to an earlier one.
+        return 0
 
 
 @contextmanager
@@ -50,15 +110,17 @@ def _connected(scheduler: Scheduler) -> Iterator[Client]:
         yield client
 
 
-def _in_order[T](client: Client, task: Task[T], spans: list[tuple[Source, int]]) -> Iterator[Step[T]]:
+def _in_order[*Arguments, T](
+    client: Client, function: Callable[[*Arguments], T], calls: Iterable[tuple[*Arguments]]
+) -> Iterator[T]:
     """Only a few parts run ahead of the one that is awaited, so that results do not pile up."""
     try:
         client.wait_for_workers(1, timeout=WORKER_SECONDS)
     except TimeoutError as error:
         raise ReplayError("The Dask scheduler has no workers. Start some with `dask worker ADDRESS`.") from error
     # As a task, and not as scattered data, it is sent once and outlives the worker that holds it.
-    shared = client.submit(bytes, cloudpickle.dumps(task), pure=False)
-    futures = (client.submit(_run, shared, pickle.dumps(part), start, pure=False) for part, start in spans)
+    shared = client.submit(bytes, cloudpickle.dumps(function), pure=False)
+    futures = (client.submit(_run, shared, pickle.dumps(arguments), pure=False) for arguments in calls)
     running = deque(islice(futures, 2 * sum(client.nthreads().values()) + 1))
     while running:
         try:
@@ -73,5 +135,5 @@ def _in_order[T](client: Client, task: Task[T], spans: list[tuple[Source, int]])
         running.extend(islice(futures, 1))
 
 
-def _run(task: bytes, part: bytes, start: int) -> Step[object]:
-    return pickle.loads(task).whole(pickle.loads(part), start)
+def _run(function: bytes, arguments: bytes) -> object:
+    return pickle.loads(function)(*pickle.loads(arguments))

@@ -360,6 +360,10 @@ class Log(Printable):
             may_be_pages = are_slots and (roles.id or roles.paged)  # A part could end in the middle of one.
             parts = list(self.sources)
             parts = parts if may_be_pages else [part for source in bundled(parts) for part in source.split()]
+            if self.scheduler and (roles.paged or not may_be_pages):  # A format of pages has each in one record.
+                from replay.logs.cluster import split_on_cluster
+
+                parts = split_on_cluster(self.scheduler, parts)
             key = self.id_key or self.row_key if self.dedupe else None
             parts = deduplicated(parts, key, self._spellings.stored_types(key.columns)) if key else parts
             if are_slots:

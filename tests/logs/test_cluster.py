@@ -2,12 +2,15 @@
 
 import os
 import signal
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
 import replay
+from replay.errors import ReplayError
+from tests.logs.formats.writers import make_events, write_log
 
 dask = pytest.importorskip("dask", reason="Dask is not installed")
 distributed = pytest.importorskip("distributed", reason="Dask is not installed")
@@ -27,6 +30,7 @@ def client():
 @pytest.fixture
 def folder(clicks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("replay.logs.formats.bundle.SMALL_BYTES", 0)  # So that each file is a task.
     (tmp_path / "logs").mkdir()
     for number, part in enumerate(clicks.iter_slices(2500)):
         part.write_parquet(f"logs/part{number}.parquet")
@@ -87,6 +91,54 @@ def test_a_bad_row_gives_the_same_message(cli, client, folder, clicks):
     message = cli(*arguments, "--scheduler", client.scheduler.address, status=2)
     assert message == cli(*arguments, status=2)
     assert "logs/part5.parquet, row 9" in message
+
+
+def places(log):
+    """Every position with its propensity, and what became of the records."""
+    found, tally = log.fold(lambda batch: list(zip(batch.position, batch.propensity, strict=True)))
+    return found, tally, log.locate(len(found) - 1)
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr("replay.logs.formats.text.PART_BYTES", 2000)
+    monkeypatch.setattr("replay.logs.formats.text.HEAD_BYTES", 300)
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl", "cb", "cb_adf", "dsjson", "ccb"])
+@pytest.mark.usefixtures("small_parts")
+def test_a_text_file_is_shared_out(client, tmp_path, format):
+    path = write_log(tmp_path, format, make_events(300 if format in ("csv", "cb") else 60))
+    there = replay.scan(path, scheduler=client)
+    assert places(there) == places(replay.scan(path))
+    assert len(there._parts) > 1
+
+
+@pytest.mark.usefixtures("small_parts")
+def test_a_bad_row_in_a_later_part_is_named_or_skipped_as_it_is_locally(client, tmp_path):
+    rows = [f'a,0.{number + 1},1,"x\n{number}"\n' for number in range(600)]
+    rows[250], rows[400] = "\n", "a,7,1,x\n"
+    (path := tmp_path / "log.csv").write_text("ad,propensity,click,note\n" + "".join(rows))
+    for scheduler in client, None:
+        with pytest.raises(ReplayError, match=r"row 400 \(line 801\)"):
+            replay.scan(path, scheduler=scheduler).census()
+    for options in {"skip_invalid": True}, {"where": "note LIKE '%1%'"}:
+        there, here = (replay.scan(path, scheduler=each, **options) for each in (client, None))
+        assert places(there.between(150, 300))[0] == places(here.between(150, 300))[0]
+        assert places(there) == places(here)
+
+
+def test_rows_are_not_counted_first_where_the_files_say_how_many_they_hold(client, folder, monkeypatch):
+    monkeypatch.setattr("replay.logs.cluster._size", None)
+    assert places(replay.scan(folder, scheduler=client)) == places(replay.scan(folder))
+
+
+def test_small_files_share_a_task(client, folder, monkeypatch):
+    monkeypatch.setattr("replay.logs.formats.bundle.SMALL_BYTES", 1 << 20)
+    monkeypatch.setattr("replay.logs.formats.bundle.BUNDLE_BYTES", 2 * Path("logs/part0.parquet").stat().st_size - 1000)
+    there = replay.scan(folder, scheduler=client)
+    assert places(there) == places(replay.scan(folder))
+    assert 1 < len(there._parts) < len(there.sources)
 
 
 def test_a_module_that_the_workers_lack_is_named(cli, client, folder, tmp_path):

@@ -50,16 +50,15 @@ class Columnar(FileSource):
             yield from _cut(frame, frame_rows)
 
     def split(self) -> Sequence[Source]:
-        parts = []
-        for start in range(0, len(self.rows), PART_ROWS):
-            parts.append(copy.copy(self))
-            parts[-1].rows = self.rows[start : start + PART_ROWS]
-        return parts
+        return [self._of(self.rows[start : start + PART_ROWS]) for start in range(0, len(self.rows), PART_ROWS)]
 
-    def head(self, records: int) -> Source:
-        first = copy.copy(self)
-        first.rows = self.rows[:records]
-        return first
+    def head(self, records: int) -> Self:
+        return self._of(self.rows[:records])
+
+    def _of(self, rows: range) -> Self:
+        part = copy.copy(self)
+        part.rows, part.records = rows, len(rows)
+        return part
 
     def locate(self, row: int) -> str:
         return super().locate(self.rows.start + row)

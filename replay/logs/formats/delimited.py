@@ -14,16 +14,18 @@ import polars as pl
 from replay.logs.formats import streams
 from replay.logs.formats.columns import UNNAMED
 from replay.logs.formats.dialect import SEPARATORS, Dialect, sniff
-from replay.logs.formats.file import FileSource, of_file
+from replay.logs.formats.file import of_file
 from replay.logs.formats.source import FAULT, ROW
 from replay.logs.formats.streams import Block
+from replay.logs.formats.text import TextSource
 
 _LINE = "__line"
 _ROW_BITS = 36  # ROW holds the row, and above it the lines that empty rows and long cells have added.
+_CELL_LINES = 20  # A longer cell may cost a second look at the part that follows it.
 _QUOTE, _NEWLINE = b'"\n'
 
 
-class Csv(FileSource):
+class Csv(TextSource):
     format = "csv"
     untyped = True
     separators = SEPARATORS
@@ -44,8 +46,8 @@ class Csv(FileSource):
 
     def read(self, columns: Sequence[str], numeric: Collection[str]) -> Iterator[pl.DataFrame]:
         parse = partial(self._parse, columns=columns, numeric=numeric)
-        done = 0
-        for frame in streams.ahead(parse, self._body()):
+        done = self.stretch.before
+        for frame in streams.ahead(parse, self.blocks()):
             rows = np.arange(done + 1, done + 1 + frame.height)
             added = frame.drop_in_place(_LINE).to_numpy() - self.dialect.header_lines - rows
             frame.insert_column(frame.width, pl.Series(ROW, rows + (added << _ROW_BITS)))
@@ -55,7 +57,7 @@ class Csv(FileSource):
     def read_together(
         self, files: Sequence[Self], columns: Sequence[str], numeric: Collection[str]
     ) -> Iterator[pl.DataFrame]:
-        blocks = ((place, block) for place, file in enumerate(files) for block in file._body())
+        blocks = ((place, block) for place, file in enumerate(files) for block in file.blocks())
         joined = streams.runs(blocks, lambda _: None, lambda each: len(each[1].data), streams.BLOCK_BYTES)
         for frames in streams.ahead(partial(self._parse_together, columns=columns, numeric=numeric), joined):
             yield from (frame.drop(_LINE) for frame in frames)
@@ -68,13 +70,13 @@ class Csv(FileSource):
         added, row = divmod(row, 1 << _ROW_BITS)
         return f"{super().locate(row)} (line {row + added + self.dialect.header_lines})"
 
-    def _body(self) -> Iterator[Block]:
-        for data, line in streams.blocks(self.path, self._whole_records, self.block_bytes):
-            skip = max(self.dialect.header_lines + 1 - line, 0)
+    def blocks(self) -> Iterator[Block]:
+        for data, line in super().blocks():
+            skip = 0 if self.stretch.start else max(self.dialect.header_lines + 1 - line, 0)
             if body := data.split(b"\n", skip)[-1]:
                 yield Block(body, line + skip)
 
-    def _whole_records(self, data: bytes) -> int:
+    def whole_records(self, data: bytes) -> int:
         """Hold back a last record whose quoted cell runs on into the next block."""
         if b'"' not in data or streams.count(data, b'"') % 2 == 0:
             return len(data)
@@ -82,6 +84,31 @@ class Csv(FileSource):
         cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *"))[^%b\n]*+' % mark
         records = re.match(rb"(?:%b(?:%b%b)*+\n)*+" % (cell, mark, cell), data)
         return records.end() if records else 0
+
+    def boundary(self, data: bytes) -> int:
+        """The first lines may be the end of a quoted cell. Then what follows them is regular, and they are not."""
+        rest = data
+        for _ in range(_CELL_LINES):
+            if (end := self.whole_records(rest)) and self._regular_lines(rest[:end]) is not None:
+                return len(data) - len(rest) + end
+            rest = rest.partition(b"\n")[2]
+        return len(data)
+
+    def unfinished(self, data: bytes) -> int:
+        return len(data) - self.whole_records(data)
+
+    def records_in(self, block: Block) -> int:
+        """Exactly, as errors give the number of the row. Only a quoted cell or an empty row calls for parsing."""
+        if b'"' not in block.data:
+            text = np.frombuffer(block.data, np.uint8)
+            firsts = np.append(text[0], text[np.flatnonzero(text[:-1] == _NEWLINE) + 1])
+            if ((firsts > ord(" ")) & (firsts <= ord("~")) & (firsts != ord(self.dialect.separator))).all():
+                return len(firsts)
+        lines = self._regular_lines(block.data)
+        return len(self._parse_with_care(block, ()) if lines is None else lines)
+
+    def _regular_lines(self, data: bytes) -> np.ndarray | None:
+        return _regular_lines(data, ord(self.dialect.separator), len(self.dialect.names))
 
     def _parse_together(
         self, blocks: Sequence[tuple[int, Block]], columns: Sequence[str], numeric: Collection[str]
@@ -124,7 +151,7 @@ class Csv(FileSource):
             and streams.count(block.data, separator.encode()) == frame.height * (len(names) - 1)
         ):
             lines = np.arange(frame.height)
-        elif (found := _regular_lines(block.data, ord(separator), len(names))) is not None and len(found) == len(frame):
+        elif (found := self._regular_lines(block.data)) is not None and len(found) == len(frame):
             lines = found
         else:
             return None

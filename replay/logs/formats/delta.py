@@ -4,7 +4,7 @@ import copy
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import cast
+from typing import Self, cast
 
 import polars as pl
 
@@ -56,7 +56,7 @@ class Delta(Columnar):
     def locate(self, row: int) -> str:
         return f"{self.name}, row {self.before + row}"
 
-    def head(self, records: int) -> Source:
+    def head(self, records: int) -> Self:
         return self
 
     def read(self, columns: Sequence[str], numeric: Collection[str]) -> Iterator[pl.DataFrame]:
@@ -83,4 +83,5 @@ class Delta(Columnar):
     def _part(self, files: list[range]) -> Delta:
         part = copy.copy(self)
         part.files, part.rows = files, range(files[-1].start, files[0].stop)
+        part.records = len(part.rows)
         return part

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from replay.arrays import Json
 from replay.errors import ReplayError
-from replay.logs.formats.file import LineSource
 from replay.logs.formats.parsing import arrow
 from replay.logs.formats.parsing.scalars import Offsets
 from replay.logs.formats.source import FAULT, IGNORED, MAX_CANDIDATES, ROW, SPARSE
 from replay.logs.formats.streams import Block
+from replay.logs.formats.text import LineSource
 
 Mask = NDArray[np.bool_]
 Causes = dict[str, Mask]

@@ -3,7 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +13,7 @@ import polars as pl
 from replay.logs.formats.paths import Partition
 from replay.logs.formats.remote import is_remote
 from replay.logs.formats.source import ROW, Source
-from replay.logs.formats.streams import HEAD_BYTES, Block, ahead, blocks, reading
+from replay.logs.formats.streams import HEAD_BYTES, reading
 
 FEW_RECORDS = 1000
 FILE = "__file"  # Among files that are read together, the place of the row's own.
@@ -57,7 +57,7 @@ class FileSource(Source):
     def following(self, first: Source) -> None:
         """Take over what the log's first file settles for all."""
 
-    def head(self, records: int) -> Source:
+    def head(self, records: int) -> Self:
         """A glance at a few records should not parse megabytes."""
         if records > FEW_RECORDS:
             return self
@@ -102,20 +102,3 @@ def of_file(frame: pl.DataFrame, places: int | np.ndarray) -> pl.DataFrame:
     """With FILE in place of ROW."""
     kept = [column for column in frame if column.name != ROW]
     return pl.DataFrame([*kept, pl.Series(FILE, np.full(frame.height, places, np.uint32))])
-
-
-class LineSource(FileSource):
-    """A text format whose blocks are parsed apart, and whose ROW is the line on which a record starts."""
-
-    @abstractmethod
-    def parse(self, block: Block, columns: Sequence[str]) -> pl.DataFrame: ...
-
-    def whole_records(self, data: bytes) -> int:
-        """How many bytes of these lines are sure to be whole records."""
-        return len(data)
-
-    def read(self, columns: Sequence[str], numeric: Collection[str]) -> Iterator[pl.DataFrame]:
-        return ahead(partial(self.parse, columns=columns), blocks(self.path, self.whole_records, self.block_bytes))
-
-    def locate(self, row: int) -> str:
-        return f"{self.name}, line {row}"

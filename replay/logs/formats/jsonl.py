@@ -14,9 +14,9 @@ from replay.errors import ReplayError
 from replay.logs.cells.spelling import BARE
 from replay.logs.formats import streams
 from replay.logs.formats.columns import FlatSchema
-from replay.logs.formats.file import LineSource
 from replay.logs.formats.source import FAULT, ROW
 from replay.logs.formats.streams import MAX_DEPTH, Block
+from replay.logs.formats.text import LineSource
 
 BROKEN = "the line is not one whole JSON object"
 TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels"

@@ -35,6 +35,7 @@ class Source(ABC):
     name: str
     format: str
     untyped = False  # Every value is text, as in CSV.
+    records: int | None = None  # How many it is expected to hold, where that is known without reading it.
     keeps_empty_rows = False  # A row of empty cells is a context all the same, and is owed its prediction.
 
     @property

@@ -5,12 +5,14 @@ import codecs
 import gzip
 import io
 import lzma
+import sys
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, islice
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +33,18 @@ class Block(NamedTuple):
 
     data: bytes
     line: int
+
+
+class Stretch(NamedTuple):
+    """The bytes of a file from the start of one record up to that of another, or to the end."""
+
+    start: int = 0
+    stop: int | None = None
+    line: int = 1  # On which it starts.
+    before: int = 0  # Records ahead of it.
+
+
+WHOLE = Stretch()
 
 
 @contextmanager
@@ -78,15 +92,25 @@ def _open(path: str) -> io.BufferedIOBase:
     return file
 
 
-def chunks(path: str, size: int) -> Iterator[bytes]:
+def is_packed(path: str) -> bool:
+    with Path(path).open("rb") as file:
+        return file.read(8).startswith(tuple(_ARCHIVES))
+
+
+def chunks(path: str, size: int, stretch: Stretch = WHOLE) -> Iterator[bytes]:
     """The unpacked bytes, about `size` at a time, ending with a line unless that is over the limit."""
     with reading(path):
         if remote.is_remote(path):
             yield from remote.chunks(path, size)
             return
         with _open(path) as file:
-            while chunk := file.read(size):
-                yield chunk + file.readline(MAX_RECORD_BYTES + 1)
+            if stretch.start:
+                file.seek(stretch.start)
+            left = (sys.maxsize if stretch.stop is None else stretch.stop) - stretch.start
+            while chunk := file.read(min(size, left)):
+                chunk += file.readline(min(MAX_RECORD_BYTES + 1, left - len(chunk)))
+                left -= len(chunk)
+                yield chunk
 
 
 def head(path: str, size: int = HEAD_BYTES) -> bytes:
@@ -94,11 +118,13 @@ def head(path: str, size: int = HEAD_BYTES) -> bytes:
     return next(chunks(path, size), b"").removeprefix(codecs.BOM_UTF8)
 
 
-def blocks(path: str, whole: Callable[[bytes], int] = len, size: int | None = None) -> Iterator[Block]:
+def blocks(
+    path: str, whole: Callable[[bytes], int] = len, size: int | None = None, stretch: Stretch = WHOLE
+) -> Iterator[Block]:
     """Checked UTF-8 text. Where records span lines, `whole` says how many bytes of some lines are whole records."""
-    line, rest = 1, b""
-    for index, chunk in enumerate(chunks(path, size or BLOCK_BYTES)):
-        data = rest + (chunk if index else chunk.removeprefix(codecs.BOM_UTF8))
+    line, rest = stretch.line, b""
+    for index, chunk in enumerate(chunks(path, size or BLOCK_BYTES, stretch)):
+        data = rest + (chunk if index or stretch.start else chunk.removeprefix(codecs.BOM_UTF8))
         data = _with_newlines(data)
         check_text(path, Block(data, line))
         end = whole(data)

@@ -8,6 +8,7 @@ from replay.logs.formats.parsing import vw_features
 from replay.logs.formats.parsing.scalars import Offsets
 from replay.logs.formats.parsing.spans import Spans
 from replay.logs.formats.parsing.vw_labels import Labels
+from replay.logs.formats.streams import Block
 from replay.logs.formats.tagged import TaggedEvents, TaggedSource
 from replay.logs.formats.vw_cb import other_kinds
 
@@ -90,6 +91,9 @@ class CbAdf(TaggedSource):
 
     def tagged_events(self, data: bytes) -> Paragraphs:
         return AdfEvents(data)
+
+    def records_in(self, block: Block) -> int:
+        return block.data.count(b"\n\r\n" if block.data.endswith(b"\r\n") else b"\n\n")
 
     def whole_records(self, data: bytes) -> int:
         plain = data.rfind(b"\n\n")
