@@ -19,6 +19,7 @@ from replay.logs.formats import look_for
 from replay.logs.formats.bundle import bundled
 from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import Source
+from replay.logs.formats.text import TextSource
 from replay.logs.formula import Formula, with_outcomes
 from replay.logs.keys import Fold, Key
 from replay.logs.needs import CHOICES, NOTHING, Kind, Needs, Reading
@@ -358,12 +359,9 @@ class Log(Printable):
             roles = self.roles
             are_slots = roles.slot and not roles.continuous
             may_be_pages = are_slots and (roles.id or roles.paged)  # A part could end in the middle of one.
-            parts = list(self.sources)
-            parts = parts if may_be_pages else [part for source in bundled(parts) for part in source.split()]
-            if self.scheduler and (roles.paged or not may_be_pages):  # A format of pages has each in one record.
-                from replay.logs.cluster import split_on_cluster
-
-                parts = split_on_cluster(self.scheduler, parts)
+            parts = list(self.sources) if may_be_pages else self._split(bundled(self.sources))
+            if may_be_pages and roles.paged and all(isinstance(part, TextSource) for part in parts):
+                parts = self._split(parts)  # Such a format has each page in one record.
             key = self.id_key or self.row_key if self.dedupe else None
             parts = deduplicated(parts, key, self._spellings.stored_types(key.columns)) if key else parts
             if are_slots:
@@ -376,6 +374,13 @@ class Log(Printable):
                 parts = paging.in_pages(parts, roles)
             self._found.parts = parts
         return self._found.parts
+
+    def _split(self, sources: Sequence[Source]) -> list[Source]:
+        if self.scheduler is None:
+            return [part for source in sources for part in source.split()]
+        from replay.logs.cluster import split_on_cluster
+
+        return split_on_cluster(self.scheduler, sources)
 
     def _reader(self, needs: Needs) -> Reader:
         is_asked = needs.choices or needs.actions or isinstance(self.declared_actions, pl.Series)

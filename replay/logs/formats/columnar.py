@@ -50,7 +50,10 @@ class Columnar(FileSource):
             yield from _cut(frame, frame_rows)
 
     def split(self) -> Sequence[Source]:
-        return [self._of(self.rows[start : start + PART_ROWS]) for start in range(0, len(self.rows), PART_ROWS)]
+        return self.cut(PART_ROWS)
+
+    def cut(self, rows: int) -> Sequence[Source]:
+        return [self._of(self.rows[start : start + rows]) for start in range(0, len(self.rows), rows)]
 
     def head(self, records: int) -> Self:
         return self._of(self.rows[:records])
