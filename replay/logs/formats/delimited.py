@@ -48,9 +48,11 @@ class Csv(TextSource):
         parse = partial(self._parse, columns=columns, numeric=numeric)
         done = self.stretch.before
         for frame in streams.ahead(parse, self.blocks()):
-            rows = np.arange(done + 1, done + 1 + frame.height)
-            added = frame.drop_in_place(_LINE).to_numpy() - self.dialect.header_lines - rows
-            frame.insert_column(frame.width, pl.Series(ROW, rows + (added << _ROW_BITS)))
+            rows, lines = np.arange(done + 1, done + 1 + frame.height), frame.drop_in_place(_LINE).to_numpy()
+            is_even = len(rows) and lines[-1] - lines[0] == len(rows) - 1  # As a rule, each row is the next line.
+            added = (lines[0] - rows[0] if is_even else lines - rows) - self.dialect.header_lines
+            rows += added << _ROW_BITS
+            frame.insert_column(frame.width, pl.Series(ROW, rows))
             done += frame.height
             yield frame
 
@@ -136,26 +138,27 @@ class Csv(TextSource):
 
     def _parse_regular(self, block: Block, columns: Sequence[str], numeric: Sequence[str]) -> pl.DataFrame | None:
         names, separator = self.dialect.names, self.dialect.separator
-        places = sorted({*map(names.index, columns), len(names) - 1})
+        places, has_quotes = sorted({*map(names.index, columns), len(names) - 1}), b'"' in block.data
         frame = pl.read_csv(
             block.data,
             has_header=False,
             separator=separator,
+            quote_char='"' if has_quotes else None,
             schema={name: pl.Float64 if name in numeric else pl.String for name in names},
             columns=places,
         )
         # Polars pads short rows and cuts long ones. With no row short, the right count of separators leaves none long.
         if (
-            b'"' not in block.data
+            not has_quotes
             and not frame[names[-1]].has_nulls()
             and streams.count(block.data, separator.encode()) == frame.height * (len(names) - 1)
         ):
-            lines = np.arange(frame.height)
+            lines = np.arange(block.line, block.line + frame.height)
         elif (found := self._regular_lines(block.data)) is not None and len(found) == len(frame):
-            lines = found
+            lines = block.line + found
         else:
             return None
-        return pl.DataFrame([*(frame[name] for name in columns), pl.Series(_LINE, block.line + lines)])
+        return pl.DataFrame([*(frame[name] for name in columns), pl.Series(_LINE, lines)])
 
     def _parse_with_care(self, block: Block, columns: Sequence[str]) -> pl.DataFrame:
         width, places = len(self.dialect.names), [self.dialect.names.index(name) for name in columns]

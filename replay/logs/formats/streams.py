@@ -107,10 +107,21 @@ def chunks(path: str, size: int, stretch: Stretch = WHOLE) -> Iterator[bytes]:
             if stretch.start:
                 file.seek(stretch.start)
             left = (sys.maxsize if stretch.stop is None else stretch.stop) - stretch.start
-            while chunk := file.read(min(size, left)):
-                chunk += file.readline(min(MAX_RECORD_BYTES + 1, left - len(chunk)))
+            while chunk := _read_lines(file, size, left):
                 left -= len(chunk)
                 yield chunk
+
+
+def _read_lines(file: io.BufferedIOBase, size: int, most: int) -> bytes:
+    """That many bytes and the rest of their last line."""
+    size, more = min(size, most), min(MAX_RECORD_BYTES + 1, max(most - size, 0))
+    if not isinstance(getattr(file, "raw", None), io.FileIO):
+        return file.read(size) + file.readline(more)
+    start = file.tell()  # Looking for the end first saves a copy of it all.
+    file.seek(start + size)
+    size += len(file.readline(more))
+    file.seek(start)
+    return file.read(size)
 
 
 def head(path: str, size: int = HEAD_BYTES) -> bytes:
@@ -154,11 +165,12 @@ def check_text(path: str, block: Block) -> None:
     last = data.rfind(b"\n", 0, -1)
     if len(data) - last > MAX_RECORD_BYTES:
         raise _too_long(path, line_at(last + 1), "line")
+    if np.frombuffer(data, np.int8).min(initial=1) > 0:  # All ASCII and no NUL, told by one quick pass.
+        return
     try:
         if b"\0" in data:
             raise UnicodeDecodeError("utf-8", data, data.index(b"\0"), 0, "")
-        if not data.isascii():
-            data.decode()
+        data.decode()
     except UnicodeDecodeError as error:
         raise ReplayError(
             f"{path}, line {line_at(error.start)}: this is not UTF-8 text (byte 0x{data[error.start]:02x}). "
