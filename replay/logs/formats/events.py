@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from replay.arrays import Json
 from replay.errors import ReplayError
-from replay.logs.formats.parsing import arrow
+from replay.logs.formats.parsing import arrow, groups
 from replay.logs.formats.parsing.scalars import Offsets
 from replay.logs.formats.source import FAULT, IGNORED, MAX_CANDIDATES, ROW, SPARSE
 from replay.logs.formats.streams import Block
@@ -160,13 +160,14 @@ def unless(missing: Mask, values: np.ndarray | pl.Series) -> pl.Series:
 
 def count_in(offsets: Offsets, found: Mask) -> Offsets:
     """How many are found in each group."""
-    if not found.any():
-        return np.zeros(len(offsets) - 1, np.int64)
-    return np.diff(np.searchsorted(np.flatnonzero(found), offsets))
+    counts = np.zeros(len(offsets) - 1, np.int64)
+    if found.any():
+        groups.count(offsets, found, counts)
+    return counts
 
 
 def last_in(offsets: Offsets, found: Mask) -> Offsets:
     """The index of the last that is found in each group, or -1."""
-    places = np.concatenate([[-1], np.flatnonzero(found)])
-    last = places[np.searchsorted(places, offsets[1:]) - 1]
-    return np.where(last >= offsets[:-1], last, -1)
+    places = np.full(len(offsets) - 1, -1)
+    groups.find_last(offsets, found, places)
+    return places

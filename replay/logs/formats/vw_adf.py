@@ -1,5 +1,7 @@
 """Vowpal Wabbit's `--cb_adf` text: a shared line, a line for each action, and an empty line to end the event."""
 
+from functools import cached_property
+
 import numpy as np
 import polars as pl
 
@@ -29,11 +31,15 @@ class Paragraphs(TaggedEvents):
     def features(self) -> pl.Series:
         return vw_features.features(self.labels.features[self.line].where(self.shared[self.line]))
 
+    @cached_property
+    def descriptions(self) -> Spans:
+        return self.labels.features[self.action_lines]
+
     def names(self, untagged: bool) -> tuple[Spans, Spans]:
-        return self.labels.tags[self.action_lines], self.labels.features[self.action_lines]
+        return self.labels.tags[self.action_lines], self.descriptions
 
     def find_features(self) -> pl.Series:
-        return vw_features.features(self.labels.features[self.action_lines])
+        return vw_features.features(self.descriptions)
 
     def ignored(self) -> Causes:
         return {"line of spaces": count_in(self.line_offsets, ~self.labels.blank) == 0}
@@ -57,9 +63,9 @@ class AdfEvents(Paragraphs):
         self.has_cost = labels.found.parts >= 2
         self.chosen = last_in(self.offsets, self.has_cost[self.action_lines])
         self.labelled = self.chosen >= 0
-        logged = labels.found[np.append(self.action_lines, 0)[self.chosen]]
-        self.cost = logged.cost
-        self.propensity = unless(logged.parts < 3, logged.probability)
+        logged = np.append(self.action_lines, 0)[self.chosen]
+        self.cost = labels.found.cost[logged]
+        self.propensity = unless(labels.found.parts[logged] < 3, labels.found.probability[logged])
 
     def faults(self) -> Causes:
         labels = self.labels

@@ -9,7 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from replay.errors import ReplayError
-from replay.logs.formats.parsing.scalars import Bytes, Offsets
+from replay.logs.formats.parsing.scalars import Offsets
+from replay.logs.formats.parsing.words import Bytes
 
 MAX_NAME_BYTES = 256 << 20
 

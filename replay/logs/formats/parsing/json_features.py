@@ -10,22 +10,22 @@ import polars as pl
 
 from replay.logs.formats.parsing import arrow
 from replay.logs.formats.parsing.arrow import ParsedFeatures
-from replay.logs.formats.parsing.json_tape import ARRAY, OBJECT, QUOTE, TRUE, UNDERSCORE, Tape, has_key
+from replay.logs.formats.parsing.json_tape import ARRAY, OBJECT, QUOTE, TRUE, UNDERSCORE, Tape, has_key, token_at
 from replay.logs.formats.parsing.scalars import (
-    Bytes,
     Offsets,
     Records,
     byte_at,
     copy,
-    kernel,
     number,
     skip_blanks,
     skip_word,
     write_integer,
 )
 from replay.logs.formats.parsing.vw_features import EQUALS, SLACK, keep, write_space
+from replay.logs.formats.parsing.words import WORD, Bytes, kernel
 
-_TEXT = np.frombuffer(b"_text", np.uint8)
+_TEXT = np.frombuffer(b"_text".ljust(WORD), np.uint8)
+_TEXT_SIZE = len("_text")
 
 
 def features(tape: Tape, objects: Offsets) -> pl.Series:
@@ -40,8 +40,8 @@ def _fill(text: Bytes, tokens: Records, objects: Offsets, out: ParsedFeatures) -
     for cell in range(len(objects)):
         root = objects[cell]
         index, position = root + 1, 0
-        while index < tokens[root].next:
-            token = tokens[index]
+        while index < token_at(tokens, root).next:
+            token = token_at(tokens, index)
             kind, hidden = byte_at(text, token.start), token.key and byte_at(text, token.key) == UNDERSCORE
             index = token.next if hidden else index + 1
             if kind == OBJECT or kind == ARRAY:
@@ -50,7 +50,7 @@ def _fill(text: Bytes, tokens: Records, objects: Offsets, out: ParsedFeatures) -
             space, space_end = _namespace(tokens, token.parent, root)
             longest = space_end - space + token.key_end - token.key + token.end - token.start + SLACK
             if hidden:
-                if kind == QUOTE and has_key(text, token, _TEXT, 0, len(_TEXT)):
+                if kind == QUOTE and has_key(text, token, _TEXT, 0, _TEXT_SIZE):
                     count = _add_words(text, token, space, space_end, longest, out, count)
                     if count < 0:
                         return False
@@ -72,9 +72,9 @@ def _fill(text: Bytes, tokens: Records, objects: Offsets, out: ParsedFeatures) -
 
 @kernel
 def _namespace(tokens: Records, index: int, root: int) -> tuple[int, int]:
-    while index != root and not tokens[index].key:
-        index = tokens[index].parent
-    return (0, 0) if index == root else (tokens[index].key, tokens[index].key_end)
+    while index != root and not token_at(tokens, index).key:
+        index = token_at(tokens, index).parent
+    return (0, 0) if index == root else (token_at(tokens, index).key, token_at(tokens, index).key_end)
 
 
 @kernel

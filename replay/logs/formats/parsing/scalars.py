@@ -5,14 +5,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from replay.compiling import compiled
+from replay.logs.formats.parsing.words import (
+    ONES,
+    WORD,
+    Bytes,
+    Word,
+    above,
+    below,
+    decimal,
+    equal,
+    first_of,
+    kernel,
+    leading,
+    put_word,
+    word_at,
+)
 
-Bytes = NDArray[np.uint8]
 Offsets = NDArray[np.int64]
 Records = Any  # A NumPy structured array, whose fields Numba reads as attributes.
-
-# Callers allocate, so the loops need no reference counting, which would cost more than their work.
-kernel = compiled(nogil=True, _nrt=False, forceinline=True, error_model="numpy")
 
 SPACE, TAB, NEWLINE, BAR, COLON, COMMA = b" \t\n|:,"
 ZERO, NINE, PLUS, MINUS, POINT, LETTER_E = b"09+-.e"
@@ -45,17 +55,23 @@ def skip_blanks(text: Bytes, at: int, end: int) -> int:
 
 @kernel
 def skip_word(text: Bytes, at: int, end: int) -> int:
-    while at < end and byte_at(text, at) > SPACE:
-        at += 1
-    return at
+    while at < end:
+        found = below(word_at(text, at), SPACE + 1)
+        if found:
+            return min(at + first_of(found), end)
+        at += WORD
+    return end
 
 
 @kernel
 def find(text: Bytes, at: int, end: int, byte: int) -> int:
     """Where the byte first stands, or `end`."""
-    while at < end and byte_at(text, at) != byte:
-        at += 1
-    return at
+    while at < end:
+        found = equal(word_at(text, at), byte)
+        if found:
+            return min(at + first_of(found), end)
+        at += WORD
+    return end
 
 
 @kernel
@@ -63,6 +79,10 @@ def number(text: Bytes, at: int, end: int) -> float:
     """The decimal number that fills the span, or NaN. Up to 15 digits are rounded exactly."""
     sign = -1.0 if byte_at(text, at) == MINUS else 1.0
     at += byte_at(text, at) == MINUS or byte_at(text, at) == PLUS
+    if 0 < end - at <= WORD:
+        short = _short_number(word_at(text, at), end - at)
+        if short >= 0:
+            return sign * short
     whole, digits, power, fraction = 0, 0, 0, False
     while at < end:
         byte = byte_at(text, at)
@@ -91,10 +111,25 @@ def number(text: Bytes, at: int, end: int) -> float:
 
 
 @kernel
+def _short_number(word: Word, size: int) -> float:
+    """The word's first bytes as digits with perhaps a point among them, or -1. Most numbers are so, and need no loop."""
+    points = leading(equal(word, POINT), size)
+    point = first_of(points) if points else size
+    digits = size - (point < size)
+    after = word >> Word(8)
+    values = leading((after ^ leading(after ^ word, point)) ^ (ONES * Word(ZERO)), digits)
+    if not digits or above(values, 9):
+        return -1.0
+    return decimal(values << Word(8 * (WORD - digits))) / _POWERS[Word(digits - point)]
+
+
+@kernel
 def copy(text: Bytes, start: int, end: int, out: Bytes, at: int) -> int:
-    """Append a span to `out`, and say where that now ends."""
-    for offset in range(end - start):
-        out[np.uint64(at + offset)] = byte_at(text, start + offset)
+    """Append a span to `out`, and say where that now ends. Up to a word after that is overwritten."""
+    put_word(word_at(text, start), out, at)
+    if end - start > WORD:
+        for offset in range(WORD, end - start, WORD):
+            put_word(word_at(text, start + offset), out, at + offset)
     return at + end - start
 
 

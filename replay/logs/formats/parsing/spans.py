@@ -10,15 +10,18 @@ from replay.logs.formats.parsing import arrow
 from replay.logs.formats.parsing.scalars import (
     NEWLINE,
     SPACE,
-    Bytes,
     Offsets,
+    byte_at,
     copy,
     find,
-    kernel,
     number,
     skip_blanks,
     skip_word,
 )
+from replay.logs.formats.parsing.words import WORD, Bytes, is_same, kernel, padded
+from replay.logs.formats.streams import count
+
+_RETURN = ord("\r")
 
 
 @dataclass
@@ -33,10 +36,10 @@ class Spans:
 
     @classmethod
     def lines(cls, data: bytes) -> Spans:
-        text = np.frombuffer(data, np.uint8)
-        ends = np.flatnonzero(text == NEWLINE)
-        starts = np.concatenate([[0], ends[:-1] + 1])
-        return cls(text, starts, ends - (text[ends - 1] == ord("\r")))
+        text = padded(data)
+        start, end = np.empty((2, count(data, b"\n")), np.int64)
+        _find_lines(text, start, end)
+        return cls(text, start, end)
 
     @classmethod
     def filled_lines(cls, data: bytes) -> tuple[Spans, Offsets]:
@@ -63,9 +66,8 @@ class Spans:
         return Spans(self.text, np.where(keep, self.start, start), np.where(keep, self.end, end))
 
     def starts_with(self, prefix: bytes) -> NDArray[np.bool_]:
-        found = (self.text[self.start] == prefix[0]) & (self.size >= len(prefix))
-        likely = np.flatnonzero(found)
-        found[likely] = (self.text[self.start[likely, None] + np.arange(len(prefix))] == list(prefix)).all(axis=1)
+        found = np.empty(len(self), np.bool_)
+        _each_starts_with(self.text, self.start, self.end, padded(prefix), found)
         return found
 
     def equals(self, word: bytes) -> NDArray[np.bool_]:
@@ -104,9 +106,24 @@ class Spans:
 
     def strings(self) -> pl.Series:
         offsets = arrow.offsets_of(self.size)
-        out = np.empty(offsets[-1], np.uint8)
+        out = np.empty(offsets[-1] + WORD, np.uint8)
         _copy_each(self.text, self.start, self.end, out)
         return arrow.strings(out, offsets)
+
+
+@kernel
+def _find_lines(text: Bytes, start: Offsets, end: Offsets) -> None:
+    at = 0
+    for line in range(len(start)):
+        stop = find(text, at, len(text), NEWLINE)
+        start[line], end[line] = at, stop - (stop > at and byte_at(text, stop - 1) == _RETURN)
+        at = stop + 1
+
+
+@kernel
+def _each_starts_with(text: Bytes, start: Offsets, end: Offsets, prefix: Bytes, found: NDArray[np.bool_]) -> None:
+    for span in range(len(start)):
+        found[span] = end[span] - start[span] >= len(prefix) and is_same(text, start[span], prefix, 0, len(prefix), 0)
 
 
 @kernel

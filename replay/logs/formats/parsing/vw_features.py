@@ -12,21 +12,20 @@ from replay.logs.formats.parsing.scalars import (
     COLON,
     SPACE,
     ZERO,
-    Bytes,
     Offsets,
     byte_at,
     copy,
     is_digit,
-    kernel,
     number,
     skip_blanks,
     skip_word,
     write_integer,
 )
 from replay.logs.formats.parsing.spans import Spans
+from replay.logs.formats.parsing.words import WORD, Bytes, below, equal, first_of, kernel, word_at
 
 CARET, EQUALS = b"^="
-SLACK = 32  # Room for the marks and the number in a name.
+SLACK = 24 + WORD  # Room for the marks and the number in a name.
 _ALL = 1 << 62
 
 
@@ -86,9 +85,13 @@ def keep(out: ParsedFeatures, count: int, name_end: int, value: float) -> int:
 
 @kernel
 def _skip_name(text: Bytes, at: int, end: int) -> int:
-    while at < end and byte_at(text, at) > SPACE and byte_at(text, at) != COLON and byte_at(text, at) != BAR:
-        at += 1
-    return at
+    while at < end:
+        word = word_at(text, at)
+        found = below(word, SPACE + 1) | equal(word, COLON) | equal(word, BAR)
+        if found:
+            return min(at + first_of(found), end)
+        at += WORD
+    return end
 
 
 @kernel

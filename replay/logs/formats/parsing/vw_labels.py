@@ -9,17 +9,16 @@ from replay.logs.formats.parsing.scalars import (
     BAR,
     COLON,
     TAB,
-    Bytes,
     Offsets,
     Records,
     byte_at,
     find,
-    kernel,
     number,
     skip_blanks,
     skip_word,
 )
 from replay.logs.formats.parsing.spans import Spans
+from replay.logs.formats.parsing.words import Bytes, kernel
 
 _APOSTROPHE = ord("'")
 _LINE = np.dtype(
