@@ -44,7 +44,7 @@ class Bundle(Wrapped):
         frames = self.first.read_together(self.files, self.first.stored_among(columns), numeric)
         filled = (frame for frame in frames if frame.height)
         for run in runs(filled, lambda frame: frame.schema, _fullness, 1):
-            frame = pl.concat(run, rechunk=True) if len(run) > 1 else run[0]
+            frame = pl.concat(run).rechunk()  # Later steps would pay for each chunk.
             owners = frame.drop_in_place(FILE)
             yield frame.hstack([values.gather(owners) for values in folders])
 

@@ -26,7 +26,8 @@ class Columnar(FileSource):
 
     @cached_property
     def columns(self) -> FlatSchema:
-        return FlatSchema(self.name, self.scan().collect_schema())
+        with reading(self.name):
+            return FlatSchema(self.name, self.scan().collect_schema())
 
     @cached_property
     def rows(self) -> range:
@@ -88,7 +89,9 @@ class Parquet(Columnar):
     ) -> Iterator[pl.DataFrame]:
         """In one query, since starting one takes longer than reading a small file."""
         paths, done = [file.path for file in files], 0
-        table = pl.scan_parquet(paths, glob=False, hive_partitioning=False, include_file_paths=FILE)
+        table = pl.scan_parquet(
+            paths, glob=False, hive_partitioning=False, include_file_paths=FILE, parallel="none", use_statistics=False
+        )
         table = table.select(pl.selectors.by_name(self.columns.roots(columns)), pl.col(FILE).cast(pl.Enum(paths)))
         try:
             for frame in table.collect_batches(chunk_size=self.columns.frame_rows(columns)):
@@ -108,10 +111,20 @@ class Parquet(Columnar):
         """`convert` keeps a column as text where numbers would lose something, and says so."""
         return self.schema[name] == pl.String and name in self.options.get("text", ())
 
+    def following(self, first: Source) -> None:
+        """Most writers keep the whole schema in the metadata, which is the quicker to read."""
+        if isinstance(first, Parquet) and "ARROW:schema" in first.metadata and self.metadata == first.metadata:
+            self.metadata, self.columns, self.options = first.metadata, first.columns, first.options
+
+    @cached_property
+    def metadata(self) -> dict[str, str]:
+        with reading(self.name):
+            return pl.read_parquet_metadata(self.path)
+
     @cached_property
     def options(self) -> Json:
         with reading(self.name):
-            return stored_options.unpack(self.name, pl.read_parquet_metadata(self.path))
+            return stored_options.unpack(self.name, self.metadata)
 
 
 class Arrow(Columnar):
