@@ -17,7 +17,7 @@ from itertools import accumulate, islice, takewhile, tee
 from replay.errors import ReplayError
 from replay.logs.formats.columnar import PART_ROWS, Arrow, Parquet
 from replay.logs.formats.source import Source
-from replay.logs.formats.text import Survey, TextSource, parts_of
+from replay.logs.formats.text import Extent, TextSource, parts_of
 from replay.logs.needs import NOTHING
 from replay.logs.passes import HEAP_BYTES, Scheduler, Step, Task
 
@@ -51,7 +51,7 @@ def split_on_cluster(scheduler: Scheduler, sources: Sequence[Source]) -> list[So
 def _text_in_parts(client: Client, sources: Sequence[Source]) -> dict[Source, Sequence[Source]]:
     """The workers count each part's lines and records, which needs no validation."""
 
-    def again(part: TextSource) -> Survey | None:
+    def again(part: TextSource) -> Extent | None:
         return next(_in_order(client, TextSource.survey, [(part,)]))
 
     stretches = {source: source.stretches() for source in sources if isinstance(source, TextSource)}

@@ -17,7 +17,7 @@ from replay.logs.formats.streams import HEAD_BYTES, MAX_RECORD_BYTES, WHOLE, Blo
 PART_BYTES = 64 << 20
 
 
-class Survey(NamedTuple):
+class Extent(NamedTuple):
     """What a stretch holds, up to the end of its last whole record."""
 
     records: int
@@ -68,7 +68,7 @@ class TextSource(FileSource):
                 return offset + first + found
         return 0
 
-    def survey(self) -> Survey | None:
+    def survey(self) -> Extent | None:
         """None if the stretch cannot be read. The pass that comes to it will say why."""
         records, line, left = 0, self.stretch.line, 0
         try:
@@ -79,7 +79,7 @@ class TextSource(FileSource):
                 line = block.line + streams.count(block.data, b"\n")
         except ReplayError:
             return None
-        return Survey(records, line - self.stretch.line, (self.stretch.stop or self.size) - left)
+        return Extent(records, line - self.stretch.line, (self.stretch.stop or self.size) - left)
 
 
 class TextPart(Wrapped):
@@ -103,8 +103,8 @@ class TextPart(Wrapped):
 def parts_of(
     file: TextSource,
     stretches: Sequence[Stretch],
-    surveys: Sequence[Survey | None],
-    again: Callable[[TextSource], Survey | None],
+    surveys: Sequence[Extent | None],
+    again: Callable[[TextSource], Extent | None],
 ) -> Iterator[TextPart]:
     """The surveys were taken apart, so each is moved to where the one before it ends, or taken `again` from there."""
     at = WHOLE

@@ -56,7 +56,7 @@ def _write_ids(
             digest = _quick_digest(out, ends[span], at)
             if at - ends[span] > LONGEST_ID and not tagged[span]:
                 at = _shorten(out, ends[span], at)
-            slot = np.int64(((digest >> Word(32)) * Word(slots)) >> Word(32))
+            slot = int(np.int64(((digest >> Word(32)) * Word(slots)) >> Word(32)))
             while copies[slot] and digests[slot] != digest:
                 slot = slot + 1 if slot + 1 < slots else 0
             digests[slot] = digest
@@ -91,7 +91,7 @@ def _may_be_padded(text: Bytes, start: int, end: int) -> bool:
         before, last = word << Word(8) | last, word >> Word(56)
         after_mark = equal(before, SPACE) | equal(before, COLON) | equal(before, COMMA)
         found |= leading(below(word, SPACE) | (equal(word, SPACE) & after_mark), end - at)
-    return found > 0
+    return bool(found)
 
 
 @kernel

@@ -112,7 +112,7 @@ def number(text: Bytes, at: int, end: int) -> float:
 
 @kernel
 def _short_number(word: Word, size: int) -> float:
-    """The word's first bytes as digits with perhaps a point among them, or -1. Most numbers are so, and need no loop."""
+    """The word's first bytes as digits with perhaps a point among them, or -1. Most numbers need no loop."""
     points = leading(equal(word, POINT), size)
     point = first_of(points) if points else size
     digits = size - (point < size)
