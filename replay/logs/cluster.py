@@ -15,8 +15,8 @@ from functools import cache, partial
 from itertools import accumulate, islice, takewhile, tee
 
 from replay.errors import ReplayError
-from replay.logs.formats.columnar import PART_ROWS, Arrow, Parquet
 from replay.logs.formats.source import Source
+from replay.logs.formats.streams import Stretch
 from replay.logs.formats.text import Extent, TextSource, parts_of
 from replay.logs.needs import NOTHING
 from replay.logs.passes import HEAP_BYTES, Scheduler, Step, Task
@@ -29,37 +29,29 @@ except ImportError as error:
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
-FEWEST_ROWS = 1 << 18  # That are worth a task.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def split_on_cluster(scheduler: Scheduler, sources: Sequence[Source]) -> list[Source]:
-    """Parts that keep all the workers busy."""
-    with _connected(scheduler) as client:
-        parts = _text_in_parts(client, sources)
-        threads = _threads(client)
-    # A last round of tasks that left some workers idle would take as long as a full one.
-    rows = sum(len(source.rows) for source in sources if isinstance(source, Parquet | Arrow))
-    tasks = threads * max(math.ceil(rows / PART_ROWS / threads), 1)
-    most = max(math.ceil(rows / tasks), FEWEST_ROWS)
-    for source in sources:
-        if source not in parts:
-            parts[source] = source.cut(most) if isinstance(source, Parquet | Arrow) else source.split()
-    return [part for source in sources for part in parts[source]]
-
-
-def _text_in_parts(client: Client, sources: Sequence[Source]) -> dict[Source, Sequence[Source]]:
-    """The workers count each part's lines and records, which needs no validation."""
-
-    def again(part: TextSource) -> Extent | None:
-        return next(_in_order(client, TextSource.survey, [(part,)]))
-
+    """With text files in parts too. The workers count each part's lines and records, which needs no validation."""
     stretches = {source: source.stretches() for source in sources if isinstance(source, TextSource)}
     # Nothing depends on what the last file holds, unless it is cut.
     stretches = {file: own for file, own in stretches.items() if len(own) > 1 or file is not sources[-1]}
-    guesses = ((file.within(stretch),) for file, own in stretches.items() for stretch in own)
-    surveys = _in_order(client, TextSource.survey, guesses)
-    return {file: list(parts_of(file, own, list(islice(surveys, len(own))), again)) for file, own in stretches.items()}
+    parts = _surveyed(scheduler, stretches) if stretches else {}
+    return [part for source in sources for part in parts.get(source) or source.split()]
+
+
+def _surveyed(scheduler: Scheduler, stretches: dict[TextSource, list[Stretch]]) -> dict[Source, Sequence[Source]]:
+    with _connected(scheduler) as client:
+
+        def again(part: TextSource) -> Extent | None:
+            return next(_in_order(client, TextSource.survey, [(part,)]))
+
+        guesses = ((file.within(stretch),) for file, own in stretches.items() for stretch in own)
+        found = _in_order(client, TextSource.survey, guesses)
+        return {
+            file: list(parts_of(file, own, list(islice(found, len(own))), again)) for file, own in stretches.items()
+        }
 
 
 def run_on_cluster[T](
@@ -124,23 +116,18 @@ def _connected(scheduler: Scheduler) -> Iterator[Client]:
         yield client
 
 
-def _threads(client: Client) -> int:
-    try:
-        client.wait_for_workers(1, timeout=WORKER_SECONDS)
-    except TimeoutError as error:
-        raise ReplayError("The Dask scheduler has no workers. Start some with `dask worker ADDRESS`.") from error
-    return max(sum(client.nthreads().values()), 1)
-
-
 def _in_order[*Arguments, T](
     client: Client, function: Callable[[*Arguments], T], calls: Iterable[tuple[*Arguments]]
 ) -> Iterator[T]:
     """Only a few parts run ahead of the one that is awaited, so that results do not pile up."""
-    threads = _threads(client)
+    try:
+        client.wait_for_workers(1, timeout=WORKER_SECONDS)
+    except TimeoutError as error:
+        raise ReplayError("The Dask scheduler has no workers. Start some with `dask worker ADDRESS`.") from error
     # As a task, and not as scattered data, it is sent once and outlives the worker that holds it.
     shared = client.submit(bytes, cloudpickle.dumps(function), pure=False)
     futures = (client.submit(_run, shared, pickle.dumps(arguments), pure=False) for arguments in calls)
-    running = deque(islice(futures, 2 * threads + 1))
+    running = deque(islice(futures, 2 * sum(client.nthreads().values()) + 1))
     while running:
         try:
             yield running.popleft().result()

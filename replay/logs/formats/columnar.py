@@ -51,9 +51,10 @@ class Columnar(FileSource):
             yield from _cut(frame, frame_rows)
 
     def split(self) -> Sequence[Source]:
-        return self.cut(PART_ROWS)
-
-    def cut(self, rows: int) -> Sequence[Source]:
+        """Halved until the parts are small enough, so that a last round of tasks seldom leaves workers idle."""
+        rows = max(len(self.rows), 1)
+        while rows > PART_ROWS:
+            rows = (rows + 1) // 2
         return [self._of(self.rows[start : start + rows]) for start in range(0, len(self.rows), rows)]
 
     def head(self, records: int) -> Self:

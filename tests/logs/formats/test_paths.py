@@ -51,7 +51,7 @@ def test_parts_keep_the_files_row_numbers(tmp_path, monkeypatch):
     monkeypatch.setattr(columnar, "PART_ROWS", 4)
     frame = pl.DataFrame({"action": "a", "propensity": [0.5] * 9 + [0.0], "click": 1})
     frame.write_parquet(tmp_path / "log")
-    assert len(open_sources(tmp_path / "log")[0].split()) == 3
+    assert len(open_sources(tmp_path / "log")[0].split()) == 4
     with pytest.raises(ReplayError, match="row 10,"):
         uniform_ips(tmp_path / "log")
 
