@@ -82,7 +82,7 @@ def test_generate_replaces_only_its_own_output(cli, clicks, suffix):
     for own in clicks.drop("age"), clicks.with_columns(ad=pl.lit("shoes")):
         getattr(own, f"write_{suffix.replace('jsonl', 'ndjson')}")(path)
         before = path.read_bytes()
-        assert "no log that `generate` wrote" in cli("generate", path, status=2)
+        assert "not a log that `generate` wrote" in cli("generate", path, status=2)
         assert path.read_bytes() == before
 
 

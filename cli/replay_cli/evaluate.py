@@ -19,7 +19,9 @@ from replay_cli.output import output_options, require_better_option
     show_default=True,
     help="'anytime' is wider, and stays valid on a log that you watch grow.",
 )
-@click.option("--outcome-range", type=(float, float), metavar="LOW HIGH", help="All that the outcome could be.")
+@click.option(
+    "--outcome-range", type=(float, float), metavar="LOW HIGH", help="The lowest and highest possible outcome."
+)
 @click.option(
     "--estimator",
     "estimators",
@@ -28,7 +30,7 @@ from replay_cli.output import output_options, require_better_option
     help="Also report ips_clipped, ips_baseline, dm, dr, sndr, switch_dr, shrunk_dr, mips or all.",
 )
 @click.option("--reward-model", metavar="SPEC", help="For doubly robust estimates: logistic, boosting, or your scorer.")
-@click.option("--action-groups", metavar="COLUMN", help="Take actions that share it to earn the same (mips).")
+@click.option("--action-groups", metavar="COLUMN", help="Assume that actions with the same value earn the same (mips).")
 @click.option(
     "--page-model",
     type=click.Choice(["independent", "cascade", "whole", "additive"]),

@@ -11,13 +11,15 @@ LOGGERS = ("softmax", "epsilon-greedy", "skewed", "uniform")
 @click.option("-o", "--output", metavar="FILE", help="The same as FILE.")
 @click.option("--rows", type=click.IntRange(1), default=100_000, show_default=True)
 @click.option("--ads", type=int, default=10, show_default=True)
-@click.option("--click-rate", type=float, default=0.02, show_default=True, help="Of an ad picked at random.")
+@click.option("--click-rate", type=float, default=0.02, show_default=True, help="That of an ad picked at random.")
 @click.option("--logger", type=click.Choice(LOGGERS), default=LOGGERS[0], show_default=True)
 @seed_option
 def command(
     file: str | None, output: str | None, rows: int, ads: int, click_rate: float, logger: str, seed: int
 ) -> None:
-    """Write a synthetic ad-click log as .csv, .tsv, .parquet or .jsonl.
+    """Write a synthetic ad-click log.
+
+    FILE ends in .csv, .tsv, .parquet or .jsonl.
 
     \b
     Examples:

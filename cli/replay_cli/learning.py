@@ -13,16 +13,25 @@ learning_options = with_params(
     click.Option(["--learner", "learners"], multiple=True, metavar="NAME", help="exp4 by default. Repeat to compare."),
     click.Option(["--expert", "experts"], multiple=True, metavar="[NAME=]SPEC", help="Repeat for each expert."),
     click.Option(
-        ["--rate", "rates"], multiple=True, metavar="RATE", help="A number, theory, doubling, anytime or adaptive."
+        ["--rate", "rates"],
+        multiple=True,
+        metavar="RATE",
+        help="The learning rate: a number, theory, doubling, anytime or adaptive.",
     ),
     click.Option(["--baseline"], metavar="LOSS", help="Subtracted from each loss: a number, or auto (the default)."),
-    click.Option(["--mode"], type=click.Choice(["ips", "rejection"]), help="'rejection': how it would have done live."),
+    click.Option(
+        ["--mode"],
+        type=click.Choice(["ips", "rejection"]),
+        help="'ips' (the default) learns from every row; 'rejection' shows how it would have done live.",
+    ),
     click.Option(["--explore"], type=float, metavar="EPS", help="The share of traffic to spread evenly."),
     click.Option(["--exclude"], multiple=True, metavar="IDS", help="Actions that the policy may never play."),
     click.Option(
-        ["--max-share"], multiple=True, metavar="[ID=]SHARE", help="The most traffic for one action, or each."
+        ["--max-share"], multiple=True, metavar="[ID=]SHARE", help="Cap the share of traffic of one action, or of each."
     ),
-    click.Option(["--max-change"], metavar="SHARE", help="The most of production's traffic that may move."),
+    click.Option(
+        ["--max-change"], metavar="SHARE", help="Cap the share of traffic that gets another action than in production."
+    ),
     click.Option(["-o", "--output"], metavar="FILE", help="Save the policy, as in policy.replay."),
     click.Option(["--confidence"], type=float, default=0.95, show_default=True, help="The level of the intervals."),
 )

@@ -40,10 +40,12 @@ def _all_of(conditions: tuple[str, ...]) -> str:
 SCHEDULER = click.Option(["--scheduler"], metavar="ADDRESS", help="Run on the Dask cluster at this address.")
 FORMAT = click.Option(["--format"], metavar="NAME", help="The file format, if its content does not tell.")
 CANDIDATES = _column("--candidates", "Each row's eligible actions, as a list or as a|b|c.")
-ACTION_FEATURES = click.Option(["--action-features"], metavar="FILE", help="A row of features for each action.")
+ACTION_FEATURES = click.Option(
+    ["--action-features"], metavar="FILE", help="A table with a row for each action, such as its bid."
+)
 LOG_OPTIONS = [
     _column("--action", "The action that was shown."),
-    _column("--propensity", "The logger's probability of it; or 'uniform', 'estimate' or 'none'."),
+    _column("--propensity", "Production's probability of showing it; or 'uniform', 'estimate' or 'none'."),
     _column("--reward", "The outcome, if higher is better: a column, or SQL such as 'click * bid - cost'.", "EXPR"),
     _column("--loss", "The same, if lower is better.", "EXPR"),
     joined("--context", "COLUMNS", "What was known before the action: a,b,user_*."),
@@ -65,16 +67,19 @@ LOG_OPTIONS = [
         callback=_listed,
         help="Production's rule, in place of a propensity.",
     ),
-    _column("--logged-by", "With several loggers, the name of each row's."),
-    _column("--count", "The identical events that each row stands for; or 'none'."),
+    _column("--logged-by", "With several loggers, which of them logged each row."),
+    _column("--count", "The number of identical events in each row; or 'none'."),
     _column("--weight", "One over each row's sampling rate; or 'none'."),
-    _column("--id", "The event's id. Usual names are found unasked; or 'none'."),
-    _column("--cluster", "Rows that share it, such as a user's, are not independent. Found unasked; or 'none'."),
+    _column("--id", "The event's id, or 'none'. Names such as request_id are detected."),
+    _column("--cluster", "Rows that share it may be correlated; or 'none'. Names such as user_id are detected."),
     _column("--slot", "The place on the page. Rows that share an id are the slots of one page."),
     click.Option(
         ["--slot-propensity"],
         type=click.Choice(["marginal", "conditional", "page"]),
-        help="Whether it is a slot's own chance (the default), its chance given the slots above, or the whole page's.",
+        help=(
+            "Whether a propensity is a slot's own chance (the default), its chance given the slots above, or the whole"
+            " page's."
+        ),
     ),
     _column("--time", "When each row was logged."),
     click.Option(["--since"], metavar="TIME", help="Keep rows from this time on."),

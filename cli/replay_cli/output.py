@@ -55,6 +55,8 @@ def output_options(function: Callable[..., Result]) -> Command:
             result.to_html(report, command=shlex.join(["replay", *sys.argv[1:]]))
             click.echo(f"Wrote {report}", err=True)
         if isinstance(result, Judged) and not result.passes(require_better):
+            wanted = "be better and to keep any guardrails" if require_better else "keep every guardrail"
+            click.echo(f"The exit status is {NONE_BETTER}, since no policy was shown to {wanted}.", err=True)
             sys.exit(NONE_BETTER)
 
     return with_output

@@ -27,10 +27,10 @@ from replay_cli.output import output_options
 @seed_option
 @click.option("--rate", metavar="RATE", help="A number, theory, doubling, anytime or adaptive (the default).")
 @click.option("--baseline", metavar="LOSS", help="Subtracted from each loss: a number, or auto (the default).")
-@click.option("--actions", type=int, help="Of a loss sequence, or of ads.")
-@click.option("--experts", type=int, help="Of a loss sequence, or of ads.")
-@click.option("--segments", type=int, help="The contexts of a loss sequence.")
-@click.option("--dimensions", type=int, help="Of convex.")
+@click.option("--actions", type=int, help="The number of actions, in a loss sequence or in ads.")
+@click.option("--experts", type=int, help="The number of experts, in a loss sequence or in ads.")
+@click.option("--segments", type=int, help="The number of contexts in a loss sequence.")
+@click.option("--dimensions", type=int, help="The number of dimensions, in convex.")
 @click.option("--label", metavar="COLUMN", help="What is to be guessed in a classification table.")
 @click.option("--context", metavar="COLUMNS", help="What it is guessed from; by default all other columns.")
 @click.option(
@@ -38,7 +38,9 @@ from replay_cli.output import output_options
 )
 @output_options
 def command(learners: tuple[str, ...], write: str | None, **options: Flag) -> Result:
-    """Play learners live against a known truth, and show their regret beside its bound.
+    """Play learners live against a known truth.
+
+    It shows each learner's regret beside its theoretical bound.
 
     \b
     Examples:

@@ -48,7 +48,7 @@ def convert(log: Log | Data, path: PathName, **options: object) -> Tally:
     look_for(None, log.sources)
     log = with_propensities(log, 0) if log.loggers is not None else replace(log, propensity_model=None)
     if doubts := log.sources[0].doubts:
-        raise ReplayError(f"The converted log would hide this: {' '.join(doubts)}")
+        raise ReplayError(f"The log was not converted, since the new file would hide this problem: {' '.join(doubts)}")
     stored = _stored_types(log)
     text = log.spellings(name for name, dtype in stored.items() if dtype is None)
     found = log.fold(partial(_TextTypes.of, text), Needs.of(text, Kind.STORED))[0].types if text else {}
@@ -118,7 +118,7 @@ def _common_type(log: Log, name: str) -> pl.DataType | None:
     if None in held:
         return None
     types = {pl.String() if dtype == pl.Object else dtype for dtype in held if dtype}
-    return common_type(name, types, "Convert them apart.")
+    return common_type(name, types, "Convert them separately.")
 
 
 def _is_text(log: Log, name: str) -> bool:
@@ -130,7 +130,7 @@ def _reading(log: Log, name: str, spelling: Spelling | None, dtype: pl.DataType)
     if spelling is None or "," not in spelling.decimal or not spelling.is_number:
         return Kind.STORED
     if dtype == pl.String and {source.decimals.get(name) for source in log.sources} & {".", BARE}:
-        raise ReplayError(f"The files write column {name!r} with different decimal marks. Convert them apart.")
+        raise ReplayError(f"The files write column {name!r} with different decimal marks. Convert them separately.")
     return Kind.STORED if dtype == pl.String else spelling
 
 

@@ -212,7 +212,7 @@ def predict(
         options: `candidates`, `actions`, `action_features`, `format` and `scheduler`, as in `replay.scan`.
     """
     if not isinstance(policy, Trained) and not is_saved(policy):
-        raise ReplayError(f"{policy!r:.80} is no trained policy. Give a file written by `replay train -o FILE`.")
+        raise ReplayError(f"{policy!r:.80} is not a trained policy. Give a file written by `replay train -o FILE`.")
     trained, own = (policy, []) if isinstance(policy, Trained) else (load(policy), [policy])
     check_output(output, own)
     asked = Asked(seed, all, scores, top, split_names(keep))

@@ -47,11 +47,11 @@ def constraints_of(
     before = earlier.constraints if earlier else Constraints()
     constraints = before.updated(exclude, max_share, max_change)
     if constraints and log.roles.continuous:
-        raise ReplayError(f"An amount cannot be limited by shares of traffic. Leave out {constraints}.")
+        raise ReplayError(f"A continuous action cannot be limited by shares of traffic. Leave out {constraints}.")
     has_shares = constraints.max_share or constraints.max_change is not None
     if has_shares and ((earlier and earlier.slots) or ((facts := PageFacts.of(log)) and facts.may_collide)):
         raise ReplayError(
-            "--max-share and --max-change price one action at a time, and would not hold on a page without repeats."
+            "--max-share and --max-change limit one action at a time, and would not hold on a page without repeats."
             " Leave them out; --exclude works on pages."
         )
     if constraints.named:

@@ -40,7 +40,7 @@ def opened(given: object, trust: str | Iterable[str] = ()) -> object:
 
 
 def all_opened(given: object, argument: str, trust: str | Iterable[str] = ()) -> dict[str, PolicyLike]:
-    """By name. What is no policy is refused later, against the log."""
+    """By name. What is not a policy is refused later, against the log."""
     return {name: cast(PolicyLike, opened(each, trust)) for name, each in named(given, argument).items()}
 
 

@@ -24,7 +24,7 @@ def _certain_rows(subject: Subject) -> Iterator[Finding]:
     if share < 0.001:
         return
     message = (
-        f"On {share:.1%} of the traffic the context settles the action."
+        f"On {share:.1%} of the traffic the context determines the action."
         if subject.estimated
         else f"On {share:.1%} of the traffic the propensity is 1: the logger never explored there."
     )
@@ -48,7 +48,7 @@ def _rare_actions(subject: Subject) -> Iterator[Finding]:
         )
 
     if (never := shown == 0).any():
-        advice = "The log says nothing of a policy's traffic on these. Show them at random for a while."
+        advice = "The log cannot judge a policy's traffic on these actions. Show them at random for a while."
         yield Finding(CHECK, "note", named(never, "never shown"), advice)
     if (barely := ~never & (shown < FEW_SHOWINGS)).any():
         advice = "Expect no verdict on a policy that favours one of these. Explore them more."
@@ -66,7 +66,8 @@ def _little_evidence(subject: Subject) -> Iterator[Finding]:
         )
     elif rows < FEW_ROWS or rows * census.unusual_rows / census.rows < FEW_OUTCOMES:
         message = (
-            f"For a uniform policy the {census.rows:,} rows are worth {rows:,.0f}, and {outcome} is other than"
+            f"For a uniform policy the {census.rows:,} rows are worth {rows:,.0f} (the effective sample size), and"
+            f" {outcome} is other than"
             f" {usual} on about {rows * census.unusual_rows / census.rows:.1f} of those."
         )
         yield Finding(CHECK, "note", message, "Judge only policies close to production, or log more rows.")

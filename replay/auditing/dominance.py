@@ -23,6 +23,6 @@ def check_dominance(subject: Subject) -> Iterator[Finding]:
         else:
             advice = (
                 "Check that its propensity is real. Policies that would show its action there get wide intervals;"
-                " a floor under the logger's probabilities prevents this."
+                " a minimum on production's probabilities prevents this."
             )
             yield Finding(CHECK, "note", message, advice)

@@ -17,7 +17,7 @@ from replay.estimators.balance import needed
 CHECK = "drift"
 OUTCOME_CHANGE = 0.1  # Of the mean's distance from the usual outcome.
 MOVED = 0.1  # Of the traffic.
-RECENT = "To speak for today's traffic, keep the recent rows with --since or --where."
+RECENT = "To judge today's traffic, keep the recent rows with --since or --where."
 
 
 def check_drift(subject: Subject) -> Iterator[Finding]:

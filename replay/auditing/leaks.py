@@ -97,7 +97,10 @@ class _ActionTest:
             f"The context column {column.name!r} gives away the logged action: a guess made from it is right"
             f" {mean:,.1f} times as often as the propensities allow."
         )
-        advice = f"{REMEDY}; if the logger used it, the propensities must be the chances given that column."
+        advice = (
+            f"{REMEDY}. If it describes the action, as a bid does, give it in --action-features instead. If production"
+            " used it to choose, the propensities must be the chances given that column."
+        )
         return Leak(column.name, "action", message, advice)
 
     def _weights(self, cells: Ints) -> Floats:

@@ -20,13 +20,16 @@ MOST_LINES, MOST_MARKS = 12, 40
 FEW_ROWS = 1000
 BLUE, GREY = "#0068a8", "#777777"
 RATIO = "shown / claimed"
-READING = f"{RATIO} is near 1 if the propensities are right, and noisy where the effective rows are few."
+READING = (
+    f"{RATIO} is how often an action was shown, over how often its propensities say it should have been. It is near 1"
+    " if they are right, and noisy where the effective rows (the effective sample size) are few."
+)
 
 
 def describe_audit(audit: AuditSummary) -> Document:
     findings = [
         Notes(
-            title, [f"{each.message} {each.advice}" for each in audit.findings if each.level == level], are_doubts=True
+            title, [f"{each.message} {each.advice}" for each in audit.findings if each.level == level], qualifies=True
         )
         for title, level in (("Alarms", "alarm"), ("What the log cannot answer", "note"))
     ]
@@ -57,11 +60,13 @@ def _headline(audit: AuditSummary) -> str:
     notes = f", with {_counted(len(audit.findings), 'note')} on what it can answer" if audit.findings else ""
     sentences = [f"No alarm in {_counted(audit.rows, 'row')}{notes}."]
     if audit.rows < FEW_ROWS:
-        sentences.append("So few rows show only gross faults.")
+        sentences.append("With so few rows, only gross faults can be found.")
     if audit.estimated:
-        sentences.append("The propensities are estimated: a cause of the action outside the context goes unseen.")
+        sentences.append(
+            "The propensities are estimated, so anything that production used outside the context goes unseen."
+        )
     if any(check.name == "leaks" and check.skipped for check in audit.checks):
-        sentences.append("Give --context to have it checked for leaks.")
+        sentences.append("Give --context to check those columns for leaks of the action or the outcome.")
     return " ".join(sentences)
 
 
@@ -73,7 +78,7 @@ def _contents(audit: AuditSummary) -> Table:
         "actions": f"{audit.actions.height:,}",
         f"mean {audit.outcome}": f"{audit.mean_outcome:.4g} ({better} is better)",
         "smallest propensity": audit.smallest_propensity and f"{audit.smallest_propensity:.3g}",
-        "uniform policy": f"mean weight {audit.mean_weight:,.3f}, {audit.ess:,.0f} effective rows",
+        "uniform policy": f"mean importance weight {audit.mean_weight:,.3f}, {audit.ess:,.0f} effective rows",
     }
     return Table("What was read", ["", ""], [[name, fact] for name, fact in facts.items() if fact], align="ll")
 
@@ -92,8 +97,8 @@ def _plots(audit: AuditSummary) -> list[Plot]:
     bars = "Bars reach about two standard errors each way; with heavy weights they are only a guide."
     line = f"Right propensities put each mark near the dashed line. {bars}"
     return [
-        Plot("actions", "Impressions against the claim, by action", partial(_actions, audit), line),
-        Plot("along", "Impressions against the claim, along the log", partial(_along, audit), line),
+        Plot("actions", "Impressions against their propensities, by action", partial(_actions, audit), line),
+        Plot("along", "Impressions against their propensities, along the log", partial(_along, audit), line),
         Plot("drift", "The outcome along the log", partial(_drift, audit), f"The dashed line is the mean. {bars}"),
         Plot(
             "weights",

@@ -16,6 +16,7 @@ from replay.logs.events.outcomes import microseconds
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
 from replay.logs.order import Span, check_time_order
+from replay.logs.roles import time_flag
 
 Duration = str | timedelta
 DAY, WEEK = timedelta(days=1), timedelta(weeks=1)
@@ -35,7 +36,7 @@ class Periods:
     @classmethod
     def of(cls, log: Log, every: Duration, delay: Duration | None) -> Periods:
         if not (column := log.roles.time):
-            raise ReplayError("A backtest walks through time. Name the column of each row's time: --time COLUMN.")
+            raise ReplayError(f"A backtest needs each row's time. Name its column with {time_flag(log.columns)}.")
         wait = _delay(log, delay)
         months = re.fullmatch(MONTHS, every) if isinstance(every, str) else None
         step = int(months[1]) if months else _length(every, "--every", "1h, 1d, 1w or 1mo")

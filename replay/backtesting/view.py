@@ -16,6 +16,7 @@ from replay.training.trained import Trained
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+NO_DELAY = "Each outcome was taken to be known at once. If outcomes arrive late, say how late, as in --delay 24h."
 AGAINST_NEVER = {
     "better": "Retraining beats never retraining, which gets {}.",
     "worse": "Retraining is worse than never retraining, which gets {}.",
@@ -29,7 +30,10 @@ def describe_backtest[Made: Trained](result: Walked[Made], judged: Document) -> 
     never = result.never_retrained
     figures = Figures.resolving(result.logged.high - result.logged.low, result.is_rate)
     against = AGAINST_NEVER[never.verdict].format(figures.value(never.value))
-    caption = "The band is the retrained policy's interval in each period, and is far wider than that of all together."
+    caption = (
+        "The band is the retrained policy's interval in each period, and is far wider than that of all periods"
+        " together."
+    )
     plot = Plot("periods", "Value in each period", partial(_draw_periods, result, figures), caption)
     before: dict[str, Table | Notes] = {
         "How much more data": _against_never(result, figures),
@@ -51,15 +55,15 @@ def _against_never[Made: Trained](result: Walked[Made], figures: Figures) -> Not
     measured = (
         f"A policy that was trained once, on {first.training_rows:,} rows before {first.name}, gets"
         f" {figures.value(never.value)}. The lift of retraining every {result.every} over that is"
-        f" {lift}{' points' * result.is_rate}, verdict: {never.verdict}."
+        f" {lift}{' points' * result.is_rate}, so the verdict on retraining is: {never.verdict}."
     )
     own = [reason for reason in never.reasons if reason not in result.policies[0].reasons]
-    return Notes("Is retraining worth it?", [measured, *own])
+    return Notes("Is retraining worth it?", [measured, *own, *[NO_DELAY] * (not result.delay)])
 
 
 def _periods[Made: Trained](result: Walked[Made], figures: Figures) -> Table:
     figures = replace(figures, decimals=figures.decimals - (figures.decimals > 1 and len(result.periods) >= 10))
-    level = f"lift, {result.settings.confidence * 100:.10g}%"
+    level = f"lift, {result.interval_title}"
     rows = [
         [
             *(each.name, f"{each.rows:,}", figures.value(each.logged.value), figures.value(each.judged.value)),

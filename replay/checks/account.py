@@ -19,7 +19,7 @@ from replay.estimators.imbalance import imbalance
 from replay.estimators.unaccounted import BALANCE, Account, Flaw, Rounded, Unaccounted
 from replay.logs.cells.ids import index_in
 
-NO_PROBABILITY = 0.02  # A column whose weights are in excess by this much, on a sound log, is no policy's.
+NO_PROBABILITY = 0.02  # A column whose weights are in excess by this much, on a sound log, is not a policy's.
 ECHO = 1.5  # A flaw up to so many times one that lies in some segments is that one, seen another way.
 EVEN = 0.3
 MEANING = "prob: must name the policy's probability of the logged action."

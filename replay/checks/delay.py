@@ -24,7 +24,7 @@ SAFETY = 2.0  # The rows before the end lack some outcomes too.
 def why_not(inspected: Inspected) -> str | None:
     """Only where most rows earn nothing, as with clicks and revenue, does a late outcome look like none."""
     if not inspected.outcomes.variance or not inspected.outcomes.one_sided:
-        return "the outcome is not of the kind that is mostly nothing"
+        return "the outcome is not a rare event, as a click is"
     return None if inspected.timeline else "the file is sorted, and has no --time"
 
 
@@ -162,7 +162,7 @@ class Ends:
             Finding(
                 CHECK,
                 "alarm" if real == 1 else "note",
-                f"The log's {place} sags for one side: {outcome} falls off for {who}, more than for the rest,{where}.",
+                f"The log's {place} looks incomplete: {outcome} falls off for {who}, more than for the rest,{where}.",
                 f"If outcomes were still to arrive, leave out the rows that are too recent, with {flags}."
                 " If it really did worse there, the figures hold only for the log as a whole.",
             ),

@@ -65,8 +65,8 @@ class Diagnosis:
             return None
         causes = f": {listed(self.tally.skipped, 3)}" if self.tally.skipped else " when the log was converted"
         message = f"{self.lost.rows:,} of the rows ({100 * self.lost_share:.2g}%) were skipped{causes}."
-        advice = "What they earned is not counted, which can bias every figure. Mend them, and drop --skip-invalid."
-        advice += "" if self.tally.skipped else " Or --dedupe dropped rows that were no copies."
+        advice = "What they earned is not counted, which can bias every figure. Fix them, and drop --skip-invalid."
+        advice += "" if self.tally.skipped else " Or --dedupe dropped rows that were not copies."
         if self.lost.events < self.lost.rows:
             advice += " If an empty outcome stands for 0, say --missing-outcome 0."
         return Finding(LEFT_OUT, "alarm" if self.lost_share >= 10 * SLIGHT else "note", message, advice)
@@ -84,7 +84,8 @@ class Diagnosis:
         if not SURE <= abs(rows.mean - outcomes.usual_end) / (outcomes.highest - outcomes.lowest) <= 1:
             return None
         message = (
-            f"--where leaves out {rows.rows:,} rows, and next to all have the rarer {self.inspected.log.roles.outcome}."
+            f"--where leaves out {rows.rows:,} rows, and nearly all of them have the rarer"
+            f" {self.inspected.log.roles.outcome}."
         )
         advice = "If it reads a column that was set after the outcome, drop it: that biases every estimate."
         return Finding(LEFT_OUT, "alarm", message, advice)

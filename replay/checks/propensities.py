@@ -122,8 +122,8 @@ class _Test:
         if which:
             message = "Some actions had next to no chance on part of the traffic, or their propensities are too high"
             advice = (
-                f"The log cannot speak for a policy that shows them there. {ELIGIBLE} If all were, check the"
-                " propensities, and keep a floor under them."
+                f"The log cannot judge a policy that shows them there. {ELIGIBLE} If all were, check the"
+                " propensities, and keep them above some minimum."
             )
             finding, nothing = Finding(CHECK, "note", f"{message}: {which}.", advice), np.zeros_like(actions.due)
             yield PropensityFault(finding, self.inspected.actions, nothing, nothing)

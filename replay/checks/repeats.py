@@ -120,7 +120,7 @@ def _by_order(inspected: Inspected, advice: str) -> Repeats | None:
         return None
     share = 1 - len(runs) / float(runs["rows"].sum())
     message = (
-        f"About {100 * share:.2g}% of the log stands twice, in the same order: {_example(inspected.log, repeated)}."
+        f"About {100 * share:.2g}% of the log appears twice, in the same order: {_example(inspected.log, repeated)}."
     )
     advice = f"Give each file and each period once. {advice}"
     return Repeats(Finding(CHECK, "alarm" if share >= SLIGHT else "note", message, advice), share)
@@ -164,7 +164,7 @@ class _DistinctRows:
 
     def repeats(self) -> Repeats | None:
         if (copies := self._in_multiples) and self.by_chance >= BY_CHANCE:
-            message = f"Every kind of row comes a multiple of {copies} times, as if each stood {copies} times over."
+            message = f"Every kind of row comes a multiple of {copies} times, as if each were written {copies} times."
             return Repeats(Finding(CHECK, "alarm", message, UPSTREAM), 1 - 1 / copies)
         if not copies and not self._are_copied:
             return None
@@ -178,7 +178,7 @@ class _DistinctRows:
         share = min(self.by_chance, 1 - len(self.counts) / float(self.counts.sum()))
         if share < BY_CHANCE / 2:
             return None
-        message = f"--dedupe drops about {share:.0%} of the rows that are no copies, but alike by chance."
+        message = f"--dedupe drops about {share:.0%} of the rows that are not copies, but alike by chance."
         advice = "Name the event's id with --id, or export each event once and leave out --dedupe."
         return Repeats(Finding(CHECK, "alarm", message, advice), share, dropped=True)
 

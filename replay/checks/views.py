@@ -43,7 +43,11 @@ class View:
     def advice(self) -> str:
         if self.column is None or self.table.parts.scale == "time":
             return "Find what changed there, and judge a period that is free of it."
-        return f"The propensity must be the chance given {self.column}, which must be known before the action."
+        return (
+            f"If {self.column} describes the action that was shown, as a bid does, give it for every action in"
+            " --action-features. Otherwise it must be known before the action, and the propensity must be the chance"
+            f" given {self.column}."
+        )
 
 
 @dataclass(frozen=True, eq=False)

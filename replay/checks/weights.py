@@ -34,10 +34,12 @@ class WeightTest:
                 continue
             group = int(np.abs(gaps).argmax())
             mean = own.total[group] / logged.total[group]
-            reason = f"Its weights average {mean:.3g}{view.where(groups, group)}, and should average 1 there."
+            reason = (
+                f"Its importance weights average {mean:.3g}{view.where(groups, group)}, and should average 1 there."
+            )
             seen = table.pivot + logged.first / logged.total.clip(1e-300)
             parts = tuple(Unaccounted(gaps[each] / events, seen[each]) for each in np.flatnonzero(gaps))
-            lacks = " Or it takes actions that production never took there." * bool(mean < 1)
+            lacks = " It may take actions that production never took there." * bool(mean < 1)
             flaw = Flaw(
                 BALANCE,
                 f"{reason}{lacks} {view.advice if real == 1 else CHANCE}",
@@ -63,7 +65,7 @@ class WeightTest:
         if gaps.any():
             worst = int(np.abs(gaps).argmax())
             reason = (
-                f"Its weights on action {table.actions.value(int(tested[worst]))} come to"
+                f"Its importance weights on action {table.actions.value(int(tested[worst]))} come to"
                 f" {own.total[worst] / due[worst]:.3g} times the traffic that it sends there, and should match it:"
                 " production rarely or never took it on those rows, or the propensities are wrong. Run `replay audit`."
             )

@@ -11,7 +11,9 @@ LEAST_ROWS = 100
 LEAST_CLICKS = 10
 LEAST_DIFFERING_ROWS = 30
 LEAST_CLUSTERS = 30
-FEW_CLUSTERS = "If one id stands for all unknown users, empty it. If the column is no user's id, say --cluster none."
+FEW_CLUSTERS = (
+    "If one id stands for all unknown users, empty it. If the column does not identify users, say --cluster none."
+)
 PLAN = "`replay plan` says how much production would have to explore."
 ROUNDING = 5e-3  # Weights this close to the rival's differ only by how the probabilities were written down.
 

@@ -30,7 +30,7 @@ class Imbalance:
             return [Flaw(BALANCE, reason, parts, of_log=False)]
         cause = "it takes actions that production rarely or never took there, or " * (self.share < 0)
         mean = f"{self.mean_weight:.{3 if abs(self.mean_weight - 1) > 0.02 else 5}g}"
-        reason = f"Its weights average {mean} and should average 1: {cause}the probabilities are wrong."
+        reason = f"Its importance weights average {mean} and should average 1: {cause}the probabilities are wrong."
         advice = account.advice if self.certain else CHANCE
         flaw = Flaw(BALANCE, f"{reason} {advice}", parts, certain=self.certain, of_log=False)
         return [flaw] if self.share and self.mean_weight else []

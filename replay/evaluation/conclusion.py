@@ -128,16 +128,16 @@ def _with_details(
 
 def _assumed(log: Log, is_rate: bool, has_range: bool, groups: str | None) -> str:
     """What no log can show."""
-    unseen = "within --outcome-range" if has_range else f"at most {MULTIPLE} times the usual {log.roles.outcome}"
+    unseen = "within --outcome-range" if has_range else f"at most {MULTIPLE} times the usual outcome"
     clauses = [
-        "it was not fitted or picked on these rows",
+        "the policy was not fitted or picked on these rows",
         *[f"{'pages' if log.cluster_key else 'rows'} are independent"] * (not log.roles.cluster),
         *["--where does not depend on the action shown"] * (log.selection.where is not None),
         *[f"actions that share a {groups} earn the same"] * (groups is not None),
         *["no rare, huge outcome went unseen"] * (not is_rate),
         f"traffic that the log cannot account for would get {unseen}",
     ]
-    return f"This assumes that {', '.join(clauses[:-1])}, and {clauses[-1]}."
+    return f"The verdict assumes that {', '.join(clauses[:-1])}, and {clauses[-1]}."
 
 
 def _dominates(row: Row, log: Log) -> str:

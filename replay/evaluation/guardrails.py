@@ -68,7 +68,7 @@ class Guardrail:
             advice = f"Limit its lift, as in lift({self.metric})<=0.001."
             objections = [*objections, f"Production's {self.metric} could be 0, so it has no relative lift. {advice}"]
         elif figure is None:
-            objections = [*objections, f"The log does not show that what {self.metric} is divided by differs from 0."]
+            objections = [*objections, f"The denominator of {self.metric} could be 0, as far as this log shows."]
         elif not objections:
             low, high = (figure.low, figure.high) if self.is_ceiling else (-figure.high, -figure.low)
             limit = self.limit if self.is_ceiling else -self.limit

@@ -56,7 +56,7 @@ class MetricView:
         )
         return [
             self._guardrails(),
-            Notes("Why a guardrail cannot be told", shared(reasons), are_doubts=True),
+            Notes("Why a guardrail cannot be told", shared(reasons), qualifies=True),
             self._metrics(),
         ]
 
@@ -74,8 +74,11 @@ class MetricView:
             for policy in self.result.ranked
             for rail, found in zip(self.result.guardrails, policy.guardrails, strict=False)
         ]
-        caption = "A guardrail holds or fails only if the whole interval lies on that side of its limit."
-        return Table("Guardrails", ["policy", "guardrail", "measured", ""], rows, "llrl", caption)
+        caption = (
+            f"A guardrail holds if its whole {self.result.interval_title} is within the limit, and fails if all of it"
+            " is beyond."
+        )
+        return Table("Guardrails", ["policy", "guardrail", "measured", "result"], rows, "llrl", caption, qualifies=True)
 
     def _limited(self, rail: Guardrail, policy: PolicyResult) -> str:
         found: Interval | None = rail.limited(policy.metric(rail.metric))
@@ -95,6 +98,6 @@ class MetricView:
                 found, is_baseline = policy.metrics[name], policy.name == result.settings.baseline_policy
                 cells = lift_cells(found, figures, is_relative=True) if found else ["unknown", "", "", ""]
                 rows.append([f"  {policy.name}", *(cells[:1] + [""] * 3 if is_baseline else cells)])
-        caption = "Each metric's own line gives production's value. A ratio is unknown if its bottom could be 0."
+        caption = "Each metric's own line gives production's value. A ratio is unknown if its denominator could be 0."
         caption = caption if any("unknown" in row for row in rows) else caption.partition(" A ratio")[0]
         return Table("Metrics", ["metric", "value", "lift", "relative", result.interval_title], rows, caption=caption)

@@ -27,7 +27,7 @@ ASSUMPTIONS = {
 CONTRADICTIONS = {
     INDEPENDENT: "The slots affect each other: a slot's {} depends on what the others show",
     CASCADE: "A slot's {} depends on the slots below it",
-    ADDITIVE: "The slots affect each other: a page's {} is no sum of a part for each slot",
+    ADDITIVE: "The slots affect each other: a page's {} is not a sum of a part for each slot",
 }
 GAPS = "If pages truly have gaps, number each one's slots from 1, and give the position in --context."
 NEEDS_CONDITIONAL = (
@@ -112,7 +112,7 @@ class PageModel:
         if facts.is_exclusive and not (facts.is_even and facts.has_one_offer and not has_column):
             return (
                 "It needs slots that production draws independently of each other; or pages that it ranks evenly at"
-                f" random, and a policy that is no prob: column. Use {FLAG} {WHOLE}."
+                f" random, and a policy that is not a prob: column. Use {FLAG} {WHOLE}."
             )
         is_lumped = OF_PAGE in (self.kind, column) and not facts.is_even
         return f"It needs each slot's own chance. Use {FLAG} {WHOLE}." if is_lumped or column == OF_PAGE else None

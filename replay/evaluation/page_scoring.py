@@ -52,7 +52,7 @@ class PageScoring:
         if self.model.assumes_even_draws and not production.is_even:
             raise ReplayError(
                 "The propensities are those of evenly drawn pages in the log's first rows, but not in later ones."
-                f" Judge the two stretches apart. {NEEDS_CONDITIONAL}"
+                f" Judge the two stretches separately. {NEEDS_CONDITIONAL}"
             )
         if self.model.is_chained:
             return self._chained(policy, production)

@@ -89,7 +89,7 @@ def asked(
     shown = cast(dict[str, Outcome], _by_name(metrics, "metric", log))
     quotients = _by_name(ratios, "ratio", log)
     if twice := [name for name in quotients if name in (*shown, outcome)]:
-        raise ReplayError(f"{twice[0]!r} names both a ratio and a metric or the outcome. Name them apart.")
+        raise ReplayError(f"{twice[0]!r} names both a ratio and a metric or the outcome. Give them different names.")
     if outcome in shown and title_of(shown[outcome], log.columns) != outcome:
         raise ReplayError(f"{outcome!r} is the main outcome's name. Give that metric another.")
     read = dict(shown)

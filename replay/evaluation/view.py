@@ -10,6 +10,8 @@ from replay.evaluation.plots import plots_of
 from replay.render.document import Document, Notes, Table, Tone
 from replay.render.figures import Figures, percent, percents
 
+NO_VERDICT = " Not enough data: the log has too few useful rows, or a fault that could account for the lift."
+
 
 def describe_evaluation(result: Estimates) -> Document:
     view = _View(result)
@@ -78,7 +80,7 @@ class _View:
         verdicts = {each.verdict for each in policies}
         subject = policies[0].name if len(policies) == 1 else "any policy"
         if verdicts == {"not enough data"}:
-            return f"This log cannot tell whether {subject} beats {self.rival}: not enough data."
+            return f"This log cannot tell whether {subject} beats {self.rival}."
         if verdicts == {"worse"} and len(policies) == 1:
             return f"{subject} is worse than {self.rival}: {self._contrast(policies[0])}."
         if verdicts == {"worse"}:
@@ -125,6 +127,7 @@ class _View:
         caption += f" Lift: the difference from {self.rival}{', in percentage points' * result.is_rate}."
         caption += f" The intervals hold for the {count} policies together." * (count > 1)
         caption += " They stay valid as the log grows." * (result.settings.interval == "anytime")
+        caption += NO_VERDICT * any(each.verdict == "not enough data" for each in self.contenders)
         rows = [["production", self.figures.value(result.logged.value), *[""] * 4], *map(self._row, result.ranked)]
         return Table("", self._header("policy"), rows, "lrrrrl", caption)
 
@@ -133,10 +136,10 @@ class _View:
         if len(self.contenders) < 2:
             return Notes("", [])
         if not picked.tied:
-            return Notes("Which is best", [f"{picked.name}. Every other policy is shown to be worse."])
+            return Notes("Which is best", [f"{picked.name} is best. Every other policy is shown to be worse."])
         found, sign = result[picked.name], 1 if result.higher_is_better else -1
         is_passed = any(sign * result[name].lift.value > sign * found.lift.value for name in picked.tied)
-        best = "the best estimate" + " among those that the log can speak for" * is_passed
+        best = "the best estimate" + " among those that the log can judge" * is_passed
         items = [f"{picked.name} has {best}, but the log cannot tell it from {listed(picked.tied, 8)}."]
         if self.figures.lift(picked.lift) != self.figures.lift(found.lift.value):
             expected, seen = self.figures.lift(picked.lift), self.figures.lift(found.lift.value)
@@ -147,7 +150,7 @@ class _View:
 
     def reasons(self) -> Notes:
         reasons = ((policy.name, reason) for policy in self.contenders for reason in policy.reasons)
-        return Notes("Why there is no verdict", shared(reasons), are_doubts=True)
+        return Notes("Why there is no verdict", shared(reasons), qualifies=True)
 
     def outlooks(self) -> Notes:
         size, items = self.figures.size, []
@@ -155,7 +158,7 @@ class _View:
             if (outlook := policy.outlook) and outlook.rows_needed:
                 now = f"a lift of {size(outlook.detectable_lift)}" if outlook.detectable_lift else "no lift"
                 items.append(
-                    f"{policy.name}: this log could detect {now}. One of"
+                    f"{policy.name}: this log could detect {now}. A lift of"
                     f" {size(outlook.target_lift)} would take about {outlook.rows_needed:,} rows."
                 )
         return Notes("How much more data", items)
@@ -167,7 +170,9 @@ class _View:
             lift = lifts(each.lift.low, each.lift.high) * (each.name != result.settings.baseline_policy)
             rows.append([each.name, values(each.low, each.high), lift, f"{each.ess:,.0f}", f"{each.mean_weight:.3g}"])
         caption = (
-            f"Value and lift have {result.interval_title}s. Weights average 1 where the log can speak for a policy."
+            f"Value and lift have {result.interval_title}s. A row's importance weight is the policy's probability of"
+            " the logged action over production's. Weights should average about 1. Effective rows is the effective"
+            " sample size: the number of unweighted rows that would give as much evidence."
         )
         return Table("Evidence", ["policy", "value", "lift", "effective rows", "mean weight"], rows, caption=caption)
 
@@ -201,13 +206,15 @@ class _View:
         result = self.result
         items = shared((each.name, each.assumes) for each in result.policies if each.assumes)
         allowances = ((each.name, reason) for each in result.policies for reason in each.allowances)
-        items += shared((name, f"The intervals allow for this: {reason}") for name, reason in allowances)
+        items += shared(
+            (name, f"The intervals were widened to allow for this. {reason}") for name, reason in allowances
+        )
         items += result.notes
         if any(each.estimator == "adjusted" for each in result.policies):
-            items.append(f"The context foretells part of {result.outcome}. Taking that off narrowed the intervals.")
+            items.append(f"The context predicts part of {result.outcome}. Adjusting for it narrowed the intervals.")
         if cluster := result.settings.cluster:
-            items.append(f"Rows that share a {cluster} are taken to depend on each other.")
+            items.append(f"Rows that share a {cluster} may be correlated, and the intervals allow for that.")
         for policy in result.policies:
             if policy.rough and policy.verdict in ("better", "worse"):
                 items.append(f"{policy.name}: the verdict rests on few outcomes, so the size of the lift is rough.")
-        return Notes("Keep in mind", items, are_doubts=True)
+        return Notes("Keep in mind", items, qualifies=True)

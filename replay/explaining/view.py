@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 SHOWN_COLUMNS = 12
 TELLING = 0.05  # The importance from which the headline names a column.
 FLATTERED = (
-    "The policy was trained on these rows, so the lifts flatter it, and its own most of all. For fair lifts,"
+    "The policy was trained on these rows, so the lifts flatter it and its rules. For fair lifts,"
     " explain it on a later log."
 )
 
@@ -31,8 +31,8 @@ def describe_explanation[Made: Trained](result: Explained[Made]) -> Document:
         _rules(result, figures),
         _columns(result.columns),
         _compared(result, figures),
-        Notes("Why there is no verdict", shared(reasons), are_doubts=True),
-        Notes("Keep in mind", [*result.notes, *judged.notes], are_doubts=True),
+        Notes("Why there is no verdict", shared(reasons), qualifies=True),
+        Notes("Keep in mind", [*result.notes, *judged.notes], qualifies=True),
         Table("As SQL", [""], [[result.sql]], caption="`--sql` prints it alone, with no line wrapped."),
     ]
     caption = "A longer bar means that the policy loses more when that column is shuffled among the rows."
@@ -52,7 +52,7 @@ def _headline[Made: Trained](result: Explained[Made]) -> str:
     else:
         answer = f"{subject} keep{ending} {result.kept:z.0%} of the policy's lift over production"
         is_open = f"{result.kept:.0%}" != "100%" and not result.gap.excludes_zero
-        answer += ", though the log cannot tell them from the policy." if is_open else "."
+        answer += ", though the difference between them and the policy may be chance." if is_open else "."
     if telling := [each.column for each in result.columns if each.share >= TELLING]:
         answer += f" What matters most: {listed(telling[:4])}."
     return answer + f" {FLATTERED}" * result.is_flattering
@@ -74,7 +74,10 @@ def _rules[Made: Trained](result: Explained[Made], figures: Figures) -> Table:
 
 def _columns(columns: list[Importance]) -> Table:
     rows = [[each.column, f"{each.share:.0%}", f"{each.changed:.0%}"] for each in columns[:SHOWN_COLUMNS]]
-    caption = "Each column was shuffled in turn. Importance is its share of what the policy then expects to lose."
+    caption = (
+        "Each column was shuffled in turn. Its importance is the outcome that the policy then expects to lose, as a"
+        " share of the loss over all columns."
+    )
     caption += f" The first {SHOWN_COLUMNS} of {len(columns)} are shown." * (len(columns) > SHOWN_COLUMNS)
     return Table("Which columns matter", ["column", "importance", "decisions that change"], rows, caption=caption)
 
@@ -84,7 +87,9 @@ def _compared[Made: Trained](result: Explained[Made], figures: Figures) -> Table
     is_relative = all(each.relative_lift for each in judged.policies)
     rows = [["production", figures.value(judged.logged.value), *[""] * 4]]
     rows += [[name, *lift_cells(judged[name], figures, is_relative), judged[name].verdict] for name in (POLICY, RULES)]
-    caption = f"On {judged.rows:,} rows that the rules were not fitted on. The rules differ from the policy by"
+    caption = (
+        f"These are from {judged.rows:,} rows that the rules were not fitted on. The rules differ from the policy by"
+    )
     caption += f" {figures.lift(gap.value)} ({figures.lifts(gap.low, gap.high)}){' points' * judged.is_rate}."
     header = ["", judged.outcome, "lift", "relative" * is_relative, judged.interval_title, "verdict"]
     return Table("The rules against the policy", header, rows, "lrrrrl", caption)

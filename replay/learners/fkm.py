@@ -172,7 +172,7 @@ class Fkm(Learner):
         if self.domain is None:
             raise ReplayError("fkm needs to know its actions: give it a domain, such as replay.Box(0, 5).")
         if problem.mode == "rejection":
-            raise ReplayError("fkm plays points of a sphere, which no logged action matches. Use the ips mode.")
+            raise ReplayError("fkm plays continuous actions, which no logged action matches exactly. Use the ips mode.")
         (x, average), inner = np.zeros((2, len(self.domain.center))), deepcopy(self.first_order)
         basics = self._basics(problem)
         return FkmState(**basics, domain=self.domain, delta=self.delta, first_order=inner, x=x, average=average)

@@ -138,6 +138,6 @@ def _parsed(given: Outcome, columns: Collection[str]) -> pl.Expr:
         return pl.sql_expr(f"({given})")  # Without the brackets, a stray last word would pass for its name.
     except pl.exceptions.PolarsError as error:
         raise ReplayError(
-            f'{given!r} is no column, and no SQL expression such as "click * bid - cost": {error}.'
+            f'{given!r} is neither a column nor an SQL expression such as "click * bid - cost": {error}.'
             f" The columns are {listed(columns, 30)}."
         ) from error

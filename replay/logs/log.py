@@ -275,7 +275,11 @@ class Log(Printable):
         raise ReplayError(
             f"{purpose} needs the context: the columns that were known before the action. It is never guessed,"
             " since a column recorded later would leak the answer. "
-            + (f"Keep those that were from:\n  {flag}" if spare else "This log has no other columns.")
+            + (
+                f"Copy this flag, and take out each column that describes the shown action or came after it:\n  {flag}"
+                if spare
+                else "This log has no other columns."
+            )
         )
 
     def spellings(self, names: Iterable[str]) -> dict[str, Spelling]:
@@ -363,7 +367,8 @@ class Log(Printable):
                 self._found.paging = paging = Paging.of(parts, roles, self.selection.needs.names)
                 if self.scheduler and not paging.is_together and not paging.lacking:
                     raise ReplayError(
-                        "The rows of a page stand apart, and one machine must sort them. Run `replay convert` first,"
+                        "The rows of each page are not adjacent, and one machine must sort them. Run `replay convert`"
+                        " first,"
                         " without --scheduler."
                     )
                 parts = paging.in_pages(parts, roles)

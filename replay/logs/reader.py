@@ -25,9 +25,9 @@ from replay.pages import Pages
 
 type Support = Callable[[Batch], Flags]  # Rows × choices: those that production could take.
 _AFTER_ACTION = ("action", "propensity", "reward", "weight", "candidates")
-_MEND = "Mend it."
-_SKIP = "Mend it, or drop such rows with --skip-invalid."
-_SKIP_AT_A_COST = "Mend it. With --skip-invalid such rows are dropped, and intervals widen for what they might hold."
+_MEND = "Fix it."
+_SKIP = "Fix it, or drop such rows with --skip-invalid."
+_SKIP_AT_A_COST = "Fix it. With --skip-invalid such rows are dropped, and intervals widen for what they might hold."
 
 
 @dataclass(frozen=True)
@@ -321,5 +321,5 @@ def _advice(fault: Fault, is_empty: bool) -> str:
     if fault.role == "action" and not is_empty and fault.must_be.startswith("one of"):
         return "Add it there, since production showed it. To judge life without it, give a policy that never picks it."
     if fault.role.startswith((*_AFTER_ACTION, Kind.PROBABILITY.name)):
-        return "Mend it: leaving such rows out could bias the answer."
+        return "Fix it: leaving such rows out could bias the answer."
     return _SKIP

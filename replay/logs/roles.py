@@ -29,6 +29,7 @@ ARMS = ("arm", "arm_id")
 SHOWN_THINGS = [
     f"{thing}{end}" for thing in ("creative", "banner", "product", "offer", "article") for end in ("", "_id")
 ]
+TIME_NAMES = r"(?i)(^|_)(time|timestamp|ts|at|date|datetime)(_utc|_ms)?$"
 FROM_LOGGER = "--logger"
 DECLARED_PROPENSITIES = {"uniform": "declared uniform", "estimate": "estimated", FROM_LOGGER: "from --logger"}
 NO_COLUMN = "none"
@@ -122,18 +123,27 @@ def conventional(roles: Sequence[str], columns: Iterable[str]) -> tuple[str, str
         names = " and ".join(repr(column) for column, _ in found)
         raise ReplayError(f"The columns {names} could each be the {what}. Choose one with {flags}.")
     if not found:
-        others = " The others are --propensity and --reward." * (what == "action")
+        others = " If need be, name the other main columns with --propensity and --reward." * (what == "action")
+        others += " If clicks are in a second table, give it with --outcomes FILE." * (what == "outcome")
         raise ReplayError(f"No {what} column was found among {listed(columns, 30)}. Name it with {flags}.{others}")
     return found[0]
 
 
 def no_propensities(columns: Iterable[str]) -> ReplayError:
     return ReplayError(
-        f"No propensity column was found among {listed(columns, 30)}. Name it with --propensity COLUMN. If you know"
-        " production's rule, give it with --logger, as in --logger epsilon:0.1:choice:COLUMN. If it chose evenly at"
-        " random, say --propensity uniform. Otherwise --propensity estimate models it from --context or, for an A/B"
-        " test, takes the observed shares. If production never explores, `replay plan` says how much it would have to."
+        f"No propensity column was found among {listed(columns, 30)}. Name it with --propensity COLUMN. A propensity is"
+        " the probability with which production chose the logged action. If the log has none:"
+        "\n- If you know production's rule, give it with --logger, as in --logger epsilon:0.1:choice:COLUMN."
+        "\n- If it chose evenly at random, say --propensity uniform."
+        "\n- Otherwise --propensity estimate models it from --context or, for an A/B test, takes the observed shares."
+        "\n- If production never explores, `replay plan` says how much it would have to."
     )
+
+
+def time_flag(columns: Iterable[str]) -> str:
+    """For a message: the flag, with the column that it most likely wants."""
+    found = [name for name in columns if re.search(TIME_NAMES, name)]
+    return f"--time COLUMN, as in --time {found[0]}" if len(found) == 1 else "--time COLUMN"
 
 
 def is_conventional(column: str, roles: Iterable[str] = CONVENTIONS) -> bool:
@@ -168,7 +178,7 @@ def split_names(names: str | Iterable[str]) -> list[str]:
     parts = names.split(",") if isinstance(names, str) else list(names) if isinstance(names, Iterable) else [names]
     if wrong := [part for part in parts if not isinstance(part, str)]:
         raise ReplayError(
-            f"{wrong[0]!r:.60} is no name. Give names as text; work an expression out first, as a column."
+            f"{wrong[0]!r:.60} is not a name. Give names as text; work an expression out first, as a column."
         )
     return [part.strip() for part in parts if part.strip()]
 

@@ -228,7 +228,7 @@ def _check_alike(sources: Sequence[Source], roles: Roles, given: Json) -> None:
         for role in {"action", "propensity", "weight", "reward", "loss"} - said:
             if (own := source.options.get(role)) and own.lower() != str(taken.get(role)).lower():
                 raise ReplayError(
-                    f"In {source.name} the {role} is {own!r}, but not in {sources[0].name}. Read them apart, or if"
+                    f"In {source.name} the {role} is {own!r}, but not in {sources[0].name}. Read them separately, or if"
                     f" all the files have that column, say --{role} {own}."
                 )
 

@@ -15,7 +15,7 @@ from replay.logs.cells.times import order_of, to_time
 from replay.logs.formats import look_for
 from replay.logs.formats.source import Source
 from replay.logs.needs import Needs
-from replay.logs.roles import Roles, find_column
+from replay.logs.roles import Roles, find_column, time_flag
 from replay.pages import Pages
 
 Moment = str | int | float | date | datetime
@@ -38,7 +38,9 @@ class Selection:
         sources: Sequence[Source],
     ) -> Selection:
         if (since is not None or until is not None) and not roles.time:
-            raise ReplayError("--since and --until need to know which column is the time. Name it with --time.")
+            raise ReplayError(
+                f"--since and --until need each row's time. Name its column with {time_flag(sources[0].schema)}."
+            )
         try:
             where = pl.sql_expr(where) if isinstance(where, str) else where
         except pl.exceptions.PolarsError as error:
@@ -87,7 +89,13 @@ class Selection:
                 matches = table.with_columns(pl.selectors.date().cast(pl.String)).select(where).to_series()
         except pl.exceptions.PolarsError as error:
             texts = [name for name, dtype in table.schema.items() if dtype == pl.String]
-            advice = f" Read as text, since not all values are plain numbers: {listed(texts)}." if texts else ""
+            advice = (
+                (
+                    f" Read as text, since they are in --categorical or not all values are plain numbers: {listed(texts)}."
+                )
+                if texts
+                else ""
+            )
             raise ReplayError(f"--where cannot be worked out: {str(error).splitlines()[0]}.{advice}") from error
         if matches.dtype != pl.Boolean or len(matches) != len(contexts):
             raise ReplayError("--where must be true or false for each row, as \"device = 'mobile'\" is.")

@@ -10,10 +10,10 @@ from replay.render.document import Notes
 
 FATES = {
     "matched": "were counted",
-    "repeated": "repeated another",
+    "repeated": "were duplicates",
     "late": "came after the window",
     "early": "came before their impression",
-    "too_recent": "were of impressions that are too recent",
+    "too_recent": "belong to impressions that are too recent",
     "unmatched": "matched no impression",
 }
 

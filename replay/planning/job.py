@@ -98,7 +98,9 @@ def _check(pilot: Pilot, roles: Roles) -> None:
     outcomes = pilot.outcomes
     if not outcomes.variance or abs(outcomes.logged.mean) < 1e-9 * outcomes.variance**0.5:
         problem = "averages 0" if outcomes.variance else "is the same on every row"
-        raise ReplayError(f"{roles.outcome} {problem}, so no lift can be sized. Give a longer log, or another outcome.")
+        raise ReplayError(
+            f"{roles.outcome} {problem}, so a relative lift has no meaning. Give a longer log, or another outcome."
+        )
     if pilot.even_untried.is_in_excess(outcomes.events):
         raise ReplayError(
             "The propensities are too small for the actions that the log shows. If more were on offer, list them in"
@@ -130,7 +132,7 @@ def _notes(log: Log, pilot: Pilot, policy: TargetPolicy, added: list[str]) -> It
     if pilot.explored:
         yield "Production explores already, and each share comes on top of that."
     if pilot.residuals:
-        yield "The context foretells part of the outcome, so keep --context. The A/B test is sized without it."
+        yield "The context predicts part of the outcome, so keep --context. The A/B test is sized without it."
     if added:
         yield f"The log never shows {listed(added, 5)}, which the policy picks. Exploration must include that."
     if not isinstance(policy, Policy):
@@ -142,4 +144,7 @@ def _notes(log: Log, pilot: Pilot, policy: TargetPolicy, added: list[str]) -> It
     if cluster and (clusters := pilot.production.clusters):
         yield f"Explore by a fresh draw for each row. A draw for each {cluster} would need more rows."
         if (count := clusters.clusters("logged")) < LEAST_CLUSTERS:
-            yield f"In effect the log has only {count:.0f} of {cluster}. At any size, a verdict needs {LEAST_CLUSTERS}."
+            yield (
+                f"In effect the log has only {count:.0f} values of {cluster}. However many rows it has, a verdict needs"
+                f" {LEAST_CLUSTERS}."
+            )

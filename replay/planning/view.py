@@ -15,6 +15,10 @@ from replay.render.figures import Figures
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+KEEP_BASELINE = (
+    "Keep --baseline-policy. Without it, the candidate is compared with the new log's mean, which includes the"
+    " explored traffic."
+)
 BLUE, RED = "#0068a8", "#c4420c"
 
 
@@ -23,10 +27,7 @@ def describe_plan(plan: Planned) -> Document:
         blocks: list[Table | Notes] = [Notes("Keep in mind", plan.notes), plan.tally.left_out]
         return Document("Plan", plan.reason, blocks, source=plan.source)
     fields = Notes("Fields to log", [f"{name}: {meaning}" for name, meaning in plan.fields.items()])
-    later = Notes(
-        "Then judge it",
-        [plan.command, "Without --baseline-policy the rival is the new log's own mean, which exploring has changed."],
-    )
+    later = Notes("Then judge it", [plan.command, KEEP_BASELINE])
     blocks = [_options(plan), _ab_test(plan), fields, later, _caveats(plan), plan.tally.left_out]
     return Document("Plan", _headline(plan), blocks, _plots(plan), source=plan.source)
 
@@ -60,7 +61,9 @@ def _headline(plan: Planned) -> str:
     option, test = plan.suggested, plan.ab_test
     aim = f"To detect a lift of {_percent(plan.lift, 4)} from {plan.policy}"
     if not option or not option.rows:
-        answer = f"{aim}, no number of rows will do at these shares. Give a larger --explore or --lift."
+        answer = (
+            f"{aim}, no number of rows is enough at these shares of exploration. Give a larger --explore or --lift."
+        )
     elif not option.explore:
         answer = f"{aim}, production explores enough already: log {_size(option.rows, option.days)}."
     else:
@@ -80,9 +83,13 @@ def _options(plan: Planned) -> Table:
         cost = [_range(option.cost_share), _range(total, is_share=False) if total else ""]
         return [_percent(option.explore, 4), rows, _days(option.days), *cost]
 
-    caption = f"These rows give a verdict of better four times in five, at {_percent(plan.confidence, 10)} confidence. "
+    caption = (
+        "If the lift is real, so many rows give a verdict of better four times in five (80% power), at"
+        f" {_percent(plan.confidence, 10)} confidence. The cost is what exploring loses, as a share of production's"
+        " mean. "
+    )
     if plan.options[-1].cost.value is not None:
-        caption += "The cost is a confidence interval, measured on this log."
+        caption += "It is given as a confidence interval, measured on this log."
         caption += " A negative cost is a gain." * any(each.cost.low < 0 for each in plan.options)
     else:
         figures = Figures.resolving(abs(plan.logged) / 10, plan.is_rate)
@@ -91,7 +98,7 @@ def _options(plan: Planned) -> Table:
             f"The log cannot tell the cost: untried actions may be anywhere from as good as production to {worst}."
         )
     caption += " For days, give --rows-per-day or --time." * (plan.rows_per_day is None)
-    header = ["explore", "rows", "days" * bool(plan.rows_per_day), "cost", f"in all ({plan.outcome})"]
+    header = ["explore", "rows", "days" * bool(plan.rows_per_day), "cost", f"total cost ({plan.outcome})"]
     return Table("", header, list(map(row, plan.options)), "rrrrr", caption)
 
 

@@ -89,10 +89,11 @@ def _resolved(given: object, catalogue: Catalogue, spec: str | None) -> TargetPo
         return Function(given, log.context("A policy that is a function"), log.actions(), spec)
     if hasattr(model, "fit"):
         raise ReplayError(
-            f"{catalogue.who} is not fitted. Fit it, or give it, with nothing round it, to `train` as an expert."
+            f"{catalogue.who} is not fitted. Fit it, or give it to `train` as an expert, without a Scorer or other"
+            " wrapper."
         )
     raise ReplayError(
-        f"{catalogue.who} is {given!r:.60}, which is no policy. Give a fitted model, a function of a frame,"
+        f"{catalogue.who} is {given!r:.60}, which is not a policy. Give a fitted model, a function of a frame,"
         f" a Polars expression, or one of {SPECS}."
     )
 
@@ -160,7 +161,7 @@ def _from_spec(spec: str, catalogue: Catalogue) -> TargetPolicy:
             f"{spec!r} is a column. Write choice:{spec} if it holds the policy's action, or prob:{spec} if it holds"
             " the policy's probability of the logged action."
         )
-    raise ReplayError(f"{spec!r} is no policy. Give one of {SPECS}.")
+    raise ReplayError(f"{spec!r} is not a policy. Give one of {SPECS}.")
 
 
 def _score_columns(pattern: str, columns: Iterable[str]) -> dict[str, str]:

@@ -25,7 +25,7 @@ def named(given: object, argument: str = "policies") -> dict[str, object]:
         for each in given if isinstance(given, list | tuple) else [given]:
             name, each = labelled(each)
             if name in found and isinstance(each, str):
-                raise ReplayError(f"Two {argument} are named {name!r}. Name them apart with NAME=SPEC.")
+                raise ReplayError(f"Two {argument} are named {name!r}. Give them different names, with NAME=SPEC.")
             found[free_name(name, found)] = each
     if not found:
         raise ReplayError(f"No {argument} were given. Give at least one: {SPECS}.")

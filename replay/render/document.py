@@ -17,6 +17,7 @@ class Table:
     rows: Sequence[Sequence[str]]
     align: str = ""  # "l" or "r" for each column; by default the first is left and the rest right.
     caption: str = ""
+    qualifies: bool = False  # As for `Notes`.
 
     @property
     def sides(self) -> list[Literal["left", "right"]]:
@@ -27,7 +28,7 @@ class Table:
 class Notes:
     title: str
     items: Sequence[str]
-    are_doubts: bool = False  # They qualify the answer, so a page shows them directly under it.
+    qualifies: bool = False  # It qualifies the answer, so a page shows it directly under that.
 
 
 @dataclass(frozen=True)

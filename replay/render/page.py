@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from replay.render.document import Document, Notes, Plot, Table
+from replay.render.document import Document, Plot, Table
 from replay.render.text import printable
 
 SCREEN_ROWS = 10  # A longer table of verdicts would push the doubts out of sight.
@@ -41,7 +41,7 @@ def as_page(document: Document, command: str | None) -> str:
     made = f"bandit-replay {version('bandit-replay')}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
     template = _templates().get_template("page.html")
     first, rest = document.blocks[:1], document.blocks[1:]
-    doubts = [block for block in rest if isinstance(block, Notes) and block.are_doubts]
+    doubts = [block for block in rest if block.qualifies]
     is_long = any(isinstance(block, Table) and len(block.rows) > SCREEN_ROWS for block in first)
     blocks = {
         "above": [*doubts, *first] if is_long else [*first, *doubts],

@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from replay.arrays import Json
-from replay.errors import ReplayError, suggestion
+from replay.errors import ReplayError, listed, suggestion
 from replay.learners import Fkm
 from replay.learners.state import Learner
 from replay.logs.formats import Data
@@ -45,5 +45,5 @@ def _world(given: World | AdWorld | Data, options: Json, required: set[str]) -> 
     else:
         takes, make = {"label", "context"}, lambda **rest: Classification(given, **rest)
     if extra := sorted(required - takes):
-        raise ReplayError(f"This environment takes no {extra[0]}. Its options: {', '.join(sorted(takes)) or 'none'}.")
+        raise ReplayError(f"This environment takes no {extra[0]}. Its options are: {listed(sorted(takes)) or 'none'}.")
     return make(**{name: value for name, value in options.items() if name in takes})

@@ -25,7 +25,7 @@ def generate(
         raise ReplayError(f"rows is {rows}, but must be at least 1.")
     if (target := check_output(path)).exists() and target.stat().st_size and not _is_generated(target):
         raise ReplayError(
-            f"{path} exists, and is no log that `generate` wrote. Choose another name, or remove it first."
+            f"{path} exists, and is not a log that `generate` wrote. Choose another name, or remove it first."
         )
     return write_frames(AdWorld(ads, click_rate).frames(rows, logger, seed), path)
 

@@ -61,4 +61,7 @@ def _play(run: Episode, stretches: Iterator[int], log: PathName | None) -> None:
     elif isinstance(run, DiscreteEpisode):
         write_frames((run.frame() for _ in stretches), log)
     else:
-        raise ReplayError("fkm plays points of a sphere, which have no density to log. See FloorPrice().frame(rows).")
+        raise ReplayError(
+            "fkm plays points of a sphere, which have no density to log. For a log of continuous actions, use"
+            " replay.FloorPrice().frame(rows)."
+        )

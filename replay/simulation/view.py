@@ -29,7 +29,12 @@ def describe_simulation(result: Regrets) -> Document:
     caption = "Solid lines are mean regret, shaded across the seeds. Dashed lines are the bounds."
     plots = [
         Plot("regret", "Regret against its bound", partial(_draw, learners, False), caption),
-        Plot("per-round", "Regret per round", partial(_draw, learners, True), f"{caption} The slope is the order."),
+        Plot(
+            "per-round",
+            "Regret per round",
+            partial(_draw, learners, True),
+            f"{caption} A steeper fall means faster learning.",
+        ),
     ]
     source = [("environment", worlds), ("runs", runs), ("first seed", str(result.seed))]
     blocks: list[Table | Notes] = [table, Notes("Notes", _notes(learners))]
@@ -62,7 +67,9 @@ def _bound(learner: Regret) -> str:
 def _notes(learners: list[Regret]) -> list[str]:
     notes = []
     if any(each.bound is not None and not each.is_proved for each in learners):
-        notes.append("* The textbook's bound, as a yardstick. It is proved for --rate theory --baseline 0.")
+        notes.append(
+            "* This is the textbook's bound, shown for comparison. It is proved only for --rate theory --baseline 0."
+        )
     if unbounded := [each.name for each in learners if each.bound is None]:
         notes.append(f"No bound with a known constant holds here for {listed(unbounded)}.")
     if any(each.is_proved and each.regret > (each.bound or 0) for each in learners):

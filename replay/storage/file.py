@@ -3,10 +3,11 @@
 import json
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import cast
-from zipfile import ZIP_DEFLATED, ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from replay.training.trained import Trained
 FORMAT = 2
 MANIFEST = "policy.json"
 MAX_BYTES = 4 << 30  # Unpacked.
+MODEL_SUFFIXES = (".joblib", ".pkl", ".pickle", ".json", ".ubj", ".txt")  # As other libraries save their models.
 LIBRARIES = ("bandit-replay", "numpy", "polars", "scikit-learn")
 
 
@@ -42,6 +44,11 @@ def write(policy: Trained, path: PathName, inputs: Iterable[PathName] = ()) -> P
 def read(path: PathName, trust: str | Iterable[str] = ()) -> Trained:
     if not Path(path).is_file():
         raise ReplayError(f"There is no policy file {path}. Write one with `replay train LOG -o {path}`.")
+    if Path(path).suffix.lower() in MODEL_SUFFIXES and not is_zipfile(path):
+        raise ReplayError(
+            f"{path} is not a policy file from `replay train`. If it is a model of your own, load it in a Python file,"
+            " as in pctr = joblib.load(...), and give that as file.py:pctr."
+        )
     manifest: Json = {}
     try:
         with ZipFile(path) as archive, warnings.catch_warnings():
@@ -59,7 +66,7 @@ def read(path: PathName, trust: str | Iterable[str] = ()) -> Trained:
         raise
     except Exception as error:
         raise ReplayError(
-            f"{path} is damaged, or is no policy file ({type(error).__name__}: {error}). Restore it from a copy, or"
+            f"{path} is damaged, or is not a policy file ({type(error).__name__}: {error}). Restore it from a copy, or"
             f" train it again.{_upgrades(manifest)}"
         ) from error
     if not unchanged:
@@ -81,7 +88,13 @@ def _contents(archive: ZipFile, manifest: Json) -> list[object]:
 def _answers(policy: Trained) -> Floats:
     if not policy.needs.choices or any(kind is Kind.PROBABILITY for _, kind in policy.needs.columns):
         return np.zeros(0)  # Such a policy holds no model that a library could change.
-    return np.array(in_full(policy.frozen).probabilities(Contexts(policy.probe, policy.actions)))
+    return np.array(in_full(policy.frozen).probabilities(probe_of(policy)))
+
+
+def probe_of(policy: Trained) -> Contexts:
+    """Its made-up rows. Each is taken for a part of a real row's candidates, so listed chances need not add up to 1."""
+    rows = Contexts(policy.probe, policy.actions)
+    return replace(rows, allowed=rows.choices.ids) if policy.candidates else rows
 
 
 def _versions() -> dict[str, str]:

@@ -171,7 +171,7 @@ class DefaultPool(Pool):
         while weak := [name for name, share in blend.weights.items() if share < LEAST_SHARE and name not in kept]:
             blend = blend.without(min(weak, key=blend.weights.__getitem__))
         for name in (each for each in CONTENDERS if each not in blend.members):
-            self.set_aside.setdefault(name, "too little was added to the blend, on rows that no model had seen")
+            self.set_aside.setdefault(name, "the blend gained too little accuracy on validation rows")
         self.blend = blend
 
 

@@ -48,10 +48,11 @@ class Reached:
             rows.append([f"share of {id}", f"{share:.1%}", "banned" if not most else f"{most:.1%}" * bool(most < 1)])
         most_change = "" if limits.max_change is None else f"{limits.max_change:.1%}"
         rows.append(["production's traffic that moves", f"{self.change:.1%}", most_change])
-        caption = "On the rows that were learned from."
+        caption = "These are measured on the training rows."
         if cost := self.cost:
             caption = (
-                "On the held-out rows, so a share may pass its limit by chance. Against the same policy with no limits,"
+                "These are measured on the held-out rows, so a share may pass its limit by chance. Against the same"
+                " policy with no limits,"
             )
             caption += (
                 f" its lift is {figures.lift(cost.value)} ({figures.lifts(cost.low, cost.high)}){' points' * is_rate}."

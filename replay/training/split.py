@@ -89,7 +89,7 @@ class Split:
         if not counts.all():
             raise ReplayError(
                 f"The log has too few values of {listed(held.key.columns) or 'its rows'} to hold some out, and rows"
-                " that share one are taken to depend on each other. Log more users; or if that column is no user's id,"
+                " that share one may be correlated. Log more users; or if that column is not a user's id,"
                 " say --cluster none."
             )
         return replace(split, rows=int(counts[1]), description=description)

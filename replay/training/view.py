@@ -12,15 +12,18 @@ from replay.render.figures import Figures
 from replay.render.text import printable
 from replay.training.description import REFITTED
 from replay.training.summary import TrainingSummary
-from replay.training.trained import Trained
+from replay.training.trained import LOGGER, Trained
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 QUESTIONS = {
-    "ips": "Replay in ips mode: what the learner could learn from this log.",
-    "rejection": "Replay in rejection mode: how the learner would have done live.",
+    "ips": "Training replayed the rows with importance weights (ips mode), to show what this log can teach.",
+    "rejection": (
+        "Training kept only the rows on which the learner agreed with the log (rejection mode), to show how the"
+        " learner would have done live."
+    ),
 }
 WORTH_IT = {
     "better": "Yes.",
@@ -44,12 +47,12 @@ def describe_training[Made: Trained](result: TrainingSummary[Made]) -> Document:
     blocks: list[Table | Notes] = [
         _values(result, figures),
         *(metric_blocks(result.holdout) if result.holdout else ()),
-        *([result.limits.table(figures, result.is_rate)] if result.limits else ()),
+        *([replace(result.limits.table(figures, result.is_rate), qualifies=True)] if result.limits else ()),
         *notes,
         _personalising(result, figures),
         *([result.outline.table] if result.outline else ()),
         Notes("Refitted", [REFITTED] * result.policy.history.refitted),
-        Notes("Warnings", warnings, are_doubts=True),
+        Notes("Warnings", warnings, qualifies=True),
         Notes("Columns that taught nothing", _by_reason(result.unused)),
         _experts(result, figures),
         readings_of(result.readings),
@@ -90,12 +93,15 @@ def _values[Made: Trained](result: TrainingSummary[Made], figures: Figures) -> T
     replay, rows, caption = result.replay, [], QUESTIONS[result.replay.mode]
     if held := result.holdout:
         frozen, count = held.policies[0], f"{held.rows:,}"
-        for label, each in (("frozen policy, held-out rows", frozen), ("production, held-out rows", held.logged)):
+        for label, each in (("trained policy, held-out rows", frozen), ("production, held-out rows", held.logged)):
             rows.append([label, count, figures.value(each.value), figures.values(each.low, each.high)])
         lift = f"{figures.lift(frozen.lift.value)} ({figures.lifts(frozen.lift.low, frozen.lift.high)})"
-        caption = f"Held-out lift: {lift}{' points' * result.is_rate}, verdict: {frozen.verdict}. {caption}"
-    rows.append(["learner while learning", f"{replay.rows:,}", _shown(replay.value, figures), ""])
-    rows.append(["production, replayed rows", f"{replay.offered:,}", figures.value(replay.logged), ""])
+        caption = (
+            f"The verdict ({frozen.verdict}) rests on the held-out rows alone, where the lift is"
+            f" {lift}{' points' * result.is_rate}. {caption}"
+        )
+    rows.append(["learner, during training", f"{replay.rows:,}", _shown(replay.value, figures), ""])
+    rows.append(["production, training rows", f"{replay.offered:,}", figures.value(replay.logged), ""])
     level = held.interval_title if held else ""
     return Table("", ["", "rows", result.policy.history.outcome, level], rows, caption=caption)
 
@@ -109,8 +115,13 @@ def _experts[Made: Trained](result: TrainingSummary[Made], figures: Figures) -> 
         if weight or values[name] is not None
     ]
     regret = result.replay.regret
-    caption = "" if regret is None else f"Regret against the best expert: {figures.lift(regret).removeprefix('+')}"
-    caption += " points a row." if result.is_rate else " a row."
+    caption = "An expert is a candidate policy, and the learner gives more weight to those that do well."
+    if regret is not None:
+        gap = figures.lift(regret).removeprefix("+") + " points" * result.is_rate
+        caption += f" Its regret, or shortfall against the best expert, was {gap} a row."
+    caption += (f" The expert {LOGGER} imitates production.") * (
+        result.policy.history.default_experts and LOGGER in values
+    )
     shares = [f"{share:.0%} {name}" for name, share in result.blend.items() if share]
     caption += f" The blend is {', '.join(shares)}." * bool(shares)
     caption += f" The {SHOWN_EXPERTS} heaviest of {len(rows):,} are shown." * (len(rows) > SHOWN_EXPERTS)

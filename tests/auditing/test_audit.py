@@ -69,7 +69,7 @@ def test_rows_without_exploration_are_counted():
 def test_estimated_propensities_without_overlap_are_an_alarm():
     frame = ads(3000).changed(action=pl.col("segment")).frame
     audit = replay.audit(replay.scan(frame, propensity="estimate", context="segment"))
-    assert "the context settles the action" in audit.alarms[0].message
+    assert "the context determines the action" in audit.alarms[0].message
 
 
 def test_drift_in_the_outcome_the_logger_and_the_traffic():

@@ -179,7 +179,7 @@ def test_batches_change_nothing(ads):
         ({"guardrails": "hyde<=+5%"}, "Did you mean 'hide'"),
         ({"metrics": ["m=hide", "m=paid"]}, "a name of its own"),
         ({"metrics": "click=hide"}, "main outcome's name"),
-        ({"metrics": "m=hide", "ratios": "m=paid/click"}, "Name them apart"),
+        ({"metrics": "m=hide", "ratios": "m=paid/click"}, "different names"),
         ({"ratios": "r=paid"}, "must be A/B"),
         ({"ratios": "r=paid - hide/click"}, "in brackets"),
         ({"ratios": ["r=paid/click", "s=r/hide"]}, "made of a ratio"),

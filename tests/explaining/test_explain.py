@@ -163,7 +163,7 @@ def test_the_command(cli):
     assert cli("explain", "rules.replay", "log.csv", "--sql") == found["sql"] + "\n"
     for arguments, message in {
         ("p.replay", "log.csv", "--rules", 0): "from 1 to 64",
-        ("uniform", "log.csv"): "no trained policy",
+        ("uniform", "log.csv"): "not a trained policy",
         ("p.replay", "log.csv", "-o", "p.replay"): "would overwrite",
         ("p.replay", "log.csv", "--report", "p.replay"): "would overwrite",
         ("p.replay", "log.csv", "--where", "x < 0.001"): "too few rows|not enough",

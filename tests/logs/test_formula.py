@@ -90,7 +90,7 @@ def test_rows_skipped_for_a_metric_count_as_lost():
     ("given", "message"),
     [
         ("click * bidd", "Did you mean 'bid'"),
-        ("click rate", "no column, and no SQL expression"),
+        ("click rate", "neither a column nor an SQL expression"),
         ("fee / click", "row 2.*fee / click is a finite number"),
         ("click - avg(click)", "each row alone"),
         (pl.col("click").cum_sum(), "each row alone"),

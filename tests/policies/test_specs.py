@@ -76,8 +76,8 @@ def test_the_best_ad_is_not_among_the_candidates():
 @pytest.mark.parametrize(
     ("policy", "message"),
     [
-        (42, "The policy 'it' is 42, which is no policy"),
-        ("unifrom", "is no policy"),
+        (42, "The policy 'it' is 42, which is not a policy"),
+        ("unifrom", "is not a policy"),
         ("always:3", "no action '3'"),
         ("choice:click", "the outcome"),
         ("scores:t_*", "No column matches"),

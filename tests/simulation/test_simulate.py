@@ -73,7 +73,7 @@ def test_each_learner_gets_an_environment_that_suits_it():
 
 def test_a_result_prints_and_plots():
     result = replay.simulate({"_$mine$": replay.Exp3()}, rounds=300, seeds=2)
-    assert "yardstick" in repr(result)
+    assert "shown for comparison" in repr(result)
     assert result.to_frame()["regret"].to_list() == [result["_$mine$"].regret]
     for kind in ("regret", "per-round"):
         ax = result.plot(kind, ax=Figure().subplots())

@@ -130,7 +130,7 @@ def test_only_known_types_are_built(saved, tmp_path):
     with pytest.raises(ReplayError, match="damaged"):
         replay.load(rewritten(saved, lambda manifest: manifest["objects"][0].update(type="Popen")))
     (tmp_path / "pickled.replay").write_bytes(pickle.dumps({}))
-    with pytest.raises(ReplayError, match="no policy file"):
+    with pytest.raises(ReplayError, match="not a policy file"):
         replay.load(tmp_path / "pickled.replay")
 
 

@@ -12,7 +12,7 @@ from replay.logs.events.join import Join
 from replay.logs.events.layout import in_slots
 from replay.logs.events.long import CANDIDATES, FEATURES, Grouped, LongForm
 from replay.logs.events.metrics import main_outcome
-from replay.logs.events.outcomes import TIME_NAMES, OutcomeTable, microseconds, time_column
+from replay.logs.events.outcomes import OutcomeTable, microseconds, time_column
 from replay.logs.events.shown import check_not_long
 from replay.logs.formats import look_for, open_sources
 from replay.logs.formats.source import Source
@@ -21,6 +21,7 @@ from replay.logs.log import Log
 from replay.logs.roles import (
     NO_COLUMN,
     OF_PAGE,
+    TIME_NAMES,
     Roles,
     conventional,
     find_column,
@@ -69,18 +70,20 @@ def _check_pages(sources: Sequence[Source], given: Json) -> None:
     for source in sources[1:]:
         layouts = [[each.get(name) for name in LAYOUT] for each in (own, source.options) if each.get("paged")]
         if layouts and (len(layouts) == 1 or layouts[0] != layouts[1]):
-            raise ReplayError(f"{first.name} and {source.name} do not hold the same kind of page. Read them apart.")
+            raise ReplayError(
+                f"{first.name} and {source.name} do not hold the same kind of page. Read them separately."
+            )
     slot = str(given.get("slot", own.get("slot")))
     if own.get("paged") and slot != NO_COLUMN and not spelled_in(slot, [own["slot"]]):
         raise ReplayError(f"{first.name} has its slots in the column {own['slot']!r}. Leave out --slot.")
     if own.get("paged") and _is_given(given, "count"):
-        raise ReplayError("--count would part the slots of a page. Give the number of like pages as --weight.")
+        raise ReplayError("--count would separate the slots of a page. Give the number of identical pages as --weight.")
     column = str(own.get("propensity") or given.get("propensity", ""))
     is_of_page = own.get("slot_propensity") == OF_PAGE and spelled_in(given.get("propensity", column), [column])
     if is_of_page and (slot == NO_COLUMN or given.get("slot_propensity", OF_PAGE) != OF_PAGE):
         flag = "--slot none" if slot == NO_COLUMN else f"--slot-propensity {given['slot_propensity']}"
         raise ReplayError(
-            f"{first.name} has one propensity for each page, which is no slot's own. Leave out {flag}, or give a"
+            f"{first.name} has one propensity for each page, which is not a slot's own. Leave out {flag}, or give a"
             " column with a propensity for each slot."
         )
 
@@ -154,7 +157,8 @@ def _joined(sources: Sequence[Source], given: Json) -> tuple[Sequence[Source], J
     columns, keys = tables[0].schema, {id: id}
     if not spelled_in(id, columns):
         raise ReplayError(
-            f"{tables[0].name} has no column {id!r} to join on. It has {listed(columns, 30)}. Rename its id."
+            f"{tables[0].name} has no column {id!r} to join on. It has {listed(columns, 30)}. Rename its id to {id!r},"
+            " or name another with --id."
         )
     if slot := given.get("slot") or (sources[0].options.get("paged") and sources[0].options["slot"]):
         action = _action(sources, given)

@@ -60,7 +60,10 @@ class Exploded(Wrapped):
         self.labels = spelled_in(layout.slot, self.lists)
         for name in self.lists:
             if part.schema[name] not in (pl.List, pl.Array, pl.String, pl.Null):
-                raise ReplayError(f"In {part.name}, {name!r} holds no lists, as it does elsewhere. Read them apart.")
+                raise ReplayError(
+                    f"In {part.name}, {name!r} holds no lists, although it does in the other files. Read the files"
+                    " separately."
+                )
 
     @cached_property
     def schema(self) -> Mapping[str, pl.DataType]:
@@ -131,7 +134,7 @@ class Exploded(Wrapped):
     def _uneven(self, name: str, row: int) -> ReplayError:
         return ReplayError(
             f"{self.locate(row)}: {name} does not have one entry for each in {self.core[0]}, as it does on the first"
-            f" rows. Mend it or, if it describes the whole page, rename it page_{name}."
+            f" rows. Fix it or, if it describes the whole page, rename it page_{name}."
         )
 
     def _label_faults(self, labels: pl.Series, slots: Ints) -> dict[str, Flags]:

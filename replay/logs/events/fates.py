@@ -20,7 +20,10 @@ CLOCK_SKEW = HOUR // 60  # By so much an outcome may precede its impression.
 STRAY = 30 * 24 * HOUR  # A time so far past nearly all the impressions is a wrong one.
 OVERDUE = 25  # So many outcomes that were due and never came show a gap in their table.
 FEWEST_MATCHED, MOST_UNMATCHED, MOST_EARLY, MOST_LATE = 0.1, 0.25, 0.05, 0.9  # As shares of the outcomes.
-ALIKE = "Write the ids alike in both tables. If the log is a part of the impressions, keep only that part's outcomes."
+ALIKE = (
+    "Write the ids the same way in both tables. If the log holds only some of the impressions, keep only their"
+    " outcomes."
+)
 CLOCKS = "Give both tables times of day, in one time zone."
 
 
@@ -74,7 +77,8 @@ class Fates:
             ((theirs,),) = self.running.rows("SELECT min(key) FROM outcomes")
             raise ReplayError(
                 f"Only {met:,} of the {met + counts['unmatched']:,} outcomes in {name} match an impression by"
-                f" {self.table.keys[0]}, which is like {theirs!r} there and like {self.example!r} in the log. {ALIKE}"
+                f" {self.table.keys[0]}, which looks like {theirs!r} there and like {self.example!r} in the log."
+                f" {ALIKE}"
             )
         if counts["early"] > MOST_EARLY * met:
             raise ReplayError(

@@ -33,7 +33,7 @@ def in_events(frames: Iterable[pl.DataFrame], columns: Mapping[str, pl.DataType]
             whole, open_event = frame[:start], frame[start:]
             if open_event.height > MAX_CANDIDATES:
                 raise ReplayError(
-                    f"More than {MAX_CANDIDATES:,} rows, the limit, have the {id} {open_event[KEY][0]!r}."
+                    f"More than {MAX_CANDIDATES:,} rows have the {id} {open_event[KEY][0]!r}, which is over the limit."
                     " Name the column of the request's id with --id."
                 )
             yield whole.drop(KEY)

@@ -19,12 +19,11 @@ from replay.logs.formats.source import Source
 from replay.logs.formula import Formula
 from replay.logs.log import Log
 from replay.logs.needs import NOTHING, Kind, Needs, metric_key
-from replay.logs.roles import find_column, spelled_in
+from replay.logs.roles import TIME_NAMES, find_column, spelled_in
 from replay.logs.spellings import Spellings
 
 CLICKS = ("click", "clicked", "is_click")  # An impression has one of these at most.
 OUTCOME_NAMES = r"(?i)reward|loss|outcome|label|clicks|(is_)?(converted|conversions?|purchased)"
-TIME_NAMES = r"(?i)(^|_)(time|timestamp|ts|at|date|datetime)(_utc|_ms)?$"
 UNITS = {"weeks?|w": 604_800, "days?|d": 86_400, "hours?|hrs?|h": 3600, "minutes?|mins?|m": 60, "seconds?|secs?": 1}
 
 

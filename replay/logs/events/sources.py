@@ -87,7 +87,7 @@ class Concatenation(Wrapped):
         for frame in self.marked_frames(columns):
             if frame[FAULT].count():
                 row, fault = frame.drop_nulls(FAULT).select(ROW, FAULT).row(0)
-                raise ReplayError(f"{self.locate(row)}: {fault.rstrip('.')}. Mend it.")
+                raise ReplayError(f"{self.locate(row)}: {fault.rstrip('.')}. Fix it.")
             yield (frame.filter(frame[IGNORED].is_null()) if frame[IGNORED].count() else frame).drop(MARKS)
 
     def marked_frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:

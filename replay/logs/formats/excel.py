@@ -46,7 +46,7 @@ class Excel(FileSource):
         except fastexcel.FastExcelError as error:
             cause = str(error).partition("\n")[0]
             raise ReplayError(
-                f"{self.name} is no workbook that can be read ({cause}). Save the sheet as CSV."
+                f"{self.name} is not a workbook that can be read ({cause}). Save the sheet as CSV."
             ) from error
         table.columns = tidy_names(self.name, header.fields)
         clocks = [each.dt.time() for each in table if each.dtype == pl.Datetime and (each.dt.year() == 1899).all()]

@@ -60,7 +60,7 @@ def _labels(steps: list[tuple[OneOf, bool]], is_true_or_false: bool) -> str:
         return _either(set.intersection(*allowed) - barred)
     if is_true_or_false and len(barred) == 1:
         return _either({"true", "false"} - barred)
-    return f"{'not' if len(barred) == 1 else 'none of'} {_either(barred)}"
+    return f"{'not' if len(barred) == 1 else 'other than'} {_either(barred)}"
 
 
 def _either(labels: set[str]) -> str:

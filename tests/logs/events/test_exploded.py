@@ -221,5 +221,5 @@ def test_outcomes_are_joined_to_slots(key):
 
 
 def test_count_is_refused():
-    with pytest.raises(ReplayError, match="--count would part the slots"):
+    with pytest.raises(ReplayError, match="--count would separate the slots"):
         replay.scan(PAGES | {"n": [1, 2, 3]}, count="n")

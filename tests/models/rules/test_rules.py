@@ -94,7 +94,7 @@ def test_conditions_on_one_column_are_worded_as_one():
         "age is 18 to 29 and price is at least $12,000",
         'age is at least 30 and city is "New York", "missing" or missing',
         "age is at least 30 and city is Oslo",
-        'age is at least 30 and city is none of "New York", Oslo, "missing" or missing',
+        'age is at least 30 and city is other than "New York", Oslo, "missing" or missing',
     ]
 
 
