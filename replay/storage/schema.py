@@ -41,7 +41,7 @@ from replay.models.network import Network
 from replay.models.pairs import PairModel
 from replay.models.rules.conditions import Between, OneOf
 from replay.models.rules.tree import Branch, RuleTree
-from replay.models.scores import ColumnScores, FeatureScores, Scaled
+from replay.models.scores import FeatureScores, Scaled
 from replay.models.trees import Trees
 from replay.models.users.asking import FunctionScorer, PairScorer
 from replay.models.users.feed import Feed, Input
@@ -116,7 +116,6 @@ MODELS: Kinds = {
     "one of": (OneOf, {"column": str, "labels": Names}),
     "pair scorer": (PairScorer, {"model": Estimator, "feed": Feed}),
     "function scorer": (FunctionScorer, {"spec": str, "feed": Feed}),
-    "column scores": (ColumnScores, {"columns": dict[str, str], "may_be_empty": bool}),
     "feature scores": (FeatureScores, {"feed": Feed}),
     "policy scores": (PolicyScores, {"policy": TargetPolicy}),
     "scaled": (Scaled, {"model": Model, "times": FeatureScores | None, "lowest": bool}),
