@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from numbers import Integral
 
-from replay.api.learned import LearnedPolicy
+from replay.api.learned import LearnedPolicy, not_trained
 from replay.api.specs import files_in, opened
 from replay.errors import ReplayError
 from replay.evaluation.options import check_interval
@@ -43,7 +43,7 @@ def explain(
         raise ReplayError(f"--rules is {rules!r}, but must be a whole number from 1 to {MAX_RULES}, such as 8.")
     check_interval(confidence, "beta", None)
     if not isinstance(trained := opened(policy, trust), Trained):
-        raise ReplayError(f"{policy!s:.80} is not a trained policy. Give a file written by `replay train -o FILE`.")
+        raise not_trained(policy)
     log = checked_log(log).renumbered()
     if log.roles.continuous or not isinstance(trained.frozen, Policy):
         raise ReplayError("Rules choose among actions, and here the action is an amount. `replay show` gives it.")

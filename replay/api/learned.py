@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal, Unpack, cast, overload
+from typing import Literal, Unpack, overload
 
 import numpy as np
 import polars as pl
@@ -23,6 +23,7 @@ from replay.logs.cells.ids import extended
 from replay.logs.formats import Data
 from replay.logs.log import Log, checked_log
 from replay.logs.roles import split_names
+from replay.logs.rows import value_in
 from replay.policies.constrained import Ids, Share, Shares, unlimited
 from replay.policies.production import with_propensities
 from replay.render.document import Document
@@ -144,17 +145,15 @@ class LearnedPolicy(Trained, Printable):
     ) -> tuple[object, float]:
         """One action and its propensity, for a context given as a dict."""
         draw = dice.random() if rng is None else rng.random()
-        if candidates is None and self.candidates and self.candidates in context:
-            candidates = cast(Iterable[object], context[self.candidates])
-        is_list = candidates is not None and isinstance(candidates, Iterable) and not isinstance(candidates, str)
-        offered = list(cast(Iterable[object], candidates)) if is_list else None
+        given = value_in(context, self.candidates) if candidates is None and self.candidates else candidates
+        offered = None if given is None or isinstance(given, str) or not isinstance(given, Iterable) else list(given)
         try:
-            if decider := self._decider if candidates is None else offered and self._decider_among(offered):
+            if decider := self._decider if given is None else offered and self._decider_among(offered):
                 return decider.decide(context, draw, offered)
         except NeedsFrameError, KeyError:
             pass  # The way of a batch reads any value, and says what is wrong with one.
-        read = {name: context[name] for name in (*self.needs.names, self.candidates) if name and name in context}
-        return fork_safe(prediction.decision, self, read, candidates if offered is None else offered, draw)
+        read = {name: context[name] for name in self.needs.names if name in context}
+        return fork_safe(prediction.decision, self, read, given if offered is None else offered, draw)
 
     @cached_property
     def _decider(self) -> Decider | None:
@@ -212,12 +211,16 @@ def predict(
         options: `candidates`, `actions`, `action_features`, `format` and `scheduler`, as in `replay.scan`.
     """
     if not isinstance(policy, Trained) and not is_saved(policy):
-        raise ReplayError(f"{policy!r:.80} is not a trained policy. Give a file written by `replay train -o FILE`.")
+        raise not_trained(policy)
     trained, own = (policy, []) if isinstance(policy, Trained) else (load(policy), [policy])
     check_output(output, own)
     asked = Asked(seed, all, scores, top, split_names(keep))
     fork_safe(prediction.write, trained, contexts, _listed(options), asked, Path(output))
     return Path(output)
+
+
+def not_trained(given: object) -> ReplayError:
+    return ReplayError(f"{given!r:.80} is not a trained policy. Give a file written by `replay train -o FILE`.")
 
 
 def _listed(options: Options) -> Options:

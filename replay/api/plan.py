@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from replay.api.specs import PolicyLike, Several, files_in, opened
 from replay.errors import ReplayError
+from replay.evaluation.options import check_interval
 from replay.logs.log import Log, checked_log
 from replay.planning import options
 from replay.planning.job import make_plan
@@ -36,7 +37,8 @@ def plan(
         trust: As in `replay.load`, for a saved policy.
         seed: For the folds and samples of fitted models. Nothing else is random.
     """
-    options.check_rates(rows_per_day, confidence)
+    options.check_rows_per_day(rows_per_day)
+    check_interval(confidence, "beta", None)
     log, shares = checked_log(log, needs_propensities=False), options.explored_shares(explore)
     gain = options.relative_lift(lift, log.roles.higher_is_better)
     (name, given), *others = named(policy).items()

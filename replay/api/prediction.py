@@ -22,7 +22,7 @@ from replay.logs.log import Log, checked_log
 from replay.logs.needs import NOTHING, Kind, Needs
 from replay.logs.passes import Scheduler
 from replay.logs.roles import spelled_in, usual_column
-from replay.logs.rows import as_contexts, one_row, value_in
+from replay.logs.rows import as_contexts, one_row
 from replay.logs.scan import scan_contexts
 from replay.logs.writing import write_frames
 from replay.policies.base import in_full
@@ -116,11 +116,8 @@ def scores(policy: Trained, contexts: Data | Log, options: Options) -> Floats:
 def ranks(policy: Trained, contexts: Data | Log, options: Options, top: int) -> np.ndarray:
     def ranked(batch: Contexts) -> pl.DataFrame:
         _check_allowed(policy, batch)
-        return pl.DataFrame(
-            Shown.likeliest(in_full(policy.served), batch, max(depth, len(policy.slots or ()))).columns(
-                depth, typed_ids(batch.choices.ids, policy)
-            )
-        )
+        shown = Shown.likeliest(in_full(policy.served), batch, max(depth, len(policy.slots or ())))
+        return pl.DataFrame(shown.columns(depth, typed_ids(batch.choices.ids, policy)))
 
     depth = _depth(top)
     return by_slot(
@@ -148,20 +145,15 @@ def _expected(policy: Trained, contexts: Contexts) -> Floats:
     return np.where(contexts.choices.offered & np.isfinite(values), values, np.nan)
 
 
-def decision(
-    policy: Trained, context: Mapping[str, object], candidates: Iterable[object] | None, draw: float
-) -> Decision:
-    given: object = candidates
-    if given is None and policy.candidates:
-        given = value_in(context, policy.candidates)
-    offered = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else None
-    spelled = given if offered is None else [*map(str, offered)]
-    offers = None if given is None and not policy.candidates else pl.Series("candidates", [spelled])
+def decision(policy: Trained, context: Mapping[str, object], offered: object, draw: float) -> Decision:
+    """`offered` is a list of candidates, or a cell that spells them, or None."""
+    spelled = [*map(str, offered)] if isinstance(offered, list) else offered
+    offers = None if offered is None and not policy.candidates else pl.Series("candidates", [spelled])
     row = as_contexts(
         one_row(context, policy.needs.names), policy.needs, np.zeros(1, int), policy.actions, offers, policy.lists
     )
     action, propensity = _drawn(policy, row, np.array([draw])).row(0)
-    if offered is not None:  # It comes back as it was given.
+    if isinstance(offered, list):  # It comes back as it was given.
         action = offered[as_ids(row.frame["candidates"].explode()).to_list().index(str(action))]
     return action, propensity
 

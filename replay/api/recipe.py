@@ -34,10 +34,8 @@ def recipe_of(
     learners = chosen_learners(learner, rate, baseline, log)
     shared = shared_experts(learners, experts)
     pool = None if shared is None else all_opened(shared, "experts", trust)
-    return Recipe(learners, pool, Problem(mode=mode or "ips", seed=seed), explore, constraints), [
-        *log.paths,
-        *files_in(shared),
-    ]
+    recipe = Recipe(learners, pool, Problem(mode=mode or "ips", seed=seed), explore, constraints)
+    return recipe, [*log.paths, *files_in(shared)]
 
 
 def constraints_of(
@@ -48,8 +46,9 @@ def constraints_of(
     constraints = before.updated(exclude, max_share, max_change)
     if constraints and log.roles.continuous:
         raise ReplayError(f"A continuous action cannot be limited by shares of traffic. Leave out {constraints}.")
-    has_shares = constraints.max_share or constraints.max_change is not None
-    if has_shares and ((earlier and earlier.slots) or ((facts := PageFacts.of(log)) and facts.may_collide)):
+    if constraints.caps_traffic and (
+        (earlier and earlier.slots) or ((facts := PageFacts.of(log)) and facts.may_collide)
+    ):
         raise ReplayError(
             "--max-share and --max-change limit one action at a time, and would not hold on a page without repeats."
             " Leave them out; --exclude works on pages."

@@ -8,7 +8,7 @@ import polars as pl
 
 from replay.auditing.summary import AuditSummary
 from replay.estimators.dominance import OCTAVES
-from replay.render.axes import logarithmic
+from replay.render.axes import BLUE, logarithmic
 from replay.render.document import Document, Notes, Plot, Table
 from replay.render.text import printable
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MOST_LINES, MOST_MARKS = 12, 40
 FEW_ROWS = 1000
-BLUE, GREY = "#0068a8", "#777777"
+GREY = "#777777"
 RATIO = "shown / claimed"
 READING = (
     f"{RATIO} is how often an action was shown, over how often its propensities say it should have been. It is near 1"
@@ -28,9 +28,7 @@ READING = (
 
 def describe_audit(audit: AuditSummary) -> Document:
     findings = [
-        Notes(
-            title, [f"{each.message} {each.advice}" for each in audit.findings if each.level == level], qualifies=True
-        )
+        Notes(title, [each.reason for each in audit.findings if each.level == level], qualifies=True)
         for title, level in (("Alarms", "alarm"), ("What the log cannot answer", "note"))
     ]
     statuses = [[each.name, each.status + (f": {each.skipped}" if each.skipped else "")] for each in audit.checks]

@@ -51,11 +51,11 @@ def describe_backtest[Made: Trained](result: Walked[Made], judged: Document) -> 
 
 def _against_never[Made: Trained](result: Walked[Made], figures: Figures) -> Notes:
     never, first = result.never_retrained, result.periods[0]
-    lift = f"{figures.lift(never.lift.value)} ({figures.lifts(never.lift.low, never.lift.high)})"
+    lift = figures.lift_within(never.lift.value, never.lift.low, never.lift.high)
     measured = (
         f"A policy that was trained once, on {first.training_rows:,} rows before {first.name}, gets"
         f" {figures.value(never.value)}. The lift of retraining every {result.every} over that is"
-        f" {lift}{' points' * result.is_rate}, so the verdict on retraining is: {never.verdict}."
+        f" {lift}, so the verdict on retraining is: {never.verdict}."
     )
     own = [reason for reason in never.reasons if reason not in result.policies[0].reasons]
     return Notes("Is retraining worth it?", [measured, *own, *[NO_DELAY] * (not result.delay)])

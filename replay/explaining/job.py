@@ -150,7 +150,7 @@ def _are_numbers(ids: pl.Series | None) -> bool:
 
 def _notes(policy: Trained, log: Log, spellings: dict[str, Spelling], left_out: list[str]) -> list[str]:
     notes = []
-    if policy.constraints.max_share or policy.constraints.max_change is not None:
+    if policy.constraints.caps_traffic:
         notes.append(
             "The rules keep the policy's bans, but not its limits on shares or change: each gives all of its traffic to"
             " one action. Check their shares before you serve them."

@@ -7,6 +7,7 @@ from replay.errors import listed
 from replay.evaluation.metric_view import lift_cells, shared
 from replay.explaining.findings import POLICY, RULES, Explained, JudgedRule
 from replay.explaining.importance import Importance
+from replay.render.axes import BLUE
 from replay.render.document import Document, Notes, Plot, Table
 from replay.render.figures import Figures
 from replay.render.text import printable
@@ -90,14 +91,14 @@ def _compared[Made: Trained](result: Explained[Made], figures: Figures) -> Table
     caption = (
         f"These are from {judged.rows:,} rows that the rules were not fitted on. The rules differ from the policy by"
     )
-    caption += f" {figures.lift(gap.value)} ({figures.lifts(gap.low, gap.high)}){' points' * judged.is_rate}."
+    caption += f" {figures.lift_within(gap.value, gap.low, gap.high)}."
     header = ["", judged.outcome, "lift", "relative" * is_relative, judged.interval_title, "verdict"]
     return Table("The rules against the policy", header, rows, "lrrrrl", caption)
 
 
 def _draw(columns: list[Importance], ax: Axes) -> None:
     places = range(len(columns))
-    ax.barh(places, [100 * each.share for each in columns], color="#0068a8")
+    ax.barh(places, [100 * each.share for each in columns], color=BLUE)
     ax.set_yticks(places, [printable(each.column)[:30] for each in columns])
     ax.invert_yaxis()
     ax.set_xlabel("importance, %")

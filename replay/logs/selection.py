@@ -90,9 +90,7 @@ class Selection:
         except pl.exceptions.PolarsError as error:
             texts = [name for name, dtype in table.schema.items() if dtype == pl.String]
             advice = (
-                (
-                    f" Read as text, since they are in --categorical or not all values are plain numbers: {listed(texts)}."
-                )
+                (f" These are read as text (they are --categorical, or not all plain numbers): {listed(texts)}.")
                 if texts
                 else ""
             )

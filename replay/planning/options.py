@@ -33,8 +33,6 @@ def relative_lift(given: Share, higher_is_better: bool) -> float:
     return lift
 
 
-def check_rates(rows_per_day: float | None, confidence: float) -> None:
+def check_rows_per_day(rows_per_day: float | None) -> None:
     if rows_per_day is not None and not (isinstance(rows_per_day, Real) and 0 < rows_per_day < float("inf")):
         raise ReplayError(f"--rows-per-day is {rows_per_day!r:.60}, but must be a number above 0, such as 50000.")
-    if not isinstance(confidence, Real) or not 0 < confidence < 1:
-        raise ReplayError(f"--confidence is {confidence!r}, but must lie between 0 and 1, such as 0.95.")

@@ -10,6 +10,7 @@ from math import gcd, sqrt
 import numpy as np
 
 from replay.arrays import Flags, Floats
+from replay.checks.inspection import CERTAIN
 from replay.errors import ReplayError
 from replay.estimators.covariance import Buckets
 from replay.estimators.evidence import Evidence, Request, Weighed
@@ -27,7 +28,6 @@ from replay.policies.base import Policy, TargetPolicy
 
 BUCKETS = 8192
 DAY = 86_400_000  # In milliseconds.
-CERTAIN = 1 - 1e-9
 MOST_EXCESS = 0.1  # Weights that average more than 1 by this much would spoil a plan.
 
 

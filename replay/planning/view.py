@@ -8,7 +8,7 @@ import numpy as np
 
 from replay.planning.cost import Cost
 from replay.planning.figures import Option, Planned
-from replay.render.axes import logarithmic
+from replay.render.axes import BLUE, logarithmic
 from replay.render.document import Document, Notes, Plot, Table
 from replay.render.figures import Figures
 
@@ -19,7 +19,7 @@ KEEP_BASELINE = (
     "Keep --baseline-policy. Without it, the candidate is compared with the new log's mean, which includes the"
     " explored traffic."
 )
-BLUE, RED = "#0068a8", "#c4420c"
+RED = "#c4420c"
 
 
 def describe_plan(plan: Planned) -> Document:

@@ -36,7 +36,12 @@ class Constraints:
     max_change: float | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.exclude or self.max_share) or self.max_change is not None
+        return bool(self.exclude) or self.caps_traffic
+
+    @property
+    def caps_traffic(self) -> bool:
+        """Unlike a ban, such a limit holds over all the rows together, and needs prices."""
+        return bool(self.max_share) or self.max_change is not None
 
     def updated(self, exclude: Ids | None, max_share: Shares | None, max_change: Share | None) -> Constraints:
         """With what the user gave in place of the same kind of limit. A share of 1 is no limit."""

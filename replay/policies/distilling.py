@@ -8,7 +8,7 @@ from replay.arrays import Floats
 from replay.logs.batch import Batch, Contexts
 from replay.models.rules.gains import Gains
 from replay.models.rules.tree import RuleTree
-from replay.policies.base import Policy, TargetPolicy, in_full
+from replay.policies.base import UNSCORED, Policy, TargetPolicy, in_full
 from replay.policies.constrained import Constrained
 from replay.policies.filled import Filled
 from replay.policies.mixtures import Exploring
@@ -38,7 +38,7 @@ class Teacher:
         """Rows × choices. Scores tell a close call from a clear one, but speak only for a plain `Argmax`."""
         if model := self.policy.played_scorer:
             values = model.values(contexts)
-            if (np.abs(values[contexts.choices.offered]) < 1e30).all():
+            if (np.abs(values[contexts.choices.offered]) < -UNSCORED).all():
                 return values
         return self.policy.probabilities(contexts)
 

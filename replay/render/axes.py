@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+BLUE = "#0068a8"
+
 
 def logarithmic(ax: Axes, axes: str = "xy") -> None:
     """Those scales, labelled in plain numbers. One that spans few powers of ten also marks 2 and 5."""

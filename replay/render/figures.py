@@ -32,6 +32,10 @@ class Figures:
         """A lift inside a sentence."""
         return f"{abs(lift) * self.scale:,.{self.decimals}f}{' points' * self.is_rate}"
 
+    def lift_within(self, lift: float, low: float, high: float) -> str:
+        """A lift and its interval inside a sentence."""
+        return f"{self.lift(lift)} ({self.lifts(low, high)}){' points' * self.is_rate}"
+
     def values(self, low: float, high: float) -> str:
         return f"{self.value(low)} to {self.value(high)}"
 

@@ -80,9 +80,9 @@ def _personalising[Made: Trained](result: TrainingSummary[Made], figures: Figure
     single = f"Always choosing {found.action}"
     single += " where it is offered, and otherwise the next best," * bool(result.policy.candidates)
     single = f"One ranking for everybody, with {found.action} first," if result.policy.slots else single
-    lift = f"{figures.lift(found.lift.value)} ({figures.lifts(found.lift.low, found.lift.high)})"
+    lift = figures.lift_within(found.lift.value, found.lift.low, found.lift.high)
     measured = f"{single} gets {figures.value(found.value)} on the held-out rows. The policy's lift over that is {lift}"
-    return Notes("Is personalising worth it?", [f"{WORTH_IT[found.verdict]} {measured}{' points' * result.is_rate}."])
+    return Notes("Is personalising worth it?", [f"{WORTH_IT[found.verdict]} {measured}."])
 
 
 def _shown(value: float | None, figures: Figures) -> str:
@@ -95,10 +95,9 @@ def _values[Made: Trained](result: TrainingSummary[Made], figures: Figures) -> T
         frozen, count = held.policies[0], f"{held.rows:,}"
         for label, each in (("trained policy, held-out rows", frozen), ("production, held-out rows", held.logged)):
             rows.append([label, count, figures.value(each.value), figures.values(each.low, each.high)])
-        lift = f"{figures.lift(frozen.lift.value)} ({figures.lifts(frozen.lift.low, frozen.lift.high)})"
+        lift = figures.lift_within(frozen.lift.value, frozen.lift.low, frozen.lift.high)
         caption = (
-            f"The verdict ({frozen.verdict}) rests on the held-out rows alone, where the lift is"
-            f" {lift}{' points' * result.is_rate}. {caption}"
+            f"The verdict ({frozen.verdict}) rests on the held-out rows alone, where the lift is {lift}. {caption}"
         )
     rows.append(["learner, during training", f"{replay.rows:,}", _shown(replay.value, figures), ""])
     rows.append(["production, training rows", f"{replay.offered:,}", figures.value(replay.logged), ""])

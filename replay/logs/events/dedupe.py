@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from replay.logs.events.sources import Wrapped, marked
-from replay.logs.formats.source import FAULT, IGNORED, Source
+from replay.logs.events.sources import Wrapped, is_event, marked
+from replay.logs.formats.source import IGNORED, Source
 from replay.logs.keys import Key, id_hashes, row_hashes
 from replay.logs.needs import Kind
 from replay.logs.roles import find_column
@@ -68,8 +68,7 @@ def _spill(part: Source, start: int, key: Key, types: Mapping[str, pl.DataType],
         entries["record"] = np.arange(start, start := start + frame.height)
         for seed, field in enumerate(("hash", "check")):
             entries[field] = row_hashes(columns, seed) if is_whole else id_hashes(columns, entries["record"], seed)
-        if marks := [frame[label].is_null().to_numpy() for label in (FAULT, IGNORED) if label in frame]:
-            entries = entries[np.logical_and.reduce(marks)]
+        entries = entries if (events := is_event(frame)).all() else entries[events]
         shard = (entries["hash"] % np.uint64(SHARDS)).astype(np.uint8)
         pieces = np.split(entries[shard.argsort(kind="stable")], np.bincount(shard, minlength=SHARDS).cumsum()[:-1])
         for file, piece in zip(shards, pieces, strict=True):

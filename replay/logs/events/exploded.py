@@ -12,7 +12,7 @@ from replay.errors import ReplayError
 from replay.logs.cells.ids import is_missing
 from replay.logs.cells.lists import as_lists
 from replay.logs.cells.spelling import Spelling
-from replay.logs.events.sources import Wrapped, marked
+from replay.logs.events.sources import Wrapped, marked, numbered
 from replay.logs.formats.columns import frame_rows
 from replay.logs.formats.source import FAULT, IGNORED, ROW, Source
 from replay.logs.roles import find_column, spelled_in
@@ -98,11 +98,8 @@ class Exploded(Wrapped):
     def frames(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         columns = list(dict.fromkeys(columns))
         stored = list(dict.fromkeys([*self.core, *(name for name in columns if name in self.part.schema)]))
-        read, most = 0, frame_rows(self.schema[name] for name in columns)
-        for frame in self.part.frames(stored, {name for name in numeric if name not in self.lists}):
-            if ROW not in frame:
-                frame = frame.with_columns(pl.Series(ROW, np.arange(read, read + frame.height) + 1))
-            read += frame.height
+        most = frame_rows(self.schema[name] for name in columns)
+        for frame in numbered(self.part.frames(stored, {name for name in numeric if name not in self.lists})):
             pages = self._checked(frame, [name for name in stored if name in self.lists])
             counts = lengths_of(pages[self.core[0]]).clip(1)  # An empty page keeps a row, to carry its mark.
             starts = np.flatnonzero(np.diff((counts.cumsum() - counts) // most, prepend=-1)).tolist()

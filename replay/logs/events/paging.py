@@ -7,15 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from replay.arrays import Flags
 from replay.errors import ReplayError
 from replay.logs.cells.ids import as_ids
 from replay.logs.census import MAX_ACTIONS
 from replay.logs.distinct import Distinct
 from replay.logs.events.engine import engine
 from replay.logs.events.grouping import Together
-from replay.logs.events.sources import Wrapped
-from replay.logs.formats.source import DEPTH, FAULT, IGNORED, ROW, Source
+from replay.logs.events.sources import Wrapped, is_event, numbered
+from replay.logs.formats.source import DEPTH, FAULT, IGNORED, Source
 from replay.logs.roles import Roles, find_column
 from replay.logs.slots import MAX_SLOTS, Slots
 from replay.pages import Pages
@@ -45,9 +44,8 @@ class Paging:
         misplaced = sum(abs(survey.rows[label] - due) for label, due in zip(slots.labels, reaching, strict=True))
         # Sampling or loss would leave pages of every length, so where all have one length the gaps are their own.
         few, usual = FEW_GAPS * survey.rows.total(), max((each * count for each, count in lengths.items()), default=0)
-        is_regular = survey.rows.total() - usual <= few and max(lengths, key=lengths.__getitem__, default=0) <= len(
-            slots
-        )
+        commonest = max(lengths, key=lengths.__getitem__, default=0)
+        is_regular = survey.rows.total() - usual <= few and commonest <= len(slots)
         has_gaps = survey.id and misplaced > 2 * few and not is_regular
         shares_ids = max(lengths, default=0) > 1
         causes = {
@@ -135,13 +133,8 @@ class _Survey:
             )
 
 
-def _is_event(frame: pl.DataFrame) -> Flags:
-    marks = (frame[label].is_null().to_numpy() for label in (FAULT, IGNORED) if label in frame)
-    return np.logical_and.reduce([np.ones(frame.height, bool), *marks])
-
-
 def _events(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame if (flags := _is_event(frame)).all() else frame.filter(flags)
+    return frame if (flags := is_event(frame)).all() else frame.filter(flags)
 
 
 class InPages(Wrapped):
@@ -156,14 +149,11 @@ class InPages(Wrapped):
 
     def frames(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         own = [find_column(name, self.schema, self.name) for name in (self.slots.column, self.id) if name]
-        read, waiting = 0, None
-        for frame in self.part.frames(list(dict.fromkeys([*columns, *own])), {*numeric} - {*own}):
-            if ROW not in frame:
-                frame = frame.with_columns(pl.Series(ROW, np.arange(read, read + frame.height) + 1))
-            read += frame.height
-            if not (is_event := _is_event(frame)).all():
-                yield frame.filter(~is_event)
-            if is_event.any():
+        waiting = None
+        for frame in numbered(self.part.frames(list(dict.fromkeys([*columns, *own])), {*numeric} - {*own})):
+            if not (events := is_event(frame)).all():
+                yield frame.filter(~events)
+            if events.any():
                 frame = _events(frame).drop(FAULT, IGNORED, strict=False)
                 frame = frame if waiting is None else pl.concat([waiting, frame], how="vertical_relaxed", rechunk=True)
                 frame, last = self._ordered(frame, *own)

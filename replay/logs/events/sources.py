@@ -1,6 +1,6 @@
 """Sources that are made of others."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -57,6 +57,20 @@ def marked(frame: pl.DataFrame, label: str, rows: Flags | pl.Series, reason: str
     return frame.with_columns(pl.when(pl.Series(rows)).then(pl.lit(reason)).otherwise(otherwise).alias(label))
 
 
+def is_event(frame: pl.DataFrame) -> Flags:
+    """The rows that have no mark."""
+    marks = (frame[label].is_null().to_numpy() for label in MARKS if label in frame)
+    return np.logical_and.reduce([np.ones(frame.height, bool), *marks])
+
+
+def numbered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """With the column ROW, for a step after which rows can no longer be counted to find their place in the file."""
+    read = 0
+    for frame in frames:
+        yield frame if ROW in frame else frame.with_columns(pl.Series(ROW, np.arange(read, read + frame.height) + 1))
+        read += frame.height
+
+
 class Concatenation(Wrapped):
     """Several sources as one, for a step that moves rows from file to file. Each row keeps its file and number."""
 
@@ -93,13 +107,11 @@ class Concatenation(Wrapped):
     def marked_frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """With the records that are no events, or cannot be read, still among them."""
         for number, source in enumerate(self.sources):
-            own, read = {name: find_column(name, source.schema) for name in columns}, 0
-            for frame in source.frames(list(own.values())):
-                rows = frame[ROW].to_numpy() if ROW in frame else np.arange(read, read + frame.height) + 1
-                read += frame.height
+            own = {name: find_column(name, source.schema) for name in columns}
+            for frame in numbered(source.frames(list(own.values()))):
                 typed = [self._typed(frame[actual], name) for name, actual in own.items()]
                 marks = (frame[name] if name in frame else pl.lit(None, pl.String).alias(name) for name in MARKS)
-                table = pl.DataFrame([*typed, pl.Series(ROW, rows.astype(np.int64) + (number << ROW_BITS))])
+                table = pl.DataFrame([*typed, frame[ROW].cast(pl.Int64) + (number << ROW_BITS)])
                 yield table.with_columns(marks)
 
     def locate(self, row: int) -> str:
