@@ -63,7 +63,7 @@ def _against_never[Made: Trained](result: Walked[Made], figures: Figures) -> Not
 
 def _periods[Made: Trained](result: Walked[Made], figures: Figures) -> Table:
     figures = replace(figures, decimals=figures.decimals - (figures.decimals > 1 and len(result.periods) >= 10))
-    level = f"lift, {result.interval_title}"
+    level = f"lift, {result.settings.confidence * 100:.10g}%"
     rows = [
         [
             *(each.name, f"{each.rows:,}", figures.value(each.logged.value), figures.value(each.judged.value)),

@@ -188,7 +188,7 @@ def contradiction(outcomes: Outcomes, grouped: Evidence, alone: Evidence, column
     limits = Limits(spanning(outcomes, *seen_range(outcomes.lowest, outcomes.highest, True)))
     one, other = (limits.value(each, FALSE_ALARMS) for each in (alone, grouped))
     reason = (
-        f"Its own actions earn other than the rest that share their {column}, in {outcome}."
+        f"The actions that it picks differ in {outcome} from the others that share their {column}."
         f" Use finer groups, or leave out {FLAG}."
     )
     return [reason] * bool(abs(one.value - other.value) > np.hypot(*_reaches(one, other)))

@@ -123,7 +123,7 @@ def _by_name(given: object, what: str, log: Log) -> dict[str, object]:
         pairs = [_labelled(each, log) for each in (given if isinstance(given, list | tuple) else [given])]
     for number, (name, _) in enumerate(pairs):
         if not name or name in dict(pairs[:number]):
-            raise ReplayError(f"Each {what} needs a name of its own, and {name!r} is none. Write NAME=EXPR.")
+            raise ReplayError(f"Each {what} needs a name of its own, unlike {name!r}. Write NAME=EXPR.")
     return dict(pairs)
 
 

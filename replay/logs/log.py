@@ -368,8 +368,7 @@ class Log(Printable):
                 if self.scheduler and not paging.is_together and not paging.lacking:
                     raise ReplayError(
                         "The rows of each page are not adjacent, and one machine must sort them. Run `replay convert`"
-                        " first,"
-                        " without --scheduler."
+                        " first, without --scheduler."
                     )
                 parts = paging.in_pages(parts, roles)
             self._found.parts = parts

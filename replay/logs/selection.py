@@ -89,11 +89,7 @@ class Selection:
                 matches = table.with_columns(pl.selectors.date().cast(pl.String)).select(where).to_series()
         except pl.exceptions.PolarsError as error:
             texts = [name for name, dtype in table.schema.items() if dtype == pl.String]
-            advice = (
-                (f" These are read as text (they are --categorical, or not all plain numbers): {listed(texts)}.")
-                if texts
-                else ""
-            )
+            advice = f" Read as text, being --categorical or not all plain numbers: {listed(texts)}." if texts else ""
             raise ReplayError(f"--where cannot be worked out: {str(error).splitlines()[0]}.{advice}") from error
         if matches.dtype != pl.Boolean or len(matches) != len(contexts):
             raise ReplayError("--where must be true or false for each row, as \"device = 'mobile'\" is.")

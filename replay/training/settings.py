@@ -46,7 +46,7 @@ def chosen_learners(given: object, rate: object, baseline: object, log: Log) -> 
         if is_given and not any(learner.takes(setting) for learner in learners.values()):
             raise ReplayError(f"{listed(learners)} takes no {setting}. Leave out --{setting}.")
     if any(isinstance(learner, Fkm) != log.roles.continuous for learner in learners.values()):
-        raise ReplayError("An action that is an amount takes both --continuous and --learner fkm, and others neither.")
+        raise ReplayError("A continuous action takes both --continuous and --learner fkm. Give both, or neither.")
     return learners
 
 
@@ -61,12 +61,12 @@ def shared_experts(learners: dict[str, Learner], experts: object) -> object:
 def resumable(policy: object, log: Log, **settled: object) -> Trained:
     """The policy, if the log and the settings that were given agree with its own."""
     if not isinstance(policy, Trained):
-        raise ReplayError(f"--resume takes a saved policy, such as policy.replay, and {policy!r:.60} is none.")
+        raise ReplayError(f"--resume takes a saved policy, such as policy.replay, and {policy!r:.60} is not one.")
     if policy.history.higher_is_better != log.roles.higher_is_better:
         was = "--reward" if policy.history.higher_is_better else "--loss"
         raise ReplayError(f"The policy was trained with the outcome as {was}. Give it the same way to resume.")
     if (policy.history.learner == "fkm") != log.roles.continuous:
-        raise ReplayError("Of the policy and the log, one has amounts for actions and one has not. Check --continuous.")
+        raise ReplayError("Either the policy or the log has continuous actions, but not both. Check --continuous.")
     state = policy.trainer.state
     baseline = "auto" if settled["baseline"] == "auto" else state.baseline
     own = {"learner": policy.history.learner, "rate": state.rate, "baseline": baseline, "mode": state.problem.mode}

@@ -99,8 +99,8 @@ def _values[Made: Trained](result: TrainingSummary[Made], figures: Figures) -> T
         caption = (
             f"The verdict ({frozen.verdict}) rests on the held-out rows alone, where the lift is {lift}. {caption}"
         )
-    rows.append(["learner, during training", f"{replay.rows:,}", _shown(replay.value, figures), ""])
-    rows.append(["production, training rows", f"{replay.offered:,}", figures.value(replay.logged), ""])
+    rows.append(["learner while learning", f"{replay.rows:,}", _shown(replay.value, figures), ""])
+    rows.append(["production, replayed rows", f"{replay.offered:,}", figures.value(replay.logged), ""])
     level = held.interval_title if held else ""
     return Table("", ["", "rows", result.policy.history.outcome, level], rows, caption=caption)
 
@@ -118,9 +118,7 @@ def _experts[Made: Trained](result: TrainingSummary[Made], figures: Figures) -> 
     if regret is not None:
         gap = figures.lift(regret).removeprefix("+") + " points" * result.is_rate
         caption += f" Its regret, or shortfall against the best expert, was {gap} a row."
-    caption += (f" The expert {LOGGER} imitates production.") * (
-        result.policy.history.default_experts and LOGGER in values
-    )
+    caption += f" The expert named {LOGGER} imitates production." * result.policy.history.default_experts
     shares = [f"{share:.0%} {name}" for name, share in result.blend.items() if share]
     caption += f" The blend is {', '.join(shares)}." * bool(shares)
     caption += f" The {SHOWN_EXPERTS} heaviest of {len(rows):,} are shown." * (len(rows) > SHOWN_EXPERTS)

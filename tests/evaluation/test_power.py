@@ -131,7 +131,7 @@ def test_a_policy_whose_own_actions_stand_out_gets_no_verdict():
     frame = made(power.catalogue, ads=100, groups=2, gain=0.3).frame
     frame = frame.with_columns(click=pl.col("click") & (pl.col("ad") != pl.col("pick")))
     found = replay.evaluate(replay.scan(frame), "choice:pick", action_groups="category").policies[0]
-    assert any("Its own actions earn other" in reason for reason in found.reasons)
+    assert any("The actions that it picks differ" in reason for reason in found.reasons)
 
 
 @pytest.mark.parametrize(

@@ -203,7 +203,7 @@ def test_the_loop_that_a_user_runs(cli, world, context):
 def test_the_open_bandit_sample_is_too_small_to_show_a_win(cli, open_bandit, learner):
     output = cli("train", open_bandit / "bts/men/men.csv", "--learner", learner, "--require-better", status=3)
     assert "not enough data" in output
-    assert all(label in output for label in ("production", "learner, during training", "trained policy, held-out"))
+    assert all(label in output for label in ("production", "learner while learning", "trained policy, held-out"))
 
 
 def test_a_floor_price_is_trained_saved_and_resumed(cli):
