@@ -89,7 +89,7 @@ def asked(
     shown = cast(dict[str, Outcome], _by_name(metrics, "metric", log))
     quotients = _by_name(ratios, "ratio", log)
     if twice := [name for name in quotients if name in (*shown, outcome)]:
-        raise ReplayError(f"{twice[0]!r} names both a ratio and a metric or the outcome. Name them apart.")
+        raise ReplayError(f"{twice[0]!r} names both a ratio and a metric or the outcome. Give them different names.")
     if outcome in shown and title_of(shown[outcome], log.columns) != outcome:
         raise ReplayError(f"{outcome!r} is the main outcome's name. Give that metric another.")
     read = dict(shown)
@@ -123,7 +123,7 @@ def _by_name(given: object, what: str, log: Log) -> dict[str, object]:
         pairs = [_labelled(each, log) for each in (given if isinstance(given, list | tuple) else [given])]
     for number, (name, _) in enumerate(pairs):
         if not name or name in dict(pairs[:number]):
-            raise ReplayError(f"Each {what} needs a name of its own, and {name!r} is none. Write NAME=EXPR.")
+            raise ReplayError(f"Each {what} needs a name of its own, unlike {name!r}. Write NAME=EXPR.")
     return dict(pairs)
 
 
