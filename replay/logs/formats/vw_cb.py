@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -93,10 +94,14 @@ class Cb(EventSource):
     @property
     def options(self) -> Json:
         options = {**super().options, "first_action": 1}
-        first = self.events(streams.head(self.path) + b"\n", ())
-        if not first.lists[(first.found.fault == 0) & (first.labelled | ~first.labelled.any())].any():
+        if not self._has_lists:
             del options["candidates"]
         return options
+
+    @cached_property
+    def _has_lists(self) -> bool:
+        first = CbEvents(streams.head(self.path) + b"\n", self.leading, False, None)
+        return bool(first.lists[(first.found.fault == 0) & (first.labelled | ~first.labelled.any())].any())
 
     def offering(self, actions: pl.Series) -> Cb:
         informed = copy.copy(self)
@@ -104,7 +109,9 @@ class Cb(EventSource):
         return informed
 
     def events(self, data: bytes, columns: Sequence[str]) -> CbEvents:
-        return CbEvents(data, self.leading, "candidates" in columns, self.everything)
+        # Comparing whole rows asks for every column, also of a file that lists no actions.
+        with_lists = "candidates" in columns and (self.everything is not None or self._has_lists)
+        return CbEvents(data, self.leading, with_lists, self.everything)
 
 
 class CbEval(Cb):
