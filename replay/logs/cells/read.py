@@ -58,7 +58,8 @@ def _vectors(lists: pl.Series, length: int) -> pl.Series:
     if lists.dtype == pl.List(pl.String):
         unread = pl.element().cast(pl.Float64, strict=False).is_null() & ~pl.element().str.to_lowercase().is_in(MISSING)
         fits &= ~lists.list.eval(unread).list.any()
-    return _only(lists.cast(pl.List(pl.Float64), strict=False), fits)
+    is_single = lists.dtype == pl.List(pl.Float32)  # An embedding would only double in size.
+    return _only(lists if is_single else lists.cast(pl.List(pl.Float64), strict=False), fits)
 
 
 def _only(values: pl.Series, kept: pl.Series) -> pl.Series:

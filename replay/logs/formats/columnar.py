@@ -3,13 +3,14 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from replay.arrays import Json
-from replay.logs.formats import stored_options
+from replay.logs.formats import remote, stored_options
 from replay.logs.formats.columns import FlatSchema
 from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import Source
@@ -17,6 +18,7 @@ from replay.logs.formats.streams import MAX_THREADS, ahead, reading
 
 PART_ROWS = 1 << 22
 _WINDOW_ROWS = 1 << 20
+_LIST_BYTES, _HEAD_ROWS = 1 << 24, 256  # For a frame of long lists; and the rows that they are measured on.
 
 
 class Columnar(FileSource):
@@ -40,6 +42,13 @@ class Columnar(FileSource):
         table = self.scan().select(self.columns.roots(columns))
         frame_rows = self.columns.frame_rows(columns)
         step = max(2 * frame_rows, self.columns.frame_rows(columns, most=_WINDOW_ROWS))
+        if lists := [name for name in columns if self.schema[name].is_nested()]:  # Only rows can show their length.
+            head = next(self.in_steps(table.select(self.columns.roots(lists)), _HEAD_ROWS), pl.DataFrame())
+            if (rows := int(_LIST_BYTES * head.height / max(head.estimated_size(), 1)) + 1) < frame_rows // 2 and len(
+                head
+            ):
+                yield from (self.columns.take(frame, columns) for frame in self.in_steps(table, rows))
+                return
 
         def window(start: int) -> pl.DataFrame:
             return self.columns.take(table.slice(start, min(step, self.rows.stop - start)).collect(), columns)
@@ -47,6 +56,10 @@ class Columnar(FileSource):
         # Polars spreads each window over the cores, and the job needs one of them.
         for frame in ahead(window, self.rows[::step], most=min(max(pl.thread_pool_size() // 2, 1), MAX_THREADS)):
             yield from _cut(frame, frame_rows)
+
+    def in_steps(self, table: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
+        """This part of some of the file's columns, no more than so many rows at a time."""
+        return (table.slice(start, min(rows, self.rows.stop - start)).collect() for start in self.rows[::rows])
 
     def split(self) -> Sequence[Source]:
         parts = []
@@ -74,6 +87,16 @@ def _cut(frame: pl.DataFrame, rows: int) -> Iterator[pl.DataFrame]:
         start = stop
 
 
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    from pyarrow import ArrowException
+
+    try:
+        yield
+    except ArrowException as error:
+        raise OSError(str(error)) from error
+
+
 class Parquet(Columnar):
     format = "parquet"
 
@@ -83,6 +106,26 @@ class Parquet(Columnar):
     def is_text(self, name: str) -> bool:
         """`convert` keeps a column as text where numbers would lose something, and says so."""
         return self.schema[name] == pl.String and name in self.options.get("text", ())
+
+    def in_steps(self, table: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
+        return super().in_steps(table, rows) if remote.is_remote(self.path) else self._streamed(table, rows)
+
+    def _streamed(self, table: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
+        """By PyArrow, since Polars loads a whole row group for any slice of it."""
+        from pyarrow.parquet import ParquetFile
+
+        schema = table.collect_schema()
+        with _as_os_errors(), ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file:
+            starts = np.cumsum([0, *(file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))])
+            groups = np.flatnonzero((starts[1:] > self.rows.start) & (starts[:-1] < self.rows.stop)).tolist()
+            for group in groups:
+                start = int(starts[group])
+                for batch in file.iter_batches(rows, [group], schema.names(), use_threads=False):
+                    if start >= self.rows.stop:
+                        return
+                    if (first := max(self.rows.start - start, 0)) < len(batch):
+                        yield pl.DataFrame(batch[first : self.rows.stop - start]).cast(schema)
+                    start += len(batch)
 
     @cached_property
     def options(self) -> Json:
