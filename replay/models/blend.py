@@ -6,7 +6,7 @@ from operator import iadd
 
 import numpy as np
 
-from replay.arrays import Floats
+from replay.arrays import Floats, one_thread
 from replay.logs.batch import Batch, Contexts
 from replay.logs.needs import Needs
 from replay.models.base import OutcomeModel
@@ -32,6 +32,7 @@ class Blend(OutcomeModel):
 
         return contexts.remembered(self, mean)
 
+    @one_thread()
     def reweighted(self, unseen: Batch, news: float = 1.0) -> Blend:
         """Stacking, by least squares. It counts only how a member tells a row's actions apart, as a policy does.
 

@@ -15,7 +15,7 @@ from replay.logs.cells.spelling import Spelling
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs, Reading, without_advice
 from replay.logs.validation import convert
-from replay.models.columns import Category, Columns, Features, commonest
+from replay.models.columns import Category, Columns, Features, commonest, picked
 from replay.models.features import extended_table, rows_for
 
 ID = "__action"
@@ -90,17 +90,17 @@ class ContextEncoder:
     def features(self, contexts: Contexts) -> Features:
         return contexts.remembered(self, lambda: self.contexts.features(self.inputs.frame(contexts)))
 
-    def matrix(self, contexts: Contexts) -> Matrix:
+    def matrix(self, contexts: Contexts, is_dense: bool = False) -> Matrix:
         """The contexts, as any estimator can take them."""
-        return contexts.remembered((self, "matrix"), lambda: self.contexts.matrix(self.features(contexts)))
+        return contexts.remembered((self, is_dense), lambda: self.contexts.matrix(self.features(contexts), is_dense))
+
+    def own_matrix(self, contexts: Contexts) -> Matrix:
+        """For our own models, which answer alike in either form. A sparse row is slow to make."""
+        is_dense = len(contexts) == 1 or self.contexts.is_mostly_filled(self.features(contexts))
+        return self.matrix(contexts, is_dense)
 
     def columns(self, contexts: Contexts, wanted: Ints) -> Matrix:
-        """Those of the matrix, for our own models. A single row is dense, since a sparse one is slow to make."""
-        if len(contexts) > 1:
-            matrix = self.matrix(contexts)
-            return matrix if len(wanted) == matrix.shape[1] else matrix[:, wanted]
-        row = contexts.remembered((self, "dense"), lambda: self.contexts.matrix(self.features(contexts), is_dense=True))
-        return row.take(wanted, axis=1)
+        return picked(self.own_matrix(contexts), wanted)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,13 @@ from functools import cache, cached_property, partial
 import numpy as np
 import polars as pl
 
-from replay.arrays import Floats, Ints
+from replay.arrays import Floats, Ints, one_thread
 from replay.logs.batch import Batch, Contexts
 from replay.logs.cells.ids import index_in
 from replay.logs.needs import Needs
 from replay.logs.sample import thinned
 from replay.models.base import OutcomeModel
-from replay.models.columns import busiest, dense
+from replay.models.columns import busiest, dense, picked
 from replay.models.encoding import Encoder, Pairs
 from replay.models.examples import Examples, Layout, PairEstimator, Stream
 from replay.models.pairs import PairModel
@@ -50,9 +50,9 @@ class Forests(Layout):
 @dataclass(frozen=True)
 class ForestForEachAction(PairEstimator):
     def fit(self, sample: Examples, seed: int, stream: Stream | None = None) -> Forests:
-        matrix, share, weight = sample.encoder.matrix(sample.rows), sample.share, sample.weight
+        matrix, share, weight = sample.encoder.own_matrix(sample.rows), sample.share, sample.weight
         columns, actions = busiest(matrix, MAX_COLUMNS), len(sample.encoder.ids)
-        table, unseen = dense(matrix[:, columns]), np.random.default_rng(seed).random(len(share)) < 0.25
+        table, unseen = dense(picked(matrix, columns)), np.random.default_rng(seed).random(len(share)) < 0.25
         groups = [np.flatnonzero(sample.pairs.codes == code) for code in range(actions)]
 
         def grown(rows: Ints, trees: int, leaf: int) -> Trees:
@@ -82,12 +82,13 @@ class Apportioned(OutcomeModel):
     total: PairModel
 
     @classmethod
+    @one_thread()
     def fit(cls, total: PairModel, sample: Batch, seed: int) -> Apportioned:
         winners = thinned(sample.take(sample.reward > sample.reward.min()), MOST_WINNERS, seed)
         gain = winners.events * (winners.reward - sample.reward.min()) / winners.propensity
-        matrix, codes = total.encoder.matrix(winners), index_in(winners.action, total.encoder.ids)
+        matrix, codes = total.encoder.own_matrix(winners), index_in(winners.action, total.encoder.ids)
         columns, unseen = busiest(matrix, MAX_COLUMNS), np.random.default_rng(seed).random(len(gain)) < 0.25
-        table, leaves = dense(matrix[:, columns]), TREE_CELLS // len(total.encoder.ids)
+        table, leaves = dense(picked(matrix, columns)), TREE_CELLS // len(total.encoder.ids)
 
         def error(leaf: int) -> float:
             trees = _grown(table[~unseen], codes[~unseen], gain[~unseen], TRIAL_TREES, leaf, leaves, seed)

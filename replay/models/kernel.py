@@ -13,7 +13,8 @@ from scipy import sparse
 from replay.arrays import Floats, Ints, Matrix
 from replay.errors import ReplayError
 from replay.logs.batch import Contexts
-from replay.models.columns import busiest, dense
+from replay.logs.formats.streams import ahead
+from replay.models.columns import busiest, dense, picked
 from replay.models.encoding import Encoder, Pairs
 from replay.models.examples import Examples, Layout, PairEstimator, Stream
 
@@ -55,13 +56,13 @@ class Landmarks(Layout):
 @dataclass(frozen=True)
 class KernelRidge(PairEstimator):
     def fit(self, sample: Examples, seed: int, stream: Stream | None = None) -> Landmarks:
-        matrix, actions = sample.encoder.matrix(sample.rows), len(sample.encoder.ids)
+        matrix, actions = sample.encoder.own_matrix(sample.rows), len(sample.encoder.ids)
         if actions > MAX_ACTIONS:
             raise ReplayError(f"The kernel model takes up to {MAX_ACTIONS} actions. Use effects, or network.")
         weight, mean = sample.weight / sample.weight.mean(), np.average(sample.share, weights=sample.weight)
         root, excess = np.sqrt(weight).astype(np.float32), (sample.share - mean).astype(np.float32)
         model, whitening = _placed(matrix, sample.pairs.codes, excess, weight, np.random.default_rng(seed))
-        matrix = matrix[:, model.columns]
+        matrix = picked(matrix, model.columns)
         some = model.likeness_times(matrix[:: 1 + len(weight) // 2_000], whitening)
         centre, spread = some.mean(axis=0), max(float(np.sqrt(some.var(axis=0).sum())), 1e-6)
 
@@ -70,7 +71,7 @@ class KernelRidge(PairEstimator):
             features = np.hstack([features, np.ones((len(rows), 1), np.float32)])
             return _spectrum(features * root[rows, None], excess[rows] * root[rows])
 
-        spectra = [spectrum(np.flatnonzero(sample.pairs.codes == code)) for code in range(actions)]
+        spectra = list(ahead(spectrum, (np.flatnonzero(sample.pairs.codes == code) for code in range(actions))))
         penalty = _likeliest_penalty(spectra, float(weight @ excess**2), len(weight))
         solved = np.column_stack([directions @ (pull / (values + penalty)) for values, directions, pull in spectra])
         solved = np.column_stack([solved, solved.mean(axis=1)])
@@ -83,7 +84,7 @@ def _placed(
 ) -> tuple[Landmarks, Floats]:
     """A model that has yet to get its weights, and what turns likenesses into features with one common prior."""
     columns = busiest(matrix, MAX_COLUMNS)
-    stretch, news = np.sqrt(_relevance(matrix[:, columns], codes, excess, weight)), weight * excess**2
+    stretch, news = np.sqrt(_relevance(picked(matrix, columns), codes, excess, weight)), weight * excess**2
     telling_rows = float(news.sum() ** 2 / (news @ news))
     most = min(MOST_LANDMARKS, (WORK / (codes.max() + 1)) ** (1 / 3), (WORK / len(codes)) ** (1 / 2))
     count = int(min(max(1.5 * telling_rows, FEWEST_LANDMARKS), most, int(np.count_nonzero(news))))
@@ -106,8 +107,9 @@ def _relevance(matrix: Matrix, codes: Ints, excess: Floats, weight: Floats) -> F
     """For each column: by how much its slopes, one for each action, exceed chance."""
     shown = sparse.csr_array((weight, (codes % (codes.max() + 2), np.arange(len(codes)))))
     means = shown @ excess / shown.sum(axis=1).clip(1e-30)
-    pull = shown * (excess - means[codes % (codes.max() + 2)])
+    pull = (shown * (excess - means[codes % (codes.max() + 2)])).astype(np.float32)  # Or the matrix is widened.
     slopes, noise = dense(pull @ matrix), dense((pull * pull) @ (matrix * matrix))
+    slopes, noise = slopes.astype(float), noise.astype(float)
     signal = ((slopes**2 - noise) / (noise + 1e-3 * noise.mean(axis=0) + 1e-30)).mean(axis=0).clip(0)
     return (signal / max(signal.sum() / max(len(signal), 1), 1e-30) + LEAST_RELEVANCE).astype(np.float32)
 

@@ -15,7 +15,7 @@ from scipy.special import expit, logit
 
 from replay.arrays import Floats, Ints, Matrix
 from replay.logs.batch import Contexts
-from replay.models.columns import busiest
+from replay.models.columns import busiest, picked
 from replay.models.encoding import Encoder, Pairs
 from replay.models.examples import Examples, Layout, PairEstimator, Stream
 
@@ -23,7 +23,7 @@ MAX_COLUMNS = 1_000
 HIDDEN = (128, 32)
 RATE, DECAY = 3e-3, 0.01
 STEP_ROWS = 1_024
-SHUFFLED_ROWS = 1 << 17
+SHUFFLED_ROWS, SHUFFLED_BYTES = 1 << 17, 1 << 26
 MAX_EPOCHS, UNSEEN_SHARE = 12, 0.1
 USUAL_ROWS = 2  # For each unusual one, in a pass over the log.
 ENOUGH_ROWS = 2.5e6  # A log is gone through twice, and then until that many rows have been learned from.
@@ -36,6 +36,11 @@ class Lines(NamedTuple):
     actions: Matrix
     share: Floats
     weight: Floats
+
+    @property
+    def row_bytes(self) -> float:
+        sizes = (each.nbytes if isinstance(each, np.ndarray) else 2 * each.data.nbytes for each in self)
+        return sum(sizes) / len(self.share)
 
     def take(self, rows: Ints | slice) -> Lines:
         return Lines._make(part[rows] for part in self)
@@ -59,10 +64,10 @@ class Network(Layout):
         return np.column_stack([_scores(traits, tastes[column]) for column in pairs.index.T])
 
     def _actions(self, encoder: Encoder, pairs: Pairs) -> Matrix:
-        return _picked(encoder.actions.matrix(pairs.actions), self.action_columns)
+        return picked(encoder.actions.matrix(pairs.actions), self.action_columns)
 
     def lines(self, rows: Examples) -> Lines:
-        contexts = _picked(rows.encoder.matrix(rows.rows), self.context_columns)
+        contexts = rows.encoder.columns(rows.rows, self.context_columns)
         actions = self._actions(rows.encoder, rows.pairs)
         return Lines(contexts, actions, rows.share.astype(np.float32), rows.weight.astype(np.float32))
 
@@ -86,10 +91,6 @@ class Network(Layout):
             found.insert(0, _gradient(values[depth], back))
             back = back @ self.layers[depth][1:].T if depth else back
         return found
-
-
-def _picked(matrix: Matrix, columns: Ints) -> Matrix:
-    return matrix if len(columns) == matrix.shape[1] else matrix[:, columns]
 
 
 def _affine(inputs: Matrix, layer: Floats) -> Floats:
@@ -140,8 +141,9 @@ class SmallNetwork(PairEstimator):
         rng = np.random.default_rng(seed)
         descent = _Descent(network := _untrained(sample, rng), rng)
         if stream and (rows := stream.size(USUAL_ROWS)) > 1.5 * len(sample.share):
+            block = min(SHUFFLED_ROWS, int(SHUFFLED_BYTES / network.lines(sample).row_bytes))
             for lap in range(min(max(round(ENOUGH_ROWS / rows), 2), MAX_EPOCHS)):
-                for lines in _evenly_cut(stream.map(network.lines, USUAL_ROWS, seed + lap)):
+                for lines in _evenly_cut(stream.map(network.lines, USUAL_ROWS, seed + lap), block):
                     descent.learn(lines)
             return descent.averaged
         lines, is_unseen = network.lines(sample), rng.random(len(sample.share)) < UNSEEN_SHARE
@@ -157,7 +159,7 @@ class SmallNetwork(PairEstimator):
 
 def _untrained(sample: Examples, rng: np.random.Generator) -> Network:
     encoder = sample.encoder
-    contexts = busiest(encoder.matrix(sample.rows), MAX_COLUMNS)
+    contexts = busiest(encoder.own_matrix(sample.rows), MAX_COLUMNS)
     actions = busiest(encoder.actions.matrix(sample.pairs.actions), MAX_COLUMNS)
     sizes = pairwise([len(contexts), *HIDDEN])
     layers = [np.vstack([np.zeros(out), rng.normal(size=(into, out)) / np.sqrt(max(into, 1))]) for into, out in sizes]
@@ -166,15 +168,15 @@ def _untrained(sample: Examples, rng: np.random.Generator) -> Network:
     return Network(contexts, actions, [each.astype(np.float32) for each in layers])
 
 
-def _evenly_cut(parts: Iterable[Lines]) -> Iterator[Lines]:
+def _evenly_cut(parts: Iterable[Lines], rows: int) -> Iterator[Lines]:
     """Blocks of one size, so that it does not matter how the log was cut into batches."""
     waiting: list[Lines] = []
     for part in parts:
         waiting.append(part)
-        while sum(len(each.share) for each in waiting) >= SHUFFLED_ROWS:
+        while sum(len(each.share) for each in waiting) >= rows:
             joined = _joined(waiting)
-            yield joined.take(slice(SHUFFLED_ROWS))
-            waiting = [joined.take(slice(SHUFFLED_ROWS, None))]
+            yield joined.take(slice(rows))
+            waiting = [joined.take(slice(rows, None))]
     if waiting:
         yield _joined(waiting)
 
@@ -182,5 +184,8 @@ def _evenly_cut(parts: Iterable[Lines]) -> Iterator[Lines]:
 def _joined(parts: list[Lines]) -> Lines:
     stacked = zip(*parts, strict=True)
     return Lines._make(
-        sparse.vstack(all_, "csr") if sparse.issparse(all_[0]) else np.concatenate(all_) for all_ in stacked
+        sparse.vstack([*map(sparse.csr_array, all_)], "csr")
+        if any(map(sparse.issparse, all_))
+        else np.concatenate(all_)
+        for all_ in stacked
     )

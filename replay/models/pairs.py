@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from replay.arrays import Floats
+from replay.arrays import Floats, one_thread
 from replay.compiling import compiled
 from replay.logs.batch import Batch, Contexts
 from replay.logs.needs import Needs
@@ -67,7 +67,8 @@ class PairModel(OutcomeModel):
             fit = PerAction.fit if PerAction.suits(estimator, encoder) else Shared.fit
             return replace(model, layout=fit(estimator, encoder, sample, pairs, share, weight, seed))
         stream = Stream(whole, encoder.needs, model._examples) if whole else None
-        return replace(model, layout=estimator.fit(Examples(encoder, sample, pairs, share, weight), seed, stream))
+        with one_thread():  # Or the order of sums, and so the model, would depend on the number of cores.
+            return replace(model, layout=estimator.fit(Examples(encoder, sample, pairs, share, weight), seed, stream))
 
     @property
     def needs(self) -> Needs:
@@ -89,8 +90,9 @@ class PairModel(OutcomeModel):
         return self._scored(sample, self._logged_pairs(sample, fitting))
 
     def expected(self, contexts: Contexts) -> Floats:
-        odds = np.exp(np.minimum(self.scores(contexts), 80))  # Several times as quick as scipy's expit.
-        return _between(odds, self.low, self.high)
+        odds = np.minimum(self.scores(contexts), 80, order="C")
+        np.exp(odds, out=odds)  # Several times as quick as scipy's expit.
+        return _between(odds.ravel(), self.low, self.high).reshape(odds.shape)
 
     @cached_property
     def _links(self) -> list[Links]:
@@ -122,10 +124,9 @@ class PairModel(OutcomeModel):
 
 @compiled(nogil=True, error_model="numpy")
 def _between(odds: Floats, low: float, high: float) -> Floats:
-    expected = np.empty(odds.shape)
-    for row in range(odds.shape[0]):
-        for column in range(odds.shape[1]):
-            expected[row, column] = low + (high - low) * (odds[row, column] / (1 + odds[row, column]))
+    expected = np.empty(len(odds))
+    for cell in range(len(odds)):
+        expected[cell] = low + (high - low) * (odds[cell] / (1 + odds[cell]))
     return expected
 
 

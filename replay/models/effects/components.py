@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from replay.arrays import Floats, Ints
-from replay.models.columns import Features
+from replay.models.columns import Features, moments
 
 MAX_COLUMNS = 512
 MAX_COMPONENTS = 24
@@ -25,9 +25,10 @@ class Components:
         rows = features.table[:: 1 + len(features) // 20_000]
         varies = np.fmax.reduce(rows) > np.fmin.reduce(rows)
         columns = np.flatnonzero(varies & (np.array(features.levels) == 0))[:MAX_COLUMNS]
-        centre, spread = np.nanmean(rows[:, columns], axis=0), np.nanstd(rows[:, columns], axis=0, dtype=float)
-        standard = np.nan_to_num((rows[:, columns] - centre) / spread)
-        variances, directions = np.linalg.eigh(standard.T @ standard / len(rows))
+        standard = rows[:, columns]
+        centre, spread = moments(np.ascontiguousarray(standard.T)).astype(np.float32)
+        standard = np.nan_to_num((standard - centre) / spread, copy=False)
+        variances, directions = np.linalg.eigh((standard.T @ standard).astype(float) / len(rows))
         leading = directions[:, variances > LEAST_VARIANCE][:, -MAX_COMPONENTS:]
         return cls(columns, centre, (leading / spread[:, None]).astype(np.float32))
 

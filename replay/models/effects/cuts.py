@@ -13,17 +13,20 @@ VARIANCE = 0.1  # Of the effects that it looks for.
 LEAST_GAIN = 5.0  # In log-likelihood. The best of so many thresholds gains about half of that by chance.
 
 
-def best_cut(fit: Fit, values: Floats, column: int, actions: Ints) -> Shape | None:
-    """`actions` are the rows' codes, from the commonest on."""
+def shown_actions(codes: Ints) -> Basis:
+    """From the rows' codes, which run from the commonest action on. All but the busiest count as one."""
+    codes = np.where(codes < 0, BUSIEST_ACTIONS, codes.clip(max=BUSIEST_ACTIONS)).astype(np.uint32)
+    return Basis(None, codes, np.ones(len(codes), np.float32), int(codes.max()) + 1)
+
+
+def best_cut(fit: Fit, values: Floats, column: int, shown: Basis) -> Shape | None:
     ordered = np.sort(values[:: 1 + len(values) // 50_000])
     ordered = ordered[~np.isnan(ordered)]
     knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, THRESHOLDS).astype(int)])[:-1]
     if len(knots) < 2:
         return None
-    starts, known = np.arange(len(values) + 1, dtype=np.uint32), (~np.isnan(values)).astype(np.float32)
-    bins = Basis(starts, places(knots, np.ascontiguousarray(values)), known, len(knots) + 1)
-    codes = np.where(actions < 0, BUSIEST_ACTIONS, actions.clip(max=BUSIEST_ACTIONS)).astype(np.uint32)
-    shown = Basis(starts, codes, known, BUSIEST_ACTIONS + 1)
+    known = (~np.isnan(values)).astype(np.float32)
+    bins = Basis(None, places(knots, np.ascontiguousarray(values)), known, len(knots) + 1)
     slope, curvature = fit.sums(bins, shown, bins.width * shown.width).reshape(2, bins.width, -1).cumsum(axis=1)
     below = curvature[:-1] / curvature[-1].clip(1e-30)
     pull, precision = slope[:-1] - below * slope[-1], curvature[:-1] * (1 - below)

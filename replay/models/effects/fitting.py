@@ -73,16 +73,15 @@ class Fit:
         self._linearise()
 
     def settle(self, sweeps: int) -> None:
+        """After the first sweep, it passes over the terms that have no evidence and did not move."""
+        blocks = self.blocks
         for _ in range(sweeps):
-            if self.sweep() < 1 + 2e-5 * len(self.target):
+            centring, gains = self._centre(), [self._update(block) for block in blocks]
+            self._learn_priors()
+            self._rescale()
+            if centring + sum(gains) < 1 + 2e-5 * len(self.target):  # Roughly the gain in log-likelihood.
                 break
-
-    def sweep(self) -> float:
-        """Update each term in turn. Returns roughly the gain in log-likelihood."""
-        gain = self._centre() + sum(self._update(block) for block in self.blocks)
-        self._learn_priors()
-        self._rescale()
-        return gain
+            blocks = [block for block, gain in zip(blocks, gains, strict=True) if gain or block.evidence > 0]
 
     def _linearise(self) -> None:
         self.slope, self.curvature = derivatives(self.scores, self.target, self.weight)

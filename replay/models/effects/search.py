@@ -10,11 +10,12 @@ import numpy as np
 
 from replay.arrays import Floats
 from replay.models.effects.components import Components
-from replay.models.effects.cuts import best_cut
+from replay.models.effects.cuts import best_cut, shown_actions
 from replay.models.effects.factors import next_factor
 from replay.models.effects.fitting import Fit, TermFit
 from replay.models.effects.model import Effects, Term, extended
 from replay.models.effects.refining import Refit, summed
+from replay.models.effects.screening import may_be_ids, screened
 from replay.models.effects.shapes import PLAIN, Bases, Shape, shapes_of
 from replay.models.encoding import Pairs
 from replay.models.examples import Examples, PairEstimator, Stream
@@ -22,6 +23,7 @@ from replay.models.examples import Examples, PairEstimator, Stream
 Shapes = tuple[Shape, ...]
 Cross = tuple[Shapes, Shapes]  # Of the context, and of the action.
 PAIRED_COLUMNS = 20
+UNSCREENED = ("levels", "rare", "codes")
 MAX_CROSSES = 3_000
 CUT_MARGIN = 4.0  # In log-likelihood: what picking the best of many thresholds gains by chance.
 MANY_LEVELS, MAX_RANK = 20, 8
@@ -80,7 +82,8 @@ class _Search:
         self.fit, self.pairs, self.max_terms, self.max_sweeps = fit, pairs, max_terms, max_sweeps
         contexts = pairs.contexts
         self.age = len(contexts.levels) - 1
-        self.context_shapes, self.action_shapes = shapes_of(contexts), shapes_of(pairs.actions)
+        self.shown, self.action_shapes = shown_actions(pairs.codes), shapes_of(pairs.actions)
+        self.context_shapes: list[Shape] = []
         self.context_basis = lru_cache(2 * PAIRED_COLUMNS)(Bases(contexts).of)
         self.action_basis = lru_cache(4 * PAIRED_COLUMNS)(Bases(pairs.actions).of)
         self.blocks: dict[Cross, TermFit] = {}
@@ -95,12 +98,13 @@ class _Search:
             fit.blocks.append(self.offset)
 
     def run(self, rng: np.random.Generator) -> None:
-        plain: list[Shapes] = [(s,) for s in self.context_shapes if s.kind in PLAIN and not self._is_age(s)]
-        curved = [(s,) for s in self.context_shapes if (s,) not in plain]
         actions: list[Shapes] = [(s,) for s in self.action_shapes if s.kind in PLAIN]
         curved_actions = [(s,) for s in self.action_shapes if s.kind not in PLAIN]
         self._grow(product([()], actions), share=0.15)
-        plain += self._cuts([shape for (shape,) in plain if shape.kind == "line"], actions[:1])
+        bent = self._choose_shapes()
+        plain: list[Shapes] = [(s,) for s in self.context_shapes if s.kind in PLAIN and not self._is_age(s)]
+        curved: list[Shapes] = [(s,) for s in self.context_shapes if s.kind not in PLAIN or self._is_age(s)]
+        plain += self._cuts([s for (s,) in plain if s.kind == "line" and s.column in bent], actions[:1])
         self._grow(product(plain, [()]), share=0.3)
         actions = self._strongest(actions, side=1, most=max(MAX_CROSSES // max(len(plain + curved), 1), 2))
         self._grow(product(plain, actions), share=0.7)
@@ -117,14 +121,27 @@ class _Search:
         for cross in nlargest(self.max_terms // 4, self.passed_over, key=self.passed_over.__getitem__):
             self._add(cross, self._trial(*cross))
 
+    def _choose_shapes(self) -> set[int]:
+        """Those of the context that will be tried. Returns the columns that get curves."""
+        contexts = self.pairs.contexts
+        lined, bent = screened(self.fit, contexts, self.shown, self.max_terms)
+        labels, whole = {column for column, levels in enumerate(contexts.levels) if levels}, may_be_ids(contexts)
+        bent.add(self.age)
+        self.context_shapes = [
+            shape
+            for shape in shapes_of(contexts, sorted(labels | lined | bent | set(sorted(whole)[: self.max_terms])))
+            if shape.column in (lined | bent if shape.kind == "line" else bent) or shape.kind in UNSCREENED
+        ]
+        return bent
+
     def _cuts(self, lines: list[Shape], actions: list[Shapes]) -> list[Shapes]:
         """Those that explain more of their column than its line and waves do together."""
 
         def evidence(shape: Shape) -> float:
             return sum(max(self._trial((shape,), action).evidence, 0) for action in actions or [()])
 
-        table, codes = self.pairs.contexts.table, self.pairs.codes
-        cuts = filter(None, (best_cut(self.fit, table[:, line.column], line.column, codes) for line in lines))
+        table = self.pairs.contexts.table
+        cuts = filter(None, (best_cut(self.fit, table[:, line.column], line.column, self.shown) for line in lines))
         smooth = [shape for shape in self.context_shapes if shape.kind in ("line", "wave")]
         return [
             (cut,)

@@ -1,5 +1,7 @@
 """The ways in which one column may bear on the outcome."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
@@ -8,7 +10,7 @@ import numpy as np
 from replay.arrays import Floats, Ints
 from replay.compiling import compiled, kernel
 from replay.models.columns import Features
-from replay.models.effects.kernels import Basis, Single, place
+from replay.models.effects.kernels import BLOCK, Basis, place_among
 
 WAVES = (2, 3, 4, 5)
 STEPS = 16
@@ -16,6 +18,7 @@ MAX_CODES = 20_000
 PLAIN = ("line", "cut", "levels", "rare")
 KINDS = ("line", "cut", "levels", "factor", "wave", "steps", "codes")
 LINE, CUT, LEVELS, FACTOR, WAVE, STEPPED, _ = range(len(KINDS))
+SERIES = tuple(np.float32(2**0.5 * (-1) ** (n // 2) * np.pi**n / math.factorial(n)) for n in range(11, 0, -2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +42,10 @@ class Shape:
         return len(self.knots) + 2 if self.kind in ("steps", "codes") else 1
 
 
-def shapes_of(features: Features) -> list[Shape]:
+def shapes_of(features: Features, columns: Iterable[int] | None = None) -> list[Shape]:
     shapes = [Shape("rare")] if features.rare.nnz else []
-    for column, levels in enumerate(features.levels):
+    for column in range(len(features.levels)) if columns is None else columns:
+        levels = features.levels[column]
         values = features.table[:: 1 + len(features) // 50_000, column]
         if levels > 1:
             shapes.append(Shape("levels", column))
@@ -52,7 +56,7 @@ def shapes_of(features: Features) -> list[Shape]:
 
 def number_shapes(values: Floats, column: int) -> list[Shape]:
     ordered = np.sort(values[~np.isnan(values)]).astype(float)
-    distinct = np.unique(ordered)
+    distinct = ordered[np.diff(ordered, prepend=-np.inf) > 0]
     if len(distinct) < 2:
         return [Shape("steps", column, distinct)] if 0 < len(ordered) < len(values) else []
     # Outliers are pulled in, unless they are all the variation there is.
@@ -69,43 +73,69 @@ def number_shapes(values: Floats, column: int) -> list[Shape]:
     return shapes
 
 
-@kernel
-def shape_at(kind: int, order: int, width: int, knots: Floats, start: int, stop: int, x: Single) -> tuple[int, Single]:
-    """The feature that a value has under a shape, and its size. The shape's knots are those from `start` to `stop`."""
-    if np.isnan(x):
-        return width - 1, np.float32(width > 1)
+@compiled(nogil=True, fastmath={"contract"}, error_model="numpy")
+def apply_shape(codes: Ints, values: Floats, kind: int, order: int, width: int, knots: Floats, column: Floats) -> None:
+    """Sets each row's feature under a shape, if that has several, or else its size. A missing number has none."""
+    zero, one, rows = np.float32(0), np.float32(1), len(column)
     if kind == LINE:
-        return 0, (min(max(x, knots[start]), knots[start + 1]) - knots[start + 2]) / knots[start + 3]
-    if kind == CUT:
-        return 0, knots[start + 2] if x > knots[start] else knots[start + 1]
-    if kind == LEVELS:
-        return min(max(int(x), 0), width - 1), np.float32(1)
-    if kind == FACTOR:  # A number for each level.
-        return 0, knots[min(start + max(int(x), 0), stop - 1)]
-    if kind == WAVE:  # Cosines of the rank are orthogonal, so each can be judged by itself.
-        below = start + place(knots, start + 1, stop - 1, x)
-        along = min(max((x - knots[below]) / (knots[below + 1] - knots[below]), np.float32(0)), np.float32(1))
-        return 0, _wave(order * (np.float32(below - start) + along) / (stop - start - 1))
-    step = place(knots, start, stop, x)
-    is_known = kind == STEPPED or (start + step < stop and knots[start + step] == x)
-    return step if is_known else width - 1, np.float32(1)
+        low, high, centre, spread = knots[0], knots[1], knots[2], knots[3]
+        for row in range(rows):
+            values[row] = (_within(column[row], low, high) - centre) / spread
+    elif kind == CUT:
+        for row in range(rows):
+            values[row] = knots[2] if column[row] > knots[0] else knots[1]
+    elif kind == FACTOR:  # A number for each level.
+        for row in range(rows):
+            values[row] = knots[np.uint32(_within(column[row], zero, np.float32(len(knots) - 1)))]
+    elif kind == WAVE:  # Cosines of the rank are orthogonal, so each can be judged by itself.
+        values[:] = 0
+        for step in range(len(knots) - 1):
+            low, rise = knots[step], one / (knots[step + 1] - knots[step])
+            for row in range(rows):
+                values[row] += _within((column[row] - low) * rise, zero, one)
+        turns = np.float32(order / (len(knots) - 1))
+        for row in range(rows):
+            values[row] = _wave(turns * values[row])
+    elif kind == LEVELS:
+        for row in range(rows):
+            codes[row] = np.int32(_within(column[row], zero, np.float32(width - 1)))
+    else:
+        place_among(codes, knots, column)
+        for row in range(0 if kind == STEPPED else rows):
+            is_known = codes[row] < len(knots) and knots[codes[row]] == column[row]
+            codes[row] = codes[row] if is_known else width - 1
+    if width == 1:
+        for row in range(rows):
+            values[row] = zero if np.isnan(column[row]) else values[row]
+    else:
+        for row in range(rows):
+            codes[row] = np.uint32(width - 1) if np.isnan(column[row]) else codes[row]
 
 
 @kernel
-def _wave(turns: Single) -> np.float32:
+def _within(x: np.float32, low: np.float32, high: np.float32) -> np.float32:
+    """`low` for what is not a number."""
+    x = x if x > low else low
+    return x if x < high else high
+
+
+@kernel
+def _wave(turns: np.float32) -> np.float32:
     """√2 cos(π turns), by Taylor's series. It is exact to 32 bits, and several times as quick as the library's."""
-    x = np.pi * (abs(turns - 2 * np.floor(turns / 2) - 1) - 0.5)
-    s = x * x
-    return np.float32(
-        2**0.5 * x * (1 + s * (-1 / 6 + s * (1 / 120 + s * (-1 / 5040 + s * (1 / 362880 - s / 39916800)))))
-    )
+    half = np.float32(0.5)
+    x = abs(turns - np.float32(2) * np.floor(half * turns) - np.float32(1)) - half
+    total = np.float32(0)
+    for coefficient in SERIES:
+        total = total * x * x + coefficient
+    return total * x
 
 
-@compiled(nogil=True, error_model="numpy")
+@compiled(nogil=True)
 def _applied(kind: int, order: int, width: int, knots: Floats, column: Floats) -> tuple[Ints, Floats]:
-    codes, values = np.empty(len(column), np.uint32), np.empty(len(column), np.float32)
-    for row in range(len(column)):
-        codes[row], values[row] = shape_at(kind, order, width, knots, 0, len(knots), column[row])
+    codes, values = np.empty(len(column), np.uint32), np.ones(len(column), np.float32)
+    for first in range(0, len(column), 4 * BLOCK):
+        rows = slice(first, first + 4 * BLOCK)
+        apply_shape(codes[rows], values[rows], kind, order, width, knots, column[rows])
     return codes, values
 
 
@@ -123,11 +153,7 @@ class Bases:
         return reduce(self._product, parts) if parts else self.dense(self._ones)
 
     def dense(self, values: Floats) -> Basis:
-        return Basis(self._starts, self._zeros, np.ascontiguousarray(values, np.float32), 1)
-
-    @cached_property
-    def _starts(self) -> Ints:
-        return np.arange(len(self.features) + 1, dtype=np.uint32)
+        return Basis(None, self._zeros, np.ascontiguousarray(values, np.float32), 1)
 
     @cached_property
     def _zeros(self) -> Ints:
@@ -139,12 +165,13 @@ class Bases:
 
     def _product(self, left: Basis, right: Basis) -> Basis:
         columns = left.columns * np.uint32(right.width) + right.columns
-        return Basis(self._starts, columns, left.values * right.values, left.width * right.width)
+        return Basis(None, columns, left.values * right.values, left.width * right.width)
 
     def _single(self, shape: Shape) -> Basis:
         if shape.kind == "rare":
             rare = self.features.rare
-            return Basis(rare.indptr.astype(np.uint32), rare.indices.astype(np.uint32), rare.data, rare.shape[1])
+            columns = np.asarray(rare.indices, np.int32).view(np.uint32)
+            return Basis(rare.indptr.astype(np.uint32), columns, rare.data, rare.shape[1])
         column, width = np.ascontiguousarray(self.features.table[:, shape.column]), shape.width(self.features.levels)
         codes, values = _applied(KINDS.index(shape.kind), shape.order, width, shape.knots.astype(np.float32), column)
-        return self.dense(values) if width == 1 else Basis(self._starts, codes, self._ones, width)
+        return self.dense(values) if width == 1 else Basis(None, codes, self._ones, width)

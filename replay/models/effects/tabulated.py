@@ -13,9 +13,9 @@ from replay.compiling import compiled
 from replay.logs.batch import Contexts
 from replay.models.columns import Features
 from replay.models.effects.components import Components
-from replay.models.effects.kernels import by_feature
+from replay.models.effects.kernels import BLOCK, by_feature
 from replay.models.effects.model import Effects, Term
-from replay.models.effects.shapes import KINDS, Bases, Shape, shape_at
+from replay.models.effects.shapes import KINDS, Bases, Shape, apply_shape
 from replay.models.encoding import Encoder
 
 MAX_CELLS = 1 << 22
@@ -69,24 +69,36 @@ class Tabulated:
 def summed_rows(
     contexts: Floats, index: Ints | None, shapes: Ints, knots: Floats, terms: Ints, table: Floats
 ) -> Floats:
-    """Rows × choices. `index` gives each choice's column of the table, unless every row has them all."""
-    scores = np.zeros((len(contexts), table.shape[1] if index is None else index.shape[1]), np.float32)
-    codes, widths = np.zeros(len(shapes) + 1, np.uint32), np.ones(len(shapes) + 1, np.uint32)
-    values = np.ones(len(shapes) + 1, np.float32)
-    for row in range(len(contexts)):
+    """Rows × choices, from columns × rows. Without an `index` of the table's columns, every row has them all."""
+    count, choices = contexts.shape[1], table.shape[1] if index is None else index.shape[1]
+    scores, size = np.zeros((count, choices), np.float32), min(count, BLOCK)
+    codes, values = np.zeros((len(shapes) + 1, size), np.uint32), np.ones((len(shapes) + 1, size), np.float32)
+    by_choice, no_age = np.empty((choices, size), np.float32), np.zeros(size, np.float32)
+    for first in range(0, count, BLOCK):
+        rows = min(BLOCK, count - first)
         for s in range(len(shapes)):
             kind, column, order, width = shapes[s, 0], shapes[s, 1], shapes[s, 2], shapes[s, 3]
-            x = contexts[row, column] if column < contexts.shape[1] else np.float32(0)  # A new row has no age.
-            codes[s + 1], values[s + 1] = shape_at(kind, order, width, knots, shapes[s, 4], shapes[s, 5], x)
-            widths[s + 1] = width
+            x = contexts[column, first : first + rows] if column < len(contexts) else no_age[:rows]
+            own = knots[shapes[s, 4] : shapes[s, 5]]
+            apply_shape(codes[s + 1, :rows], values[s + 1, :rows], kind, order, width, own, x)
+        by_choice[:] = 0
         for t in range(len(terms)):
-            one, other = np.uint32(terms[t, 0]), np.uint32(terms[t, 1])
-            feature, value = (
-                np.uint32(terms[t, 2] + codes[one] * widths[other] + codes[other]),
-                values[one] * values[other],
-            )
-            for choice in range(scores.shape[1]):
-                scores[row, choice] += value * table[feature, choice if index is None else index[row, choice]]
+            one, other, start = np.uint32(terms[t, 0]), np.uint32(terms[t, 1]), np.uint32(terms[t, 2])
+            height, width = shapes[one - 1, 3] if one else 1, shapes[other - 1, 3] if other else 1
+            if index is None and height * width == 1:  # Every row has the same effects, so many are added at once.
+                for choice in range(choices):
+                    effect = table[start, choice]
+                    for row in range(rows):
+                        by_choice[choice, row] += values[one, row] * values[other, row] * effect
+                continue
+            for row in range(rows):
+                feature, at = np.uint32(start + codes[one, row] * width + codes[other, row]), np.uint64(first + row)
+                value = values[one, row] * values[other, row]
+                for choice in range(choices):
+                    scores[at, choice] += value * table[feature, choice if index is None else index[at, choice]]
+        for row in range(rows):
+            for choice in range(choices):
+                scores[np.uint64(first + row), choice] += by_choice[choice, row]
     return scores
 
 
@@ -110,10 +122,15 @@ class Links:
         if last is None or last[0] is not actions:
             last = self._last = actions, Tabulated.of(self.weighted, self.start, encoder.contexts.levels, actions)
         if components := self.components:
-            table = np.hstack([table, components.of(encoder.features(contexts))])
+            table = np.vstack([table.T, components.of(encoder.features(contexts)).T]).T
         ready = last[1]
         scores = summed_rows(
-            table, None if choices.fixed else choices.codes, ready.shapes, ready.knots, ready.terms, ready.table
+            np.ascontiguousarray(table.T),
+            None if choices.fixed else choices.codes,
+            ready.shapes,
+            ready.knots,
+            ready.terms,
+            ready.table,
         )
         return (
             scores if ready.rest is None else scores + ready.rest.log_odds(encoder, contexts, encoder.pairs(contexts))
