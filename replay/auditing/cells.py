@@ -5,6 +5,8 @@ import polars as pl
 
 from replay.arrays import Flags, Ints
 
+LIST_ROWS = 2048
+
 
 def is_ordered(values: pl.Series) -> bool:
     return values.dtype.is_numeric() or values.dtype.is_temporal()
@@ -12,9 +14,9 @@ def is_ordered(values: pl.Series) -> bool:
 
 def levels(values: pl.Series) -> Ints:
     """A number from 0 for each distinct value."""
-    hashes = values.hash()
-    distinct = hashes.unique(maintain_order=True)
-    return hashes.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
+    step = LIST_ROWS if values.dtype.is_nested() else len(values) + 1  # Hashing copies lists.
+    hashes = [values[start : start + step].hash().to_numpy() for start in range(0, len(values) + 1, step)]
+    return np.unique(np.concatenate(hashes), return_inverse=True)[1]
 
 
 def common_levels(values: pl.Series, fewest: int) -> Ints:
@@ -26,7 +28,7 @@ def common_levels(values: pl.Series, fewest: int) -> Ints:
 
 def ranges(values: pl.Series, count: int, marked: Flags | None = None) -> Ints:
     """Ranges that hold equal shares of the rows, cut again for those `marked`. Empty values come first."""
-    numbers = values.to_physical().cast(pl.Float64).fill_nan(None).fill_null(-np.inf).to_numpy()
+    numbers = np.fmax(values.to_physical().cast(pl.Float64).to_numpy(), -np.inf)
     groups = [numbers] if marked is None else [numbers, numbers[marked]]
     ordered = [np.sort(group[:: len(group) // 4096 + 1]) for group in groups]
     cuts = np.concatenate([each[np.linspace(0, len(each) - 1, count + 1).astype(int)] for each in ordered])

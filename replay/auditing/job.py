@@ -20,7 +20,6 @@ from replay.checks.diagnosis import LEFT_OUT, Diagnosis
 from replay.checks.findings import Finding
 from replay.checks.inspection import MAX_SEGMENTS, Inspector
 from replay.errors import ReplayError
-from replay.logs.batch import Batch
 from replay.logs.log import Log, checked_log
 from replay.logs.needs import NOTHING, Needs
 from replay.logs.sample import Sampler
@@ -82,7 +81,7 @@ def _survey(log: Log, by: tuple[str, ...], seed: int) -> tuple[Subject, Tally]:
             f"The column {crowded[0]!r} has more than {MAX_SEGMENTS} different values, which is the limit for --by."
             " Group them first, such as times into days."
         )
-    sample = sampler.weigh(Batch.concat(survey.sample), stretches.stop)
+    sample = sampler.weigh(survey.sample.rows(), stretches.stop)
     return Subject(log, ids, stretches, survey, sample, inputs.frame(sample) if inputs else pl.DataFrame()), tally
 
 

@@ -4,7 +4,7 @@ Predicting either well is no fault: a sharp logger follows the context, and clic
 test asks for something that an honest column cannot do, and judges a guess on rows that it was not made from.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log
 
 import numpy as np
@@ -15,6 +15,7 @@ from replay.auditing.cells import common_levels, is_ordered, levels, ranges
 from replay.checks.draws import AmountRanges
 from replay.estimators.balance import needed
 from replay.logs.batch import Batch
+from replay.logs.formats.streams import ahead
 from replay.logs.log import Log
 from replay.logs.roles import CONDITIONAL, MARGINAL, OF_PAGE
 
@@ -53,7 +54,7 @@ def find_leaks(sample: Batch, columns: pl.DataFrame, log: Log, slack: float = SL
     first_half = draws_at(keys, 0, "fold") < 0.5
     tests: list[_OutcomeTest | _ActionTest] = [_OutcomeTest(sample, first_half, enough)]
     tests += [_ActionTest(sample, first_half, enough, slack)] if kind != OF_PAGE else []
-    found = (next(filter(None, (test.leak(column) for test in tests)), None) for column in columns)
+    found = ahead(lambda column: next(filter(None, (test.leak(column) for test in tests)), None), columns)
     return list(filter(None, found))
 
 
@@ -69,7 +70,8 @@ class _ActionTest:
         widest = int(sample.frame["candidates"].list.len().to_numpy().max()) if listed else 1
         self.rows = _thin(sample, min(ACTION_ROWS, ACTION_CELLS // widest))
         self.first_half = first_half[self.rows]
-        kept = sample.take(self.rows)
+        roles = pl.selectors.by_name("action", "propensity", "weight", "candidates", require_all=False)
+        kept = replace(sample, frame=sample.frame.select(roles)).take(self.rows)  # The context may be large.
         self.events, self.propensity = kept.events, kept.propensity
         self.offers = kept.choices.codes if listed else None
         self.action: Ints

@@ -11,7 +11,7 @@ from replay.estimators.dominance import HeaviestRows, WeightHistogram
 from replay.estimators.moments import Moments, Rewards
 from replay.estimators.sums import Additive
 from replay.logs.batch import Batch
-from replay.logs.sample import Sampler
+from replay.logs.sample import Pile, Sampler
 
 NEARLY_CERTAIN = 0.99
 
@@ -27,7 +27,7 @@ class Survey(Additive):
     weights: Moments
     heaviest: HeaviestRows
     histogram: WeightHistogram
-    sample: list[Batch]
+    sample: Pile
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Surveyor:
             weights=Moments.of(weights, rewards),
             heaviest=HeaviestRows.of(weights, rewards, batch.position, batch.propensity),
             histogram=WeightHistogram.of(weights, batch.position[0]),
-            sample=[self.sampler.thin(batch, self.stretches.stop)],
+            sample=Pile.of(self.sampler.thin(batch, self.stretches.stop)),
         )
 
 

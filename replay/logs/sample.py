@@ -1,17 +1,83 @@
 """A bounded, weighted sample of a log, on which models are fitted. It favours the rare outcome."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
+import polars as pl
 
 from replay.arrays import Floats, draws_at
 from replay.logs.batch import Batch
+from replay.logs.cells.spelling import Spelling
 from replay.logs.census import Census
 from replay.logs.log import Log
-from replay.logs.needs import Needs
+from replay.logs.needs import Needs, key
 
 SAMPLE_ROWS = 200_000
-MAX_SAMPLE_CELLS = 20_000_000  # Rows × columns, so that a wide context shrinks the sample.
+SAMPLE_BYTES = 160_000_000  # So a wide context shrinks the sample. Fitting takes a few times as much.
+VALUE_BYTES = 8
+MEASURED_ROWS = 256
+MOST_CHUNKS = 100_000  # Columns × batches. Each takes some hundred bytes, however few rows it has.
+
+
+@dataclass(frozen=True)
+class _Widths:
+    """The bytes that a row takes in each column. Those of text and lists are measured once, on the log's head."""
+
+    log: Log
+    measured: dict[str, float] = field(default_factory=dict)  # By name in a batch.
+
+    def of(self, needs: Needs) -> float:
+        schema, listed = self.log.sources[0].schema, ["candidates"] * bool(self.log.roles.candidates)
+        uneven = [
+            (name, kind)
+            for name, kind in needs.inputs
+            if name in schema and (schema[name] == pl.String or schema[name].is_nested())
+            if not (isinstance(kind, Spelling) and kind.is_number)
+        ]
+        if new := {*listed, *(key(*column) for column in uneven)} - self.measured.keys():
+            head = self.log.head(MEASURED_ROWS).without_propensities
+            frames = list(head.map(lambda batch: batch.frame, Needs(frozenset(uneven))))
+            rows = max(sum(map(len, frames)), 1)
+            self.measured.update({name: sum(_bytes_in(each[name]) for each in frames) / rows for name in new})
+        return sum(self.measured.get(name, VALUE_BYTES) for name in (*listed, *needs.keys))
+
+
+def _bytes_in(values: pl.Series) -> int:
+    """Unlike Polars' own estimate, it is the same whichever format the values came from."""
+    if isinstance(values.dtype, pl.Struct):
+        return sum(map(_bytes_in, values.struct.unnest()))
+    if values.dtype.is_nested():
+        return VALUE_BYTES * len(values) + _bytes_in(values.explode())
+    if values.dtype == pl.String:
+        return int(values.str.len_bytes().fill_null(0).clip(VALUE_BYTES).cast(pl.Int64).sum())
+    return VALUE_BYTES * len(values)
+
+
+def rows_within(log: Log, needs: Needs, share: float = 1.0) -> int:
+    """How many rows of those columns fit in that share of a sample's bytes."""
+    return max(int(share * SAMPLE_BYTES / max(log.remembered(_Widths, _Widths).of(needs), 1)), 1)
+
+
+@dataclass(frozen=True)
+class Pile:
+    """The rows that batches have added to a sample. Its size does not grow with the number of batches."""
+
+    parts: tuple[Batch, ...]
+
+    @classmethod
+    def of(cls, rows: Batch) -> Pile:
+        return cls((rows,))
+
+    def __add__(self, other: Pile) -> Pile:
+        both = Pile((*self.parts, *filter(len, other.parts)))
+        if len(both.parts) * both.parts[0].frame.width <= MOST_CHUNKS:
+            return both
+        return Pile.of(replace(rows := both.rows(), frame=rows.frame.rechunk()))
+
+    def rows(self) -> Batch:
+        return Batch.concat(self.parts)
 
 
 @dataclass(frozen=True)
@@ -26,9 +92,9 @@ class Sampler:
     density: float  # The share of positions that it has rows at.
 
     @classmethod
-    def for_log(cls, log: Log, needs: Needs, size: int = SAMPLE_ROWS, seed: int = 0) -> Sampler:
-        census = log.census()
-        size = min(size, MAX_SAMPLE_CELLS // max(len(needs.columns), 1))
+    def for_log(cls, log: Log, needs: Needs, size: int = SAMPLE_ROWS, seed: int = 0, share: float = 1.0) -> Sampler:
+        """Fewer than `size`, if those would take more than that share of a sample's bytes."""
+        census, size = log.census(), min(size, rows_within(log, needs, share))
         return cls(size, census.usual_reward, census.unusual_rows / census.rows, seed, log.window[0], log.density)
 
     def chance(self, batch: Batch, rows: int) -> Floats:
@@ -91,4 +157,4 @@ def usual_reward(sample: Batch) -> float:
 def draw_sample(log: Log, needs: Needs, size: int = SAMPLE_ROWS, seed: int = 0) -> Batch:
     """One batch whose weighted sums estimate the log's. It is not cut to fit: use `pieces` for per-choice arrays."""
     sampler, stop = Sampler.for_log(log, needs, size, seed), log.window[1] or log.window[0] + log.census().rows
-    return sampler.weigh(Batch.concat(list(log.map(lambda batch: sampler.thin(batch, stop), needs))), stop)
+    return sampler.weigh(reduce(add, log.map(lambda batch: Pile.of(sampler.thin(batch, stop)), needs)).rows(), stop)

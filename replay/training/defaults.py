@@ -106,7 +106,7 @@ class DefaultPool(Pool):
             logger = self._refit(sample, whole, seed)
         elif whole.rows > 2 * len(sample):  # A long log is slow to replay, so the first review comes before that.
             middle = int(sample.position[len(sample) // 2])
-            logger = self._refit(sample.take(sample.position < middle), whole.before(middle), seed)
+            logger = self._refit(sample.take(slice(len(sample) // 2)), whole.before(middle), seed)
             self._review(sample, seed)
         else:
             logger = self._refit(sample, whole, seed)
@@ -164,7 +164,8 @@ class DefaultPool(Pool):
         assert self.blend
         if len(self.blend.members) == 1:
             return
-        unseen = thinned(sample.take(sample.position >= self.unseen_from), STACKING_ROWS, seed)
+        first = sample.position.searchsorted(self.unseen_from)  # A slice is no copy.
+        unseen = thinned(sample.take(slice(int(first), None)), STACKING_ROWS, seed)
         news = self.rows / (self.rows + self.before.rows) if self.before else 1.0
         blend = self.blend.reweighted(unseen, max(news, LEAST_NEWS)) if len(unseen) else self.blend
         kept = (EFFECTS, *self.wanted)

@@ -1,7 +1,8 @@
 """Recognising a policy's own training rows, in whatever file they come back, without keeping any of them."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from heapq import nsmallest
 from zlib import crc32
 
 import numpy as np
@@ -9,9 +10,9 @@ import polars as pl
 
 from replay.arrays import Ints, mixed
 from replay.logs.batch import Batch
-from replay.logs.cells.ids import as_ids
+from replay.logs.distinct import Distinct
 from replay.logs.log import Log
-from replay.logs.needs import Needs, Reading
+from replay.logs.needs import Needs, Reading, key
 
 MARKS = 512
 COLUMNS = 8
@@ -29,15 +30,15 @@ class Fingerprint:
     chance: float  # That two unrelated windows match.
 
     @staticmethod
-    def stretches(batch: Batch, rows: int) -> Batch:
-        """Runs of consecutive rows, spread over a log of that size."""
-        return batch.take(batch.position % max(rows // STRETCHES, STRETCH_ROWS) < STRETCH_ROWS)
+    def stretches(batch: Batch, rows: int, needs: Needs) -> Batch:
+        """Runs of consecutive rows, spread over a log of that size, with only the columns that are hashed."""
+        hashed = [key(*column) for column in _hashed(batch, needs).items()]
+        narrow = replace(batch, frame=batch.frame["position", "action", "propensity", *hashed])
+        return narrow.take(batch.position % max(rows // STRETCHES, STRETCH_ROWS) < STRETCH_ROWS)
 
     @classmethod
     def of(cls, stretches: Batch, needs: Needs) -> Fingerprint:
-        readable = sorted(needs.columns, key=lambda column: (column[0], column[1].name))
-        plain = [column for column in readable if _is_plain(stretches.column(*column))]
-        columns = dict(plain[:COLUMNS])
+        columns = _hashed(stretches, needs)
         for window in WINDOWS:
             hashes = _hashes(stretches, columns, window)
             distinct, counts = np.unique(hashes, return_counts=True)
@@ -69,8 +70,12 @@ def any_in(fingerprints: list[Fingerprint], log: Log) -> bool:
     )
 
 
-def _is_plain(values: pl.Series) -> bool:
-    return not values.dtype.is_nested() and not values.dtype.is_temporal()
+def _hashed(batch: Batch, needs: Needs) -> dict[str, Reading]:
+    """The first few of those columns that the batch has, and that hold plain values."""
+    types = batch.frame.schema
+    held = (column for column in needs.columns if key(*column) in types)
+    plain = (column for column in held if not (types[key(*column)].is_nested() or types[key(*column)].is_temporal()))
+    return dict(nsmallest(COLUMNS, plain, key=lambda column: (column[0], column[1].name)))
 
 
 def context_hashes(batch: Batch, columns: dict[str, Reading], *first: pl.Series) -> Ints:
@@ -82,7 +87,8 @@ def context_hashes(batch: Batch, columns: dict[str, Reading], *first: pl.Series)
 
 def _hashes(batch: Batch, columns: dict[str, Reading], window: int) -> Ints:
     """The outcome is left out, since it may be coded in many ways."""
-    action = batch.action if batch.action.dtype.is_float() else batch.action.cast(pl.String)
+    action = batch.frame["action"]
+    action = action if action.dtype.is_float() else action.cast(pl.String)
     hashes, width = context_hashes(batch, columns, action, batch.frame["propensity"]), 1
     while width < window:
         hashes, width = mixed(hashes[:-width] * np.uint64(3) + hashes[width:]), 2 * width
@@ -93,6 +99,5 @@ def _tokens(values: pl.Series) -> Ints:
     """Polars' own hash changes between its versions, so it cannot be stored."""
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return values.cast(pl.Float32).fill_nan(None).fill_null(0).to_numpy().view(np.uint32).astype(np.uint64)
-    distinct = values.drop_nulls().unique()
-    checksums = pl.Series([crc32((text or "").encode()) for text in as_ids(distinct)], dtype=pl.UInt64)
-    return values.replace_strict(distinct, checksums, default=0, return_dtype=pl.UInt64).to_numpy()
+    column = Distinct(values)
+    return np.array([crc32((text or "").encode()) for text in column.ids.labels], np.uint64).take(column.codes)

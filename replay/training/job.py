@@ -77,7 +77,7 @@ def policy_of[Made: Trained](kind: type[Made], run: Run, split: Split, earlier: 
         learned = replace(learned, declared_actions=actions)  # Each that is served needs its price.
     history = history.after(earlier.history) if earlier else history
     frozen = as_served(trainer.freeze(), recipe.explore, recipe.constraints, learned, recipe.problem.seed)
-    probe = covering(made_up_rows(run.samples.stretches.frame, trainer.needs), trainer.needs | frozen.needs, learned)
+    probe = covering(made_up_rows(run.samples.whole.frame, trainer.needs), trainer.needs | frozen.needs, learned)
     slots = run.slots or (earlier.slots if earlier else None)
     return kind(frozen, actions, log.roles.candidates, log.candidates_spelling, trainer, history, probe, slots)
 
@@ -109,13 +109,13 @@ def _provenance(run: Run, split: Split) -> Provenance:
     log, winner, sample, needs = run.log, run.winner, run.samples.whole, run.winner.trainer.needs
     inputs = pl.DataFrame({name: sample.column(name, kind) for name, kind in needs.inputs})
     fingerprint = Fingerprint.of(run.samples.stretches, needs)
-    are_alike = fingerprint.window > 1 and needs.choices
+    are_alike, read = fingerprint.window > 1 and needs.choices, set(needs.names)
     return Provenance(
         learner=winner.learner,
         rows=split.rows,
         outcome=str(log.roles.outcome),
         higher_is_better=log.roles.higher_is_better,
-        context=[name for name in dict.fromkeys([*log.roles.context, *needs.names]) if name in needs.names],
+        context=[name for name in dict.fromkeys([*log.roles.context, *needs.names]) if name in read],
         weights=winner.weights,
         default_experts=bool(winner.weights) and isinstance(run.pool, DefaultPool),
         leaks=list(dict.fromkeys(leak.reason for leak in find_leaks(sample, inputs, log))),

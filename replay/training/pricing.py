@@ -13,7 +13,7 @@ from replay.logs.batch import Batch
 from replay.logs.cells.ids import extended
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
-from replay.logs.sample import MAX_SAMPLE_CELLS
+from replay.logs.sample import rows_within
 from replay.policies.base import UNSCORED, Policy, TargetPolicy, in_full
 from replay.policies.constrained import NEGLIGIBLE, Constrained, Constraints, priced, worth
 from replay.policies.mixtures import Exploring
@@ -75,7 +75,7 @@ def even_sample(log: Log, needs: Needs, seed: int) -> Batch:
     """Unlike a sample to fit on, it does not favour clicks."""
     census = log.census()
     width = census.most_candidates or len(log.actions())
-    rate = min(SAMPLE_ROWS, MAX_CELLS // width, MAX_SAMPLE_CELLS // max(len(needs.columns), 1)) / census.rows
+    rate = min(SAMPLE_ROWS, MAX_CELLS // width, rows_within(log, needs)) / census.rows
     return Batch.concat(list(log.map(lambda rows: rows.take(draws_at(rows.position, seed, "sample") < rate), needs)))
 
 

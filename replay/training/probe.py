@@ -9,6 +9,7 @@ from replay.models.columns import commonest
 from replay.training.pricing import even_sample
 
 ROWS = 32
+SEEN_VALUES = 20_000  # Of a column, or of the entries of its lists.
 COMMON = 5  # A value on fewer rows than this could point to somebody.
 
 
@@ -32,25 +33,26 @@ def covering(probe: pl.DataFrame, needs: Needs, log: Log) -> pl.DataFrame:
 
 def _made_up(values: pl.Series, count: int, rng: np.random.Generator, length: int | None = None) -> pl.Series:
     """`length` is that of each list, if it is not the usual one."""
-    dtype = values.dtype
+    dtype, values = values.dtype, values[:: 1 + len(values) // SEEN_VALUES]
     if isinstance(dtype, pl.Struct):
         fields = {field.name: _made_up(field, count, rng) for field in values.struct.unnest()}
         return pl.DataFrame(fields).to_struct()
     if isinstance(dtype, pl.List | pl.Array):
         lists = values.arr.to_list() if isinstance(dtype, pl.Array) else values
         length = length or _usual_length(lists)
-        entries = _made_up(lists.explode(), count * length, rng)
+        entries = _made_up(lists.gather_every(1 + len(lists) * length // SEEN_VALUES).explode(), count * length, rng)
         return pl.Series([entries.slice(row * length, length) for row in range(count)]).cast(dtype)
-    counts = values.alias("value").to_frame().group_by("value", maintain_order=True).len()
-    common = counts.filter(pl.col("len") >= COMMON)
+    # In NumPy, since each of Polars' queries takes a while to start, and there may be thousands of columns.
+    _, firsts, counts = np.unique(values.hash().to_numpy(), return_index=True, return_counts=True)
+    common = np.sort(firsts[counts >= COMMON])
     numbers = values.drop_nulls().to_physical() if dtype.is_numeric() or dtype.is_temporal() else None
-    if numbers is not None and 2 * common["len"].sum() < len(values) and len(numbers):
-        spread = numbers.cast(pl.Float64).fill_nan(0).to_numpy().clip(-1e30, 1e30)
+    if numbers is not None and 2 * counts[counts >= COMMON].sum() < len(values) and len(numbers):
+        spread = np.nan_to_num(numbers.cast(pl.Float64).to_numpy()).clip(-1e30, 1e30)
         low, high = np.quantile(spread, [0.05, 0.95])
         drawn = rng.uniform(low, high, count)
         return pl.Series(drawn).cast(numbers.dtype, strict=False).cast(dtype)
-    known = common["value"] if len(common) else values.clear(1)
-    return known.gather(rng.integers(len(known), size=count))
+    known = values[common] if len(common) else values.clear(1)
+    return known[rng.integers(len(known), size=count)]
 
 
 def _usual_length(lists: pl.Series) -> int:

@@ -1,11 +1,13 @@
 """A training run: experts are refitted as the log doubles, and learners replay what follows."""
 
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 import numpy as np
 
+from replay.arrays import one_thread
 from replay.errors import ReplayError, listed
 from replay.learners import Exp4, Fkm
 from replay.learners.exp4 import Exp4State
@@ -128,12 +130,15 @@ class Run:
             # They need no experts, so they learn from the first rows too, but all are scored on the same ones.
             replay(self.log.between(0, stops[0]), others, keep, self.rows)
         for start, stop in zip_longest(stops, stops[1:]):
-            sample = self.samples.before.get(start)
+            sample = self.samples.taken(start)
             # Rows without a click have nothing to teach, and must not replace what was learned before.
             if self.pool and self.pool.inputs and sample and (start == stops[0] or np.ptp(sample.reward)):
                 self.advise(self.pool.fit(sample, seed, Whole(self.log.between(0, start), self.census)))
+            del sample
             if stop:
-                replay(self.log.between(start, stop), self.entrants, keep, self.rows)
+                # The weights would follow the rounding of products. Users' own models keep their threads.
+                with one_thread() if isinstance(self.pool, DefaultPool) else nullcontext():
+                    replay(self.log.between(start, stop), self.entrants, keep, self.rows)
         return self
 
     def _advise(self, entrant: Entrant, experts: dict[str, TargetPolicy]) -> None:

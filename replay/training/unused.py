@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from replay.logs.batch import Batch
@@ -15,17 +16,21 @@ AS_IDS = (
 
 
 def unused_columns(context: Iterable[str], needs: Needs, sample: Batch, learner: str) -> dict[str, str]:
-    found, kinds = {}, dict(needs.inputs)
+    found, kinds, read = {}, dict(needs.inputs), set(needs.names)
     for name in context:
         if name in kinds:
             found[name] = _why_useless(sample.column(name, kinds[name]))
-        elif name not in needs.names:
+        elif name not in read:
             found[name] = "no expert reads it" if learner in ("exp4", "exp3-experts") else f"{learner} reads no context"
     return {name: why for name, why in found.items() if why}
 
 
 def _why_useless(values: pl.Series) -> str:
-    values = values.fill_nan(None) if values.dtype.is_float() else values
+    if values.dtype.is_float():
+        first = values[:100].to_numpy()  # Most show at once that they vary.
+        if first.min(initial=np.inf) < first.max(initial=-np.inf):
+            return ""
+        values = values.fill_nan(None)
     if values.dtype == pl.List:
         entries = values.explode().drop_nulls()
         return "it is always empty" if entries.is_empty() else AS_IDS * _are_ids(entries)
