@@ -47,7 +47,7 @@ class Shape:
         elif self.files > 1:
             path.mkdir()
             for number, part in enumerate(frame.iter_slices(self.rows // self.files)):
-                part.write_parquet(path / f"{number}.parquet")
+                getattr(part, f"write_{self.suffix}")(path / f"{number}.{self.suffix}")
         else:
             getattr(pl.concat([frame.lazy()] * (self.rows // frame.height)), f"sink_{self.suffix}")(path)
 

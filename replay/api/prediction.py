@@ -78,9 +78,8 @@ def draws(policy: Trained, table: Log, asked: Asked) -> Iterator[pl.DataFrame]:
         return pl.DataFrame([*islice(shown.at(own, ids), 2), *shown.columns(depth, ids)])
 
     def by_action(batch: Contexts, values: Floats, prefix: str, absent: float) -> pl.DataFrame:
-        wide = np.full((len(batch), len(ids) + 1), absent)
-        np.put_along_axis(wide, np.asarray(batch.choices.codes_in(ids)), values, axis=1)
-        return pl.DataFrame(wide[:, :-1], [f"{prefix}:{id}" for id in ids], orient="row", nan_to_null=True)
+        wide = batch.choices.scatter(values, ids, absent)
+        return pl.DataFrame(wide, [f"{prefix}:{id}" for id in ids], orient="row", nan_to_null=True)
 
     def decided(batch: Contexts) -> pl.DataFrame:
         parts = [drawn(batch)]
@@ -243,6 +242,8 @@ def _probabilities(policy: Trained, contexts: Contexts) -> Floats:
 
 def typed_ids(ids: pl.Series, policy: Trained) -> pl.Series:
     """Ids that are all plain whole numbers come back as numbers, unless rows bring their own."""
-    numbers = ids.cast(pl.Int64, strict=False)
-    is_whole = policy.actions is not None and ids.equals(policy.actions) and numbers.cast(pl.String).equals(ids)
-    return numbers if is_whole else ids
+    return (
+        ids.cast(pl.Int64)
+        if policy.actions is not None and ids.equals(policy.actions) and policy.has_whole_ids
+        else ids
+    )

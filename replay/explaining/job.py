@@ -5,7 +5,6 @@ from functools import partial
 
 import polars as pl
 
-from replay.arrays import draws_at
 from replay.errors import ReplayError, listed
 from replay.evaluation.estimates import Best, PolicyResult
 from replay.evaluation.gather import Segmenting
@@ -22,6 +21,7 @@ from replay.logs.batch import Batch
 from replay.logs.cells.spelling import Spelling
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES
+from replay.logs.sample import drawn_evenly
 from replay.models.rules.conditions import is_truth
 from replay.models.rules.fitting import fit_rules, testable
 from replay.models.rules.gains import affordable
@@ -72,7 +72,7 @@ def explain_policy[Made: Trained](
         rules=_judged_rules(tree, reach, judged),
         columns=importances(teacher, gains, names, seed),
         kept=judged[RULES].lift.value / judged[POLICY].lift.value if is_clear else None,
-        sql=as_sql(tree, reach.written, truths, _are_numbers(policy.actions)),
+        sql=as_sql(tree, reach.written, truths, policy.has_whole_ids),
         evaluation=judged,
         gap=against[RULES].lift,
         left_out=left_out,
@@ -86,17 +86,12 @@ def _sample(parting: Parting, log: Log, policy: Trained, seed: int) -> Batch:
     """It is drawn without regard to the outcome, which the rules never see."""
     choices = log.census().most_candidates or len(log.actions())
     chance = affordable(FITTED_ROWS, choices, len(policy.needs.columns)) / parting.fitted_rows
-
-    def thin(batch: Batch) -> Batch:
-        return batch.take(draws_at(batch.position, seed, "sample") < chance)
-
-    parts = [each for each in parting.fitted.map(thin, policy.needs | CHOICES) if len(each)]
-    if not parts:
+    if not (sample := drawn_evenly(parting.fitted, policy.needs | CHOICES, chance, seed)):
         users = f", or values of {log.roles.cluster}," * bool(log.roles.cluster)
         raise ReplayError(
             f"The log has too few rows{users} to fit rules on some and judge them on others. Use a longer log."
         )
-    return Batch.concat(parts)
+    return sample
 
 
 def _as_policy[Made: Trained](kind: type[Made], tree: RuleTree, policy: Trained) -> Made:
@@ -141,11 +136,6 @@ def _is_clearly_better(found: PolicyResult, sign: float) -> bool:
     """Being judged on its own rows costs the policy its verdict, which the result says, but not this comparison."""
     is_sound = all(reason.startswith(OWN_ROWS) for reason in found.reasons)
     return found.verdict == "better" or (is_sound and min(sign * found.lift.low, sign * found.lift.high) > 0)
-
-
-def _are_numbers(ids: pl.Series | None) -> bool:
-    """As `predict` gives them."""
-    return ids is not None and ids.cast(pl.Int64, strict=False).cast(pl.String).equals(ids)
 
 
 def _notes(policy: Trained, log: Log, spellings: dict[str, Spelling], left_out: list[str]) -> list[str]:

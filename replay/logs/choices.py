@@ -92,6 +92,12 @@ class Choices:
             return table
         return np.where(places >= 0, table.take(places, axis=1), absent)
 
+    def scatter(self, values: Floats, known: pl.Series, absent: float, dtype: type = float) -> Floats:
+        """The reverse of `gather`: a rows × choices array, laid out as rows × known ids."""
+        table: Floats = np.full((len(values), len(known) + 1), absent, dtype)  # The last column takes all the others.
+        np.put_along_axis(table, np.asarray(self.codes_in(known)), values, axis=1)
+        return table[:, :-1]
+
     def column_of(self, codes: Ints) -> Ints:
         """Where each row's action, given by its place in `ids`, stands among its choices; or -1."""
         if self.fixed:

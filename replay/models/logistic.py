@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 
 from replay.arrays import Floats, Matrix
 
-CERTAIN = 20.0  # In log-odds.
+SURE_LOG_ODDS = 20.0  # In log-odds.
 
 
 class PlainEstimator(ABC):
@@ -44,7 +44,11 @@ class Logistic(PlainEstimator):
     @classmethod
     def constant(cls, classes: np.ndarray, shares: Floats) -> Logistic:
         """A lone class is predicted outright: as a success, unless it is 0."""
-        start = np.log(shares.clip(1e-300)) if len(classes) > 1 else np.array([CERTAIN if classes[0] else -CERTAIN])
+        start = (
+            np.log(shares.clip(1e-300))
+            if len(classes) > 1
+            else np.array([SURE_LOG_ODDS if classes[0] else -SURE_LOG_ODDS])
+        )
         start = np.diff(start) if len(classes) == 2 else start
         return cls(np.zeros((0, len(start))), start, classes)
 

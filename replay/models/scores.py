@@ -13,7 +13,7 @@ from replay.logs.needs import Kind, Needs
 from replay.models.base import Model
 from replay.models.users.feed import Feed
 
-UNSCORED = -np.inf  # For an empty score. Such an action is never the best.
+EMPTY_SCORE = -np.inf  # For an empty score. Such an action is never the best.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class ColumnScores(Model):
         return _filled(contexts.table(list(self.columns.values()), self._kind).to_numpy(order="c"))
 
     def scores(self, contexts: Contexts) -> Floats:
-        return contexts.choices.gather(self.table(contexts), pl.Series(list(self.columns)), absent=UNSCORED)
+        return contexts.choices.gather(self.table(contexts), pl.Series(list(self.columns)), absent=EMPTY_SCORE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ class Scaled(Model):
         factors = self.times.scores(contexts) if self.times else np.ones(1)
         if self.times and not np.isfinite(factors).all():
             raise ReplayError(f"{self.times.name!r} is empty for some actions on offer. Give each one a number.")
-        is_scored = values != UNSCORED
+        is_scored = values != EMPTY_SCORE
         return np.multiply(values, -factors if self.lowest else factors, out=np.array(values, float), where=is_scored)
 
     def check(self, log: Log) -> None:
@@ -96,4 +96,4 @@ class Scaled(Model):
 
 
 def _filled(scores: Floats) -> Floats:
-    return np.where(np.isnan(scores), UNSCORED, scores)
+    return np.where(np.isnan(scores), EMPTY_SCORE, scores)

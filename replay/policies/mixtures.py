@@ -14,7 +14,7 @@ from replay.models.base import Model
 from replay.policies.base import Policy, TargetPolicy, Wrapping, in_full
 from replay.policies.drawing import Drawing
 
-NEGLIGIBLE = 1e-12
+LEAST_WEIGHT = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Mixture(Policy):
 
     @cached_property
     def _followed(self) -> list[tuple[float, Policy]]:
-        weights = self.weights * (self.weights > NEGLIGIBLE)
+        weights = self.weights * (self.weights > LEAST_WEIGHT)
         shares = zip(weights / weights.sum(), self.experts, strict=True)
         return [(share, in_full(expert)) for share, expert in shares if share]
 

@@ -77,7 +77,7 @@ def policy_of[Made: Trained](kind: type[Made], run: Run, split: Split, earlier: 
         learned = replace(learned, declared_actions=actions)  # Each that is served needs its price.
     history = history.after(earlier.history) if earlier else history
     frozen = as_served(trainer.freeze(), recipe.explore, recipe.constraints, learned, recipe.problem.seed)
-    probe = covering(made_up_rows(run.samples.stretches.frame, trainer.needs), trainer.needs | frozen.needs, learned)
+    probe = covering(made_up_rows(run.samples.whole.frame, trainer.needs), trainer.needs | frozen.needs, learned)
     slots = run.slots or (earlier.slots if earlier else None)
     return kind(frozen, actions, log.roles.candidates, log.candidates_spelling, trainer, history, probe, slots)
 
@@ -89,9 +89,7 @@ def _judged(
     if not split.held_out or not split.checked:
         return None, None, Reached.of(limited, split.learned, None) if limited else None
     # A policy that reads nothing does not personalise, and no single action keeps within a share.
-    is_rival = (
-        ranking and policy.needs.columns and not policy.constraints.max_share and policy.constraints.max_change is None
-    )
+    is_rival = ranking and policy.needs.columns and not policy.constraints.caps_traffic
     ranking = ranking.without(policy.constraints.exclude) if ranking and is_rival else None
     rivals: dict[str, TargetPolicy] = {SINGLE: ranking} if ranking else {}
     if limited:
@@ -109,16 +107,19 @@ def _provenance(run: Run, split: Split) -> Provenance:
     log, winner, sample, needs = run.log, run.winner, run.samples.whole, run.winner.trainer.needs
     inputs = pl.DataFrame({name: sample.column(name, kind) for name, kind in needs.inputs})
     fingerprint = Fingerprint.of(run.samples.stretches, needs)
-    are_alike = fingerprint.window > 1 and needs.choices
+    leaks = find_leaks(sample, inputs, log)
+    # Where the context gives away the action, every log has the same odd counts, so they identify none.
+    are_alike = fingerprint.window > 1 and needs.choices and not any(leak.gives_away == "action" for leak in leaks)
+    read = set(needs.names)
     return Provenance(
         learner=winner.learner,
         rows=split.rows,
         outcome=str(log.roles.outcome),
         higher_is_better=log.roles.higher_is_better,
-        context=[name for name in dict.fromkeys([*log.roles.context, *needs.names]) if name in needs.names],
+        context=[name for name in dict.fromkeys([*log.roles.context, *needs.names]) if name in read],
         weights=winner.weights,
         default_experts=bool(winner.weights) and isinstance(run.pool, DefaultPool),
-        leaks=list(dict.fromkeys(leak.reason for leak in find_leaks(sample, inputs, log))),
+        leaks=list(dict.fromkeys(leak.reason for leak in leaks)),
         fingerprints=[fingerprint],
         counts=[ActionCounts.of(sample, fingerprint.columns, split)] if are_alike else [],
         outcome_size=outcome_size(sample),

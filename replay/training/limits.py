@@ -42,7 +42,7 @@ class Reached:
         reached = {"shares": self.shares, "change": self.change, "cost": self.cost and asdict(self.cost)}
         return self.constraints.to_dict() | reached
 
-    def table(self, figures: Figures, is_rate: bool) -> Table:
+    def table(self, figures: Figures) -> Table:
         limits, rows = self.constraints, []
         for (id, share), most in zip(self.shares.items(), limits.ceilings(self.shares), strict=True):
             rows.append([f"share of {id}", f"{share:.1%}", "banned" if not most else f"{most:.1%}" * bool(most < 1)])
@@ -54,7 +54,5 @@ class Reached:
                 "These are measured on the held-out rows, so a share may pass its limit by chance. Against the same"
                 " policy with no limits,"
             )
-            caption += (
-                f" its lift is {figures.lift(cost.value)} ({figures.lifts(cost.low, cost.high)}){' points' * is_rate}."
-            )
+            caption += f" its lift is {figures.lift_within(cost.value, cost.low, cost.high)}."
         return Table("Limits", ["", "reached", "limit"], rows, caption=caption)

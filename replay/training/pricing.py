@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from replay.arrays import Floats, Ints, Json, draws_at, one_thread, stacked
+from replay.arrays import Floats, Ints, Json, one_thread, stacked
 from replay.compiling import compiled
 from replay.errors import ReplayError, listed, suggestion
 from replay.logs.batch import Batch
 from replay.logs.cells.ids import extended
 from replay.logs.log import Log
 from replay.logs.needs import CHOICES, Needs
-from replay.logs.sample import MAX_SAMPLE_CELLS
+from replay.logs.sample import drawn_evenly, rows_within
 from replay.policies.base import UNSCORED, Policy, TargetPolicy, in_full
 from replay.policies.constrained import NEGLIGIBLE, Constrained, Constraints, priced, worth
 from replay.policies.mixtures import Exploring
@@ -75,8 +75,10 @@ def even_sample(log: Log, needs: Needs, seed: int) -> Batch:
     """Unlike a sample to fit on, it does not favour clicks."""
     census = log.census()
     width = census.most_candidates or len(log.actions())
-    rate = min(SAMPLE_ROWS, MAX_CELLS // width, MAX_SAMPLE_CELLS // max(len(needs.columns), 1)) / census.rows
-    return Batch.concat(list(log.map(lambda rows: rows.take(draws_at(rows.position, seed, "sample") < rate), needs)))
+    rate = min(SAMPLE_ROWS, MAX_CELLS // width, rows_within(log, needs)) / census.rows
+    sample = drawn_evenly(log, needs, rate, seed)
+    assert sample is not None, "a log with rows gives some, at a rate for at least sixteen"
+    return sample
 
 
 @dataclass(frozen=True, eq=False)

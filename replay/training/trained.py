@@ -46,6 +46,12 @@ class Trained(Policy):
         return Arranged(in_full(self.frozen), self.slots) if self.slots else self.frozen
 
     @property
+    def has_whole_ids(self) -> bool:
+        """Its actions are all plain whole numbers, so predictions and SQL give them as numbers."""
+        ids = self.actions
+        return ids is not None and ids.cast(pl.Int64, strict=False).cast(pl.String).equals(ids)
+
+    @property
     def explore(self) -> float:
         return self.frozen.epsilon if isinstance(self.frozen, Exploring | Constrained) else 0.0
 

@@ -13,7 +13,6 @@ from replay.logs.formats.source import FAULT, IGNORED, ROW, Source, Wrapped, com
 from replay.logs.roles import find_column, spelled_in
 
 MARKS = FAULT, IGNORED
-ROW_BITS = 40  # Of a row's number among several files. The bits above say which file.
 
 
 def marked(frame: pl.DataFrame, label: str, rows: Flags | pl.Series, reason: str) -> pl.DataFrame:
@@ -44,6 +43,7 @@ class Concatenation(Wrapped):
     def __init__(self, sources: Sequence[Source]) -> None:
         super().__init__(sources[0])
         self.sources = sources
+        self._row_bits = 63 - len(sources).bit_length()  # The bits of ROW above these say which file.
         self.name += f" and {len(sources) - 1:,} more" * (len(sources) > 1)
 
     @cached_property
@@ -78,11 +78,11 @@ class Concatenation(Wrapped):
             for frame in numbered(source.frames(list(own.values()))):
                 typed = [self._typed(frame[actual], name) for name, actual in own.items()]
                 marks = (frame[name] if name in frame else pl.lit(None, pl.String).alias(name) for name in MARKS)
-                table = pl.DataFrame([*typed, frame[ROW].cast(pl.Int64) + (number << ROW_BITS)])
+                table = pl.DataFrame([*typed, frame[ROW].cast(pl.Int64) + (number << self._row_bits)])
                 yield table.with_columns(marks)
 
     def locate(self, row: int) -> str:
-        number, own = divmod(row, 1 << ROW_BITS)
+        number, own = divmod(row, 1 << self._row_bits)
         return self.sources[number].locate(own)
 
     def _typed(self, values: pl.Series, name: str) -> pl.Series:

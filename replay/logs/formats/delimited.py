@@ -20,7 +20,7 @@ from replay.logs.formats.streams import Block
 from replay.logs.formats.text import TextSource
 
 _LINE = "__line"
-_ROW_BITS = 36  # ROW holds the row, and above it the lines that empty rows and long cells have added.
+_ROW_BITS = 32  # ROW holds the row, and above it the lines that empty rows and long cells have added.
 _CELL_LINES = 20  # A longer cell may cost a second look at the part that follows it.
 _QUOTE, _NEWLINE = b'"\n'
 

@@ -29,9 +29,7 @@ class Gains:
         for piece in rows.pieces():
             choices, values = piece.choices, np.where(piece.choices.offered, worth(piece), 0.0)
             values = values - (values.sum(axis=1) / choices.counts)[:, None]
-            table = np.full((len(piece), len(ids) + 1), np.nan, np.float32)
-            np.put_along_axis(table, np.asarray(choices.codes_in(ids)), values, axis=1)
-            tables.append(table[:, :-1])
+            tables.append(choices.scatter(values, ids, np.nan, np.float32))
         table = np.vstack(tables)
         return cls(rows, ids, np.nan_to_num(table), ~np.isnan(table))
 
