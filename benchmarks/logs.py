@@ -97,6 +97,21 @@ def _write_long(requests: int, path: Path) -> None:
     ).sink_parquet(path)
 
 
+def catalogue(rows: int, ads: int) -> Path:
+    """So many ads, shown evenly, and in `best` the one that some model would pick."""
+    return kept(f"catalogue-{rows}-{ads}.parquet", partial(_write_catalogue, rows, ads))
+
+
+def _write_catalogue(rows: int, ads: int, path: Path) -> None:
+    row = pl.col("row")
+    pl.select(row=pl.int_range(rows), eager=False).select(
+        ad=pl.format("ad{}", row.hash(0) % ads),
+        best=pl.format("ad{}", row.hash(1) % ads),
+        propensity=pl.lit(1 / ads),
+        click=row.hash(2) % 50 == 0,
+    ).sink_parquet(path)
+
+
 def counts(events: int) -> Path:
     path, ads = FOLDER / f"counts-{events}.csv", [f"ad{number}" for number in range(20)]
     FOLDER.mkdir(exist_ok=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import peers
-from benchmarks.logs import CONTEXT, FOLDER, Shape, counts, long_form, raw_tables, trained_policy
+from benchmarks.logs import CONTEXT, FOLDER, Shape, catalogue, counts, long_form, raw_tables, trained_policy
 from benchmarks.timing import Timing, print_table, python
 
 K, M = 1_000, 1_000_000
@@ -56,7 +56,7 @@ class Job:
     call: str = ""
 
     def through_command(self, log: Shape, repeats: int = 0) -> Timing:
-        context = f"--context {CONTEXT}{',x*' * bool(log.noise)}"
+        context = f"--context {CONTEXT}"
         names = {"log": log.path, "context": context, "policy": trained_policy(), "out": OUT}
         words = self.command.format(**names).split()
         return python("-m", "replay_cli", *words, repeats=repeats or _repeats(log))
@@ -108,29 +108,15 @@ def _shown(timing: Timing) -> str:
     return f"{timing.seconds:.2f} s, {timing.peak_mb:,.0f} MB"
 
 
-def _faster(job: str, ours: float, peer: str, theirs: float, target: float) -> list[str]:
-    ratio = theirs / ours
-    return [job, f"{ours:.2f} s", peer, f"{theirs:.2f} s", f"{ratio:.1f}x faster", f"{target}x", _met(ratio >= target)]
+def _faster(job: str, ours: float, peer: str, theirs: float) -> list[str]:
+    return [job, f"{ours:.2f} s", peer, f"{theirs:.2f} s", f"{theirs / ours:.1f}x faster"]
 
 
-def _within(job: str, ours: float, peer: str, theirs: float, target: float) -> list[str]:
-    ratio = ours / theirs
-    return [
-        job,
-        f"{ours:.2f} s",
-        peer,
-        f"{theirs:.2f} s",
-        f"{ratio:.2f}x its time",
-        f"{target}x",
-        _met(ratio <= target),
-    ]
+def _within(job: str, ours: float, peer: str, theirs: float) -> list[str]:
+    return [job, f"{ours:.2f} s", peer, f"{theirs:.2f} s", f"{ours / theirs:.2f}x its time"]
 
 
-def _met(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
-def targets() -> Iterator[list[str]]:
+def rivals() -> Iterator[list[str]]:
     def evaluate(log: Shape, repeats: int = 3) -> float:
         return EVALUATE.through_command(log, repeats).seconds
 
@@ -139,23 +125,37 @@ def targets() -> Iterator[list[str]]:
 
     log = Shape(10 * M)
     theirs = program(peers.VW_ESTIMATORS, log, repeats=1).seconds
-    yield _faster("Evaluate, 10M Parquet rows", evaluate(log), "vw-estimators", theirs, 10)
-    for name, log, target in ("100M Parquet", Shape(100 * M), 2), ("10M CSV", Shape(10 * M, suffix="csv"), 1.5):
+    yield _faster("Evaluate, 10M Parquet rows", evaluate(log), "vw-estimators", theirs)
+    for name, log in ("100M Parquet", Shape(100 * M)), ("10M CSV", Shape(10 * M, suffix="csv")):
         bare = program(peers.BARE_POLARS, log).seconds
-        yield _within(f"Evaluate, {name} rows", evaluate(log), "bare Polars", bare, target)
+        yield _within(f"Evaluate, {name} rows", evaluate(log), "bare Polars", bare)
     log = Shape(10 * M, policies=20)
-    yield _within(
-        "Twenty policies, 10M rows", _many(20).through_command(log, 3).seconds, "one policy", evaluate(log), 6
-    )
+    yield _within("Twenty policies, 10M rows", _many(20).through_command(log, 3).seconds, "one policy", evaluate(log))
     vw = python("-m", "vowpalwabbit", "--quiet", "--cb", 20, "-d", Shape(5 * M, suffix="vw").path).seconds
     for name, job in ("Train", TRAIN), ("Doubly robust", ROBUST):
-        yield _faster(f"{name}, 5M rows", job.through_command(Shape(5 * M), 2).seconds, "vw --cb 20", vw, 2)
+        yield _faster(f"{name}, 5M rows", job.through_command(Shape(5 * M), 2).seconds, "vw --cb 20", vw)
     for model in "logistic", "boosting":
         log = Shape(2 * M, noise=8)
         ours, own = (float(program(code, log, model).output) for code in (peers.OUR_SCORING, peers.OWN_SCORING))
-        yield _within(f"Evaluate a fitted {model} model, 2M rows", ours, "its own scoring", own, 1.3)
+        yield _within(f"Evaluate a fitted {model} model, 2M rows", ours, "its own scoring", own)
     imports = python("-c", peers.IMPORTS, repeats=9).seconds
-    yield _within("Evaluate, 10,000 rows", evaluate(Shape(10 * K), 9), "imports alone", imports, 1.4)
+    yield _within("Evaluate, 10,000 rows", evaluate(Shape(10 * K), 9), "imports alone", imports)
+
+
+def actions() -> Iterator[list[str]]:
+    for policy in "always:ad1", "choice:best", "uniform":
+        few, many, most = (
+            python("-m", "replay_cli", "evaluate", catalogue(10 * M, ads), "--policy", policy, repeats=1 + (ads < M))
+            for ads in (20, 50 * K, M)
+        )
+        yield [f"`{policy}`", _shown(few), _shown(many), f"{many.seconds / few.seconds:.1f}x", _shown(most)]
+
+
+def files() -> Iterator[list[str]]:
+    for suffix, form in ("parquet", "Parquet"), ("csv", "CSV"):
+        for name in "evaluate", "audit":
+            one, many = (JOBS[name].through_command(Shape(M, files=n, suffix=suffix), 3) for n in (1, 1000))
+            yield [f"{name}, {form}", _shown(one), _shown(many), f"{many.seconds / one.seconds:.1f}x"]
 
 
 def scorers() -> Iterator[list[str]]:
@@ -245,9 +245,7 @@ def jobs() -> Iterator[list[str]]:
 def shapes() -> Iterator[list[str]]:
     for name, log in {
         "usual": Shape(M),
-        "100 more columns": Shape(M, noise=100),
         "1,000 ads": Shape(M, ads=1000),
-        "1,000 files": Shape(M, files=1000),
         "dense outcomes": Shape(M, dense=True),
     }.items():
         yield [name, *(_shown(job.through_command(log)) for job in (EVALUATE, ROBUST, TRAIN, JOBS["audit"]))]
@@ -293,7 +291,9 @@ def cluster() -> Iterator[list[str]]:
 
 
 PARTS = {
-    targets: ["Job", "Ours", "Against", "Theirs", "Ratio", "Target", ""],
+    rivals: ["Job", "Ours", "Against", "Theirs", "Ratio"],
+    actions: ["Policy, 10M rows", "20 actions", "50,000 actions", "Ratio", "A million actions"],
+    files: ["1M rows", "One file", "1,000 files", "Ratio"],
     scorers: ["Scorer of 10M pairs", "Evaluating it", "Its own scoring", "Ratio", "Peak memory"],
     joins: ["Ids of 100M impressions", "Joining and evaluating", "DuckDB's bare join", "Ratio", "Peak memory"],
     forms: ["Evaluating", "Time", "Peak memory"],

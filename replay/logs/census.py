@@ -8,7 +8,7 @@ import polars as pl
 
 from replay.errors import ReplayError
 from replay.logs.batch import Batch
-from replay.logs.cells.ids import sorted_ids
+from replay.logs.cells.ids import extended, sorted_ids
 
 MAX_ACTIONS = 1_000_000
 COMMON_REWARDS = 16
@@ -30,7 +30,7 @@ class Census:
     @classmethod
     def of(cls, batch: Batch) -> Census:
         offers = "candidates" in batch.frame
-        listed = offers or batch.action.dtype.is_float()
+        listed = offers or batch.frame["action"].dtype.is_float()
         propensity = batch.propensity if "propensity" in batch.frame else np.full(1, np.nan)
         common = batch.frame["reward"].value_counts(name="rows").top_k(COMMON_REWARDS, by="rows")
         return cls(
@@ -43,7 +43,7 @@ class Census:
             smallest_chance=float((propensity / batch.events).min()),
             most_candidates=int(batch.frame["candidates"].list.len().to_numpy().max()) if offers else 0,
             rewards=Counter(dict(common.iter_rows())),
-            actions=pl.Series(dtype=pl.String) if listed else batch.action.unique().cast(pl.String),
+            actions=pl.Series(dtype=pl.String) if listed else batch.shown.ids.labels,
         )
 
     def __add__(self, other: Census) -> Census:
@@ -57,7 +57,7 @@ class Census:
             min(self.smallest_chance, other.smallest_chance),
             max(self.most_candidates, other.most_candidates),
             Counter(dict((self.rewards + other.rewards).most_common(COMMON_REWARDS))),
-            _within_limit(pl.concat([self.actions, other.actions]).unique()),
+            _within_limit(extended(self.actions, other.actions)),
         )
 
     @property

@@ -43,7 +43,10 @@ class Ids:
     @classmethod
     def of(cls, examples: pl.Series) -> Ids:
         labels = as_ids(examples)
-        keys, first, of_value = np.unique(labels.hash().to_numpy(), return_index=True, return_inverse=True)
+        hashes = labels.hash().to_numpy()
+        if (hashes[1:] > hashes[:-1]).all():  # As when no text needed cleaning.
+            return cls(labels, hashes, np.arange(len(hashes)))
+        keys, first, of_value = np.unique(hashes, return_index=True, return_inverse=True)
         return cls(labels.gather(first), keys, of_value)
 
     @cached_property

@@ -12,7 +12,7 @@ MISSING = ["", "na", "n/a", "nan", "null", "none", "#n/a", r"\n", "nat", "<na>"]
 FORMULA = r"=|[-+@].*[(!|=+*/^&]|[-+][\d.]+-"  # How a cell starts that a spreadsheet would run.
 # UTF-8 with no control characters, in hexadecimal.
 _PRINTABLE = r"^([2-7].|(c[2-9a-f]|d.)[89ab].|(e0[ab].|ed[89].|e[1-9a-cef][89ab].|f0[9ab].[89ab].)[89ab].)*$"
-_FEW_CELLS = 1024
+_FEW_CELLS, _MANY_IDS = 1024, 4096
 
 
 def per_distinct(values: pl.Series, read: Callable[[pl.Series], pl.Series]) -> pl.Series:
@@ -67,6 +67,8 @@ def is_missing(values: pl.Series) -> pl.Series:
 
 def index_in(values: pl.Series, known: pl.Series) -> Ints:
     """Each id's place among the known ids, or -1."""
+    if values.dtype == pl.String and len(known) > _MANY_IDS:
+        return _index_by_hash(values, known)
     if values.dtype == pl.String:
         places = values.cast(pl.Enum(known), strict=False).to_physical()
         return places.cast(pl.Int32).fill_null(-1).to_numpy()
@@ -76,6 +78,14 @@ def index_in(values: pl.Series, known: pl.Series) -> Ints:
         return np.full(len(values), -1, np.int32)
     places = pl.Series(index_in(as_ids(distinct), known))
     return values.replace_strict(distinct, places, default=-1, return_dtype=pl.Int32).to_numpy()
+
+
+def _index_by_hash(values: pl.Series, known: pl.Series) -> Ints:
+    """Polars builds an Enum's table anew for each cast, which takes longer than this once the ids are many."""
+    hashes, wanted = known.hash().to_numpy(), values.hash().to_numpy()
+    order = hashes.argsort()
+    nearest = order.take(hashes[order].searchsorted(wanted), mode="clip")
+    return np.where(hashes[nearest] == wanted, nearest, -1).astype(np.int32)
 
 
 def sorted_ids(ids: pl.Series) -> pl.Series:

@@ -2,10 +2,11 @@
 
 from datetime import UTC, date, datetime
 
+import numpy as np
 import polars as pl
 import pytest
 
-from replay.logs.cells.ids import as_ids
+from replay.logs.cells.ids import as_ids, index_in
 from replay.logs.cells.lists import as_lists, spelling_of_lists
 from replay.logs.cells.numbers import as_numbers
 from replay.logs.cells.read import read
@@ -130,3 +131,12 @@ def test_ids():
     assert as_ids(pl.Series(cells * 500)).to_list() == ids * 500
     for text in ("a|b", "a b", "a; b", "['a', 'b']", '["a","b"]', "[a b]"):
         assert as_lists(pl.Series([text]), spelling_of_lists(pl.Series([text]))).to_list() == [["a", "b"]]
+
+
+@pytest.mark.parametrize("count", [10, 6000])
+def test_ids_are_found_among_few_or_many(count):
+    rng = np.random.default_rng(0)
+    known = [f"ad{number}" for number in rng.permutation(count)]
+    values = [None, "", *(f"ad{number}" for number in rng.integers(2 * count, size=500))]
+    places = {name: place for place, name in enumerate(known)}
+    assert index_in(pl.Series(values), pl.Series(known)).tolist() == [places.get(each, -1) for each in values]

@@ -60,3 +60,10 @@ TOTALS = SINGLE.group_by("ad", "propensity").agg(n=pl.len(), clicks=pl.sum("clic
 def test_what_is_no_count_of_identical_events_is_refused(table, options, message):
     with pytest.raises(ReplayError, match=message):
         figures(replay.scan(table, **{"count": "n"} | options))
+
+
+def test_a_bad_count_is_found_after_many_empty_rows(tmp_path):
+    (tmp_path / "a.csv").write_text("ad,prob,click,n\n" + "a,1,0,5\n" + "\n" * 40 + "a,1,1,-2\n")
+    (tmp_path / "b.csv").write_text("ad,prob,click,n\na,1,0,7\n")
+    with pytest.raises(ReplayError, match=r"a\.csv.*line 43"):
+        replay.evaluate(replay.scan(tmp_path, count="n"), "uniform")
