@@ -234,5 +234,6 @@ def _options(log: Log) -> Json:
         "logger": None if column or log.loggers is None else named(log.loggers),
         "categorical": log.categorical,
         "actions": declared.to_list() if isinstance(declared, pl.Series) else declared,
+        "joined_within": log.attribution_window,
         "first_action": log.sources[0].options.get("first_action"),
     }

@@ -11,8 +11,8 @@ from replay.arrays import Ints
 from replay.checks.inspection import MAX_SEGMENTS
 from replay.errors import ReplayError
 from replay.logs.batch import Contexts
+from replay.logs.cells.lengths import microseconds
 from replay.logs.cells.times import UTC
-from replay.logs.events.outcomes import microseconds
 from replay.logs.log import Log
 from replay.logs.needs import Kind, Needs
 from replay.logs.order import Span, check_time_order
@@ -114,14 +114,15 @@ def _delay(log: Log, given: Duration | None) -> timedelta:
             "Without --window, an outcome counts however late it came, so a backtest would learn from some that were"
             " still on their way. Say how long an outcome may take, as in --window 24h."
         )
-    window = _length(assembly["window"], "--window", "24h") if "window" in assembly else timedelta(0)
+    joined_within = log.attribution_window
+    window = _length(joined_within, "--window", "24h") if joined_within else timedelta(0)
     if given is None:
         return window
     is_none = given == timedelta(0) or re.fullmatch(r"0\s*[a-z]*", str(given))
     delay = timedelta(0) if is_none else _length(given, "--delay", "30m, 24h or 7d")
     if delay < window:
         raise ReplayError(
-            f"--delay {given} is shorter than --window {assembly['window']}, so a backtest would learn from outcomes"
+            f"--delay {given} is shorter than --window {joined_within}, so a backtest would learn from outcomes"
             " that were still on their way. Leave out --delay, or shorten the window."
         )
     return delay

@@ -173,6 +173,7 @@ def _traffic(policy: PolicyResult, rival: str, ax: Axes) -> None:
     )
     after = ax.barh(places + 0.2, [100 * move.policy for move in policy.traffic], 0.4, color=MARKS["inconclusive"][0])
     ax.set_yticks(places, [_label(move.action) for move in policy.traffic])
-    ax.invert_yaxis()
+    ax.set_ylim(1.15 * len(places), -0.6)  # The legend goes under the last bar.
     ax.set_xlabel("share of traffic, %")
-    ax.legend([before, after], [_label(rival), _label(policy.name)], fontsize="small", frameon=False)
+    names = [_label(rival), _label(policy.name)]
+    ax.legend([before, after], names, fontsize="small", frameon=False, ncols=2, loc="lower right")

@@ -11,6 +11,7 @@ import polars as pl
 from replay.errors import ReplayError, listed
 from replay.logs.batch import Batch
 from replay.logs.cells.ids import sorted_ids
+from replay.logs.cells.lengths import microseconds
 from replay.logs.cells.spelling import Spelling
 from replay.logs.census import Census, Offered, complete_actions
 from replay.logs.events.dedupe import deduplicated
@@ -209,6 +210,12 @@ class Log(Printable):
     def left_out_before(self) -> Tally:
         """What `convert` left out of these files."""
         return sum((source.options.get("left_out", Tally()) for source in self.sources), Tally())
+
+    @property
+    def attribution_window(self) -> str | None:
+        """The longest --window that its outcomes were joined within, now or by `convert`."""
+        windows = dict(self.assembly).get("window"), *(each.options.get("joined_within") for each in self.sources)
+        return max(filter(None, windows), key=microseconds, default=None)
 
     def _counted(self) -> tuple[Census, Tally]:
         if self._extent not in self._found.censuses:

@@ -92,6 +92,18 @@ def test_outcomes_that_are_on_their_way_are_not_learned_from(window):
         replay.backtest(replay.scan(frame.drop("reward"), outcomes=clicks, time="at"), "exp3")
 
 
+@pytest.mark.parametrize("window", ["30h", timedelta(hours=30)], ids=str)
+def test_a_converted_log_remembers_its_window(window, tmp_path):
+    frame = Days(days=6, rows=240, rate=0.3).frame().with_row_index("request_id")
+    clicks = frame.filter(pl.col("reward") > 0).select("request_id", pl.col("at") + timedelta(hours=1))
+    replay.convert(frame.drop("reward"), tmp_path / "once.parquet", outcomes=clicks, window=window, time="at")
+    replay.convert(tmp_path / "once.parquet", tmp_path / "twice.parquet")
+    log = replay.scan(tmp_path / "twice.parquet")
+    assert [each.training_rows for each in replay.backtest(log, "exp3").periods] == [180, 420, 660]
+    with pytest.raises(replay.ReplayError, match=r"--delay 1h is shorter than --window"):
+        replay.backtest(log, "exp3", delay="1h")
+
+
 def test_a_date_may_stand_for_its_last_second():
     log = replay.scan(Days(days=4).frame().with_columns(pl.col("at").dt.date()), time="at")
     for delay, rows in (None, [1000, 2000, 3000]), ("1h", [1000, 2000]), ("24h", [1000, 2000]), ("25h", [1000]):

@@ -6,13 +6,14 @@ from itertools import islice
 
 from replay.arrays import Json
 from replay.errors import ReplayError, listed
+from replay.logs.cells.lengths import microseconds
 from replay.logs.cells.numbers import as_numbers
 from replay.logs.events.exploded import Exploded
 from replay.logs.events.join import Join
 from replay.logs.events.layout import in_slots
 from replay.logs.events.long import CANDIDATES, FEATURES, Grouped, LongForm
 from replay.logs.events.metrics import main_outcome
-from replay.logs.events.outcomes import OutcomeTable, microseconds, time_column
+from replay.logs.events.outcomes import OutcomeTable, time_column
 from replay.logs.events.shown import check_not_long
 from replay.logs.formats import look_for, open_sources
 from replay.logs.formats.source import Source

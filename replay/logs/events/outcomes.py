@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cached_property
 from itertools import islice
 
@@ -14,7 +13,6 @@ from replay.errors import ReplayError, listed
 from replay.logs.batch import Batch
 from replay.logs.cells.ids import as_ids
 from replay.logs.cells.numbers import as_numbers
-from replay.logs.cells.spelling import Spelling
 from replay.logs.formats.source import Source
 from replay.logs.formula import Formula
 from replay.logs.log import Log
@@ -24,7 +22,6 @@ from replay.logs.spellings import Spellings
 
 CLICKS = ("click", "clicked", "is_click")  # An impression has one of these at most.
 OUTCOME_NAMES = r"(?i)reward|loss|outcome|label|clicks|(is_)?(converted|conversions?|purchased)"
-UNITS = {"weeks?|w": 604_800, "days?|d": 86_400, "hours?|hrs?|h": 3600, "minutes?|mins?|m": 60, "seconds?|secs?": 1}
 
 
 @dataclass(frozen=True)
@@ -111,16 +108,3 @@ def click_column(sources: Sequence[Source]) -> str | None:
                 f" or --loss {name}."
             )
     return None
-
-
-def microseconds(window: object) -> int:
-    seconds = window.total_seconds() if isinstance(window, timedelta) else None
-    if isinstance(window, str) and not re.fullmatch(r"[\d.\s]+", window):
-        words = (re.fullmatch(rf"(?i)\s*(\d+(?:\.\d+)?)\s*(?:{unit})\s*", window) for unit in UNITS)
-        spelled = [float(match[1]) * size for match, size in zip(words, UNITS.values(), strict=True) if match]
-        seconds = spelled[0] if spelled else as_numbers(pl.Series([window]), Spelling("duration"))[0]
-    if not seconds or not 0 < seconds < 1e10:
-        raise ReplayError(
-            f"--window is {window!r}, but must be a length of time with its unit, such as 30m, 24h or 7d."
-        )
-    return round(seconds * 1e6)

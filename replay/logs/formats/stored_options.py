@@ -15,7 +15,7 @@ from replay.logs.tally import LeftOut, Tally
 _OPTIONS, _SIDE_TABLE, _LEFT_OUT = "replay.options", "replay.action_features", "replay.left_out"
 _COLUMNS = ("action", "propensity", "reward", "loss", "weight", "candidates", "candidate_features", "time", "slot")
 _TYPES = {
-    **dict.fromkeys((*_COLUMNS, "id", "cluster", "logged_by", "slot_propensity", "page_outcome"), str),
+    **dict.fromkeys((*_COLUMNS, "id", "cluster", "logged_by", "slot_propensity", "page_outcome", "joined_within"), str),
     **{
         "context": list,
         "categorical": list,

@@ -184,6 +184,11 @@ def logs(frame, scratch):
             {"action": "amount", "propensity": "density", "reward": "income", "continuous": True},
             "around:1:0.5",
         ),
+        "joined": (
+            frame["ad", "propensity", "at"].with_row_index("request_id"),
+            {"outcomes": frame.with_row_index("request_id").filter(click=1)["request_id", "at"], "window": "1m"},
+            "always:a",
+        ),
         "vw": (scratch / "log.vw", {"actions": 3}, "always:1"),
     }
 
