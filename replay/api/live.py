@@ -18,9 +18,9 @@ from replay.learners.protocol import Logged, Problem
 from replay.learners.reduction import recorded
 from replay.learners.state import Learner, State
 from replay.logs.batch import Contexts
+from replay.logs.catalogue import declared_actions
 from replay.logs.formats import Data
 from replay.logs.rows import as_contexts, one_row
-from replay.logs.scan import declared_actions
 from replay.training.playing import contexts_log, played
 from replay.training.trainers import trainer_for
 from replay.training.trainers.base import DiscreteTrainer

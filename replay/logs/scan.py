@@ -1,6 +1,6 @@
 """`replay.scan`: the user's options and the format's own, made into a log."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -8,43 +8,33 @@ import polars as pl
 
 from replay.arrays import Json
 from replay.errors import ReplayError, listed, number_or_word
-from replay.logs.cells.ids import as_ids, extended
+from replay.logs.assigning import OPTIONAL_ROLES, Names, roles_from, with_usual_columns
+from replay.logs.catalogue import declared_actions, read_action_features
+from replay.logs.cells.ids import extended
 from replay.logs.cells.spelling import Spelling
-from replay.logs.census import MAX_ACTIONS
 from replay.logs.events.assembly import TIMED_BY, assembled
 from replay.logs.events.counts import Counted
 from replay.logs.events.long import FEATURES
 from replay.logs.formats import Data, look_for, open_sources, paths_in
 from replay.logs.formats.file import FileSource
 from replay.logs.formats.source import Source
-from replay.logs.formula import Formula, Outcome, names_in, title_of, with_outcomes
-from replay.logs.log import Log, shared_columns
-from replay.logs.needs import Needs
+from replay.logs.formula import Formula, Outcome, with_outcomes
+from replay.logs.log import Log
 from replay.logs.origin import TABLES, Origin, absolute
 from replay.logs.passes import Scheduler
 from replay.logs.roles import (
     DECLARED_PROPENSITIES,
     FROM_LOGGER,
-    MARGINAL,
     NO_COLUMN,
-    SLOT_PROPENSITIES,
     Roles,
-    check_grouping,
-    conventional,
     find_column,
-    is_conventional,
     match_columns,
-    spelled_in,
     split_names,
-    usual_column,
 )
 from replay.logs.selection import Moment, Selection
 from replay.render.progress import tracked
 
-OPTIONAL_ROLES = ("weight", "candidates", "candidate_features", "time", "slot", "id", "cluster", "logged_by")
 COLUMN_ROLES = ("action", "propensity", "shown", "count", "outcome_time", *OPTIONAL_ROLES)
-MAX_CONTEXT_COLUMNS = 10_000
-Names = str | Iterable[str]
 
 
 def scan(
@@ -140,10 +130,10 @@ def _opened(arguments: Json) -> Log:
     outcome = given.keys() & {"reward", "loss"}
     settled = {name: own for name, own in sources[0].options.items() if not (outcome and name in ("reward", "loss"))}
     options: Json = settled | given | {"continuous": given.get("continuous") or settled.get("continuous")}
-    roles = _roles(options, columns)
+    roles = roles_from(options, columns)
     features = read_action_features(options.get("action_features"), roles.action)
     formula = _formula(given, roles, sources[0], features)
-    roles = _with_usual_columns(with_outcomes(roles, [formula], sources[0].schema), options, sources)
+    roles = with_usual_columns(with_outcomes(roles, [formula], sources[0].schema), options, sources)
     _check_alike(sources, roles, given)
     declared = declared_actions(options.get("actions"), options.get("first_action"))
     sources = [source.offering(declared) for source in sources] if isinstance(declared, pl.Series) else sources
@@ -273,133 +263,3 @@ def scan_contexts(
         scheduler=scheduler,
         progress=tracked,
     )
-
-
-def _roles(options: Json, columns: Collection[str]) -> Roles:
-    given = [role for role in OPTIONAL_ROLES if options.get(role, NO_COLUMN) != NO_COLUMN]
-    named: Json = {role: find_column(options[role], columns) for role in given}
-    named |= {role: title_of(options[role], columns) for role in ("reward", "loss") if role in options}
-    for role in ("action", "propensity"):
-        if role in options:
-            declared = role == "propensity" and options[role] in (*DECLARED_PROPENSITIES, NO_COLUMN)
-            named[role] = options[role] if declared else find_column(options[role], columns)
-    for either in (["action"], ["propensity"], ["reward", "loss"]):
-        if not named.keys() & either:
-            taken = [name for role, name in named.items() if role not in ("id", "cluster")]
-            spare = [name for name in columns if name not in taken]
-            if either != ["propensity"] or any(is_conventional(name, either) for name in spare):  # `plan` needs none.
-                column, role = conventional(either, spare)
-                named[role] = column
-    if named.get("propensity") == NO_COLUMN:
-        del named["propensity"]
-    core = [named[role] for role in ("action", "propensity", "reward", "loss") if role in named]
-    if len(set(core)) < len(core):
-        raise ReplayError(f"The action, propensity and outcome must be three columns, not {', '.join(core)}.")
-    higher_is_better = "reward" in named
-    outcome = named.pop("reward" if higher_is_better else "loss")
-    continuous = bool(options.get("continuous"))
-    roles = Roles(outcome=outcome, higher_is_better=higher_is_better, continuous=continuous, context=(), **named)
-    roles = _with_pages(roles, options)
-    if roles.candidate_features and not roles.candidates:
-        raise ReplayError("--candidate-features needs --candidates, to say which action each entry describes.")
-    read = [name for role in ("reward", "loss") if role in options for name in names_in(options[role], columns)]
-    unasked = {options.get("count"), *(spelled_in(name, columns) for name in read)}
-    spare = [
-        name for name in columns if name not in unasked or spelled_in(name, split_names(options.get("context", ())))
-    ]
-    return replace(roles, context=_context(options.get("context", ()), roles, spare))
-
-
-def _with_pages(roles: Roles, options: Json) -> Roles:
-    kind = options.get("slot_propensity", MARGINAL)
-    if kind not in SLOT_PROPENSITIES:
-        raise ReplayError(f"--slot-propensity is {kind!r:.60}, but must be one of {listed(SLOT_PROPENSITIES)}.")
-    if not roles.slot:
-        if "slot_propensity" in options and options.get("slot") != NO_COLUMN:
-            raise ReplayError("--slot-propensity is for a log of pages. Name the column of the slots with --slot.")
-        return roles
-    return replace(
-        roles, slot_propensity=kind, paged=bool(options.get("paged")), page_outcome=options.get("page_outcome")
-    )
-
-
-def _with_usual_columns(roles: Roles, options: Json, sources: Sequence[Source]) -> Roles:
-    """An id or a cluster is safe to take unasked. A weight changes every figure, so the user must say."""
-    for role, column in ("id", roles.id), ("cluster", roles.cluster):
-        if column:
-            check_grouping(column, f"--{role}", roles)
-    schema, taken = (
-        sources[0].schema,
-        {*roles.after_action, roles.candidates, roles.time, roles.slot, options.get("count")},
-    )
-    spare = [name for name, held in schema.items() if name not in taken and not held.is_nested()]
-    is_settled = "weight" in options or "action" in sources[0].options
-    if not is_settled and (weight := usual_column("weight", set(spare) - set(split_names(options.get("context", ()))))):
-        raise ReplayError(
-            f"The log has a column {weight!r}. If it holds the events that each row stands for, as after"
-            f" down-sampling, say --weight {weight}: without it every figure would be wrong. If it is something else,"
-            " say --weight none."
-        )
-    if not is_settled and "count" not in options and (count := usual_column("count", set(spare) - set(roles.context))):
-        raise ReplayError(
-            f"The log has a column {count!r}. If each row stands for so many identical events, say --count {count}:"
-            " without it every figure would be wrong. If it is something else, say --count none."
-        )
-    if roles.paged and options.get("dedupe") and not (roles.id or usual_column("id", spare)):
-        raise ReplayError("--dedupe needs an --id to tell copies of a page from pages that have a slot alike.")
-    if roles.slot and "id" not in options and (page := usual_column("page", set(spare) - set(roles.context))):
-        roles, options = replace(roles, id=page), options | {"id": page}
-    unsaid = [role for role in ("id", "cluster") if role not in options and usual_column(role, spare)]
-    spare = [name for name in shared_columns(sources) if name in spare] if unsaid else []
-    found: Json = {role: usual_column(role, spare) for role in unsaid}
-    return replace(roles, **found)
-
-
-def _context(patterns: Names, roles: Roles, columns: Collection[str]) -> tuple[str, ...]:
-    not_context = {*roles.after_action, roles.candidates or "", roles.candidate_features or "", roles.logged_by or ""}
-    context = match_columns(patterns, columns, unmatched=not_context)
-    if len(context) > MAX_CONTEXT_COLUMNS:
-        raise ReplayError(f"--context has {len(context):,} columns; the limit is {MAX_CONTEXT_COLUMNS:,}. Name fewer.")
-    return context if roles.slot in (None, *context) else (*context, str(roles.slot))
-
-
-def declared_actions(given: int | str | Iterable[object] | None, first: int | None = None) -> pl.Series | int | None:
-    """`--actions` as ids, or as a count if the format does not say from where actions are numbered."""
-    if given is None:
-        return None
-    if not isinstance(given, Iterable) or (isinstance(given, str) and given.strip().isdecimal()):
-        count = int(given)
-        if not 1 <= count <= MAX_ACTIONS:
-            raise ReplayError(f"--actions is {count:,}, but must be from 1 to {MAX_ACTIONS:,}, or a list of ids.")
-        return count if first is None else pl.int_range(first, first + count, eager=True).cast(pl.String)
-    ids = as_ids(pl.Series("id", split_names(given) if isinstance(given, str) else list(map(str, given)), pl.String))
-    if ids.is_empty() or ids.has_nulls() or ids.n_unique() < len(ids):
-        raise ReplayError("--actions must name each action once, as in --actions shoes,hats,bags.")
-    return ids
-
-
-def read_action_features(data: Data | None, action: str | None) -> pl.DataFrame | None:
-    """A side table, with its ids as text in the first column."""
-    if data is None:
-        return None
-    table = Log(tuple(open_sources(data, None)), Roles())
-    named = [name for name in table.columns if name]
-    own = [name for name in named if name.casefold() == (action or "").casefold()]
-    try:
-        key = own[0] if own else conventional(["action"], named)[0]
-    except ReplayError as error:
-        if action:
-            raise ReplayError(f"{table.name} needs a column of action ids named {action!r}.") from error
-        key = named[0]
-    table = Log(table.sources, table.roles, categorical=(key,))
-    names = [key, *(name for name in named if name != key)]
-    frames = list(table.map(lambda batch: batch.table(names), Needs.of(names)))
-    if not frames:
-        raise ReplayError(f"{table.name} has no rows. Give it one for each action.")
-    features = pl.concat(frames, how="vertical_relaxed")
-    ids = as_ids(features[key])
-    if ids.has_nulls() or ids.is_duplicated().any():
-        wrong = ids.filter(ids.is_null() | ids.is_duplicated())[0]
-        problem = "a row without an id" if wrong is None else f"two rows for {wrong!r}"
-        raise ReplayError(f"{table.name} has {problem} in column {key!r}. Give each action one row.")
-    return features.with_columns(ids)
