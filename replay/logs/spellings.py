@@ -15,6 +15,7 @@ from replay.logs.roles import find_column, spelled_in
 from replay.logs.validation import plain_type
 
 HEAD_ROWS, HEAD_LISTS = 50_000, 2000
+HEAD_CELLS = 10_000_000  # The head is kept, so that of a wide log is shorter.
 VERBATIM = (Kind.ID, Kind.CATEGORY, Kind.STORED)
 LATE_VALUES = 1000  # Of a column that is empty in the head.
 
@@ -126,11 +127,12 @@ class Spellings:
 
     def _head(self, names: list[str], as_text: bool) -> dict[str, pl.Series]:
         """Each column's first values, in the files that keep it as text, or in the others."""
-        wanted = {name: _Head(HEAD_ROWS) for name in names if (name, as_text) not in self._heads}
+        rows = min(HEAD_ROWS, HEAD_CELLS // max(len(self.sources[0].schema), 1))
+        wanted = {name: _Head(rows) for name in names if (name, as_text) not in self._heads}
         holders = {name: dict(self._holders(name, as_text)) for name in wanted}
         for source in self.sources:
             here = {name: holders[name][source] for name in wanted if source in holders[name] and wanted[name].room}
-            for frame in source.head(HEAD_ROWS).frames(sorted(set(here.values()))) if here else ():
+            for frame in source.head(rows).frames(sorted(set(here.values()))) if here else ():
                 if not sum(wanted[name].add(frame[actual]) for name, actual in here.items()):
                     break
         for name, head in wanted.items():
