@@ -191,7 +191,7 @@ def test_better_says_what_it_assumes():
     result = replay.evaluate(case.log, ["always:0", "always:1"])
     assert result["always:1"].assumes is None
     assert "not fitted" in result["always:0"].assumes
-    assert "5 times the usual click" in result.to_dict()["policies"][0]["assumes"]
+    assert "5 times the usual outcome" in result.to_dict()["policies"][0]["assumes"]
     assert result["always:0"].assumes in " ".join(repr(result).split())
 
 
