@@ -22,6 +22,11 @@ type Matrix = Floats | csr_array
 STREAMS = ("sample", "fold", "rejection", "predict", "shuffle", "learner", "holdout", "thinning")
 
 
+def owners(counts: Ints) -> NDArray[np.int64]:
+    """The group of each item, for groups of those sizes."""
+    return np.arange(len(counts)).repeat(counts)
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For small matrix products. Where the cores are busy, BLAS's threads make those hundreds of times slower."""

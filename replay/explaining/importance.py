@@ -10,7 +10,7 @@ from replay.logs.needs import key
 from replay.models.rules.bins import Binned
 from replay.models.rules.conditions import as_tested
 from replay.models.rules.fitting import testable
-from replay.models.rules.gains import Gains, affordable, as_traffic, width_of
+from replay.models.rules.gains import Gains, affordable, as_traffic, usual_choices
 from replay.policies.distilling import Teacher
 
 ROWS = 4_000
@@ -27,7 +27,7 @@ class Importance:
 def importances(teacher: Teacher, gains: Gains, names: list[str], seed: int) -> list[Importance]:
     """The most important first."""
     groups, columns = _groups(teacher, gains, names), teacher.policy.needs.columns
-    rows = as_traffic(gains.rows, affordable(ROWS, len(groups) * width_of(gains.rows), 4 * len(names)), seed)
+    rows = as_traffic(gains.rows, affordable(ROWS, len(groups) * usual_choices(gains.rows), 4 * len(names)), seed)
     order = np.random.default_rng(seed).permutation(len(rows))
 
     def harm(group: list[str]) -> Floats:

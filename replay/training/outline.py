@@ -7,7 +7,7 @@ import numpy as np
 
 from replay.logs.batch import Batch
 from replay.models.rules.fitting import QUICK, fit_rules
-from replay.models.rules.gains import affordable, as_traffic, width_of
+from replay.models.rules.gains import affordable, as_traffic, usual_choices
 from replay.models.rules.wording import in_words
 from replay.policies.base import Policy
 from replay.policies.distilling import Teacher
@@ -29,7 +29,7 @@ class Outline:
     def of(cls, policy: Trained, sample: Batch, seed: int) -> Outline | None:
         if not isinstance(policy.frozen, Policy) or not policy.needs.inputs or not policy.needs.choices:
             return None
-        size = affordable(ROWS, QUICKER * width_of(sample), len(policy.needs.columns) * QUICKER // 4)
+        size = affordable(ROWS, QUICKER * usual_choices(sample), len(policy.needs.columns) * QUICKER // 4)
         return cls(policy, as_traffic(sample, size, seed))
 
     @cached_property

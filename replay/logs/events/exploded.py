@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from replay.arrays import Flags, Ints, Json
+from replay.arrays import Flags, Ints, Json, owners
 from replay.errors import ReplayError
 from replay.logs.cells.ids import is_missing
 from replay.logs.cells.lists import as_lists
@@ -146,7 +146,7 @@ class Exploded(Wrapped):
         return faults
 
     def _rows(self, pages: pl.DataFrame, counts: Ints, columns: list[str]) -> pl.DataFrame:
-        page = np.arange(len(counts)).repeat(counts)
+        page = owners(counts)
         depth = np.arange(len(page)) - (counts.cumsum() - counts)[page]
         entries = pl.DataFrame([_entries(pages[name], counts, page, depth) for name in columns if name in self.lists])
         if self.labels and self.layout.is_numbered and entries.width:

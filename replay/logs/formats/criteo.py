@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from replay.arrays import Json, draws_at
+from replay.arrays import Json, draws_at, owners
 from replay.logs.formats import streams
 from replay.logs.formats.events import BANNER, Causes, EventSource, EventsWithCandidates, Mask, count_in, standard
 from replay.logs.formats.pages import SLOT, PageEvents, page_options
@@ -35,7 +35,7 @@ class CriteoEvents(EventsWithCandidates):
     def offer(self, products: Spans, offsets: Offsets, impressions: pl.Series) -> None:
         """Shuffle each impression's products, or a policy that breaks ties by position would see the answer."""
         counts = np.diff(offsets)
-        owner = np.repeat(np.arange(len(counts)), counts)
+        owner = owners(counts)
         # Seeded by the impression's id, so that neither blocks nor files change the order.
         seeds = impressions.str.tail(15).cast(pl.UInt64, strict=False).fill_null(0).to_numpy()
         places = (np.arange(len(owner)) - offsets[owner]).astype(np.uint64)
@@ -94,7 +94,7 @@ class TestBedEvents(CriteoEvents):
 
     def faults(self) -> Causes:
         counts = np.diff(self.offsets)
-        strays = self.owners.strings() != ("exid:" + self.names).gather(np.repeat(np.arange(len(counts)), counts))
+        strays = self.owners.strings() != ("exid:" + self.names).gather(owners(counts))
         return {
             "the header gives more slots than candidates": self.headed & (self.slots > self.count) & (counts > 0),
             "the header is not 'example ID: HASH CLICKED PROPENSITY SLOTS CANDIDATES'": (

@@ -14,7 +14,7 @@ from replay.errors import ReplayError
 from replay.logs.cells.spelling import BARE
 from replay.logs.formats import streams
 from replay.logs.formats.columns import FlatSchema
-from replay.logs.formats.source import FAULT, ROW
+from replay.logs.formats.source import FAULT, ROW, common_type
 from replay.logs.formats.streams import MAX_DEPTH, Block
 from replay.logs.formats.text import LineSource
 
@@ -98,12 +98,9 @@ def with_all_keys(files: Sequence[JsonLines]) -> None:
 
 def _joined(known: dict[str, pl.DataType], found: dict[str, pl.DataType]) -> dict[str, pl.DataType]:
     def wider(one: pl.DataType, other: pl.DataType) -> pl.DataType:
-        try:
-            return pl.concat([pl.DataFrame(schema={"": each}) for each in (one, other)], how="vertical_relaxed").dtypes[
-                0
-            ]
-        except pl.exceptions.PolarsError:
-            return one
+        with suppress(ReplayError):
+            return common_type("", (one, other), "")
+        return one
 
     return known | {
         name: dtype if known.get(name, dtype) == dtype else wider(known[name], dtype) for name, dtype in found.items()

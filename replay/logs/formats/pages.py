@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from replay.arrays import Json
+from replay.arrays import Json, owners
 from replay.logs.formats.events import Causes, EventsWithCandidates, Mask, count_in, unless
 from replay.logs.formats.parsing import arrow
 from replay.logs.formats.parsing.scalars import Offsets
@@ -17,11 +17,6 @@ SLOT: dict[str, pl.DataType] = {"slot": pl.Int64()}
 def page_options(slot_propensity: str, page_outcome: str | None = None) -> Json:
     options: Json = {"slot": "slot", "paged": True, "slot_propensity": slot_propensity}
     return options | {"page_outcome": page_outcome} if page_outcome else options
-
-
-def owners(counts: Offsets) -> Offsets:
-    """The group of each item, for groups of those sizes."""
-    return np.arange(len(counts)).repeat(counts)
 
 
 def runs(starts: Offsets | int, counts: Offsets) -> Offsets:

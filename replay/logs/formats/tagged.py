@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from replay.arrays import owners
 from replay.logs.formats import streams
 from replay.logs.formats.events import EventSource, EventsWithCandidates
 from replay.logs.formats.parsing.ids import candidate_ids
@@ -30,7 +31,7 @@ class TaggedEvents(EventsWithCandidates):
         tags, descriptions = self.names(untagged=True)
         if not (tagged := tags.size > 0).any():
             return False
-        event = np.arange(len(self.offsets) - 1).repeat(np.diff(self.offsets))
+        event = owners(np.diff(self.offsets))
         lines = pl.DataFrame({"event": event, "tag": tags.strings(), "text": descriptions.strings()}).filter(tagged)
         pairs = lines.n_unique(["event", "tag"])
         never_again = pairs == lines["tag"].n_unique() and lines["text"].n_unique() <= len(lines) / 2 and len(lines) > 3

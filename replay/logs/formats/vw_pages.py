@@ -4,8 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from replay.arrays import owners
 from replay.logs.formats.events import Causes, Mask, count_in
-from replay.logs.formats.pages import PageEvents, owners
+from replay.logs.formats.pages import PageEvents
 from replay.logs.formats.parsing import arrow
 from replay.logs.formats.parsing.scalars import Offsets
 

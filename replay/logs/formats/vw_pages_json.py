@@ -5,10 +5,10 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from replay.arrays import Json
+from replay.arrays import Json, owners
 from replay.logs.formats.dsjson import Dsjson, MultiEvents
 from replay.logs.formats.events import CCB, SINGLE, SLATE, Causes, unless
-from replay.logs.formats.pages import SLOT, PageEvents, owners, page_options
+from replay.logs.formats.pages import SLOT, PageEvents, page_options
 from replay.logs.formats.parsing import json_features
 from replay.logs.formats.parsing.json_tape import ABSENT, ARRAY, OBJECT
 from replay.logs.formats.parsing.scalars import Offsets

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from replay.arrays import Json
+from replay.arrays import Json, owners
 from replay.logs.formats.events import CCB, SINGLE, SLATE, Causes, Mask, count_in
-from replay.logs.formats.pages import SLOT, PageEvents, owners, page_options
+from replay.logs.formats.pages import SLOT, PageEvents, page_options
 from replay.logs.formats.parsing import vw_features
 from replay.logs.formats.parsing.scalars import COLON, COMMA
 from replay.logs.formats.parsing.spans import Spans

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
+from replay.arrays import owners
 from replay.logs.formats import streams
 from replay.logs.formats.events import Causes, EventSource, EventsWithCandidates, count_in, last_in, standard
 from replay.logs.formats.parsing import vw_features
@@ -26,7 +27,7 @@ class Visits(EventsWithCandidates):
         articles, self.offsets = rest.sections(BAR)
         self.names, self.descriptions = articles.words(1)
         counts = np.diff(self.offsets)
-        matches = self.ids == shown.strings().gather(np.repeat(np.arange(len(lines)), counts))
+        matches = self.ids == shown.strings().gather(owners(counts))
         self.chosen = last_in(self.offsets, matches.to_numpy())
         self.labelled = np.ones(len(lines), bool)
         self.propensity = 1 / np.maximum(counts, 1)  # The article was drawn uniformly from the line's pool.

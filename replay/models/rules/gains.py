@@ -42,7 +42,7 @@ def affordable(size: int, choices: int, columns: int) -> int:
     return max(min(size, SCORED_CELLS // max(choices, 1), MAX_CELLS // max(columns, 1)), 1)
 
 
-def width_of(rows: Batch) -> int:
+def usual_choices(rows: Batch) -> int:
     """The choices of a usual row."""
     return int(np.mean(rows.take(slice(1000)).listed_counts.to_numpy()))
 
@@ -56,7 +56,7 @@ def as_traffic(rows: Batch, size: int, seed: int) -> Batch:
 
 
 def _most_played(rows: Batch, played: Callable[[Batch], Floats]) -> pl.Series:
-    step = 1 + len(rows) * width_of(rows) // SCOUTED_CELLS
+    step = 1 + len(rows) * usual_choices(rows) // SCOUTED_CELLS
     totals = pl.concat(
         pl.DataFrame({"id": piece.choices.ids, "events": piece.choices.totals(played(piece) * piece.events[:, None])})
         for piece in (rows if step == 1 else rows.take(slice(None, None, step))).pieces()

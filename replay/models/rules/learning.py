@@ -12,7 +12,7 @@ from replay.models.encoding import Encoder
 from replay.models.examples import Whole
 from replay.models.pairs import PairModel
 from replay.models.rules.fitting import fit_rules
-from replay.models.rules.gains import Gains, affordable, width_of
+from replay.models.rules.gains import Gains, affordable, usual_choices
 from replay.models.rules.tree import RuleTree
 
 RULES = "rules"
@@ -43,7 +43,7 @@ class RulesExpert:
             return gains
 
         inputs = encoder.inputs.kinds.items()
-        rows = thinned(sample, affordable(ROWS, width_of(sample), len(inputs)), seed)
+        rows = thinned(sample, affordable(ROWS, usual_choices(sample), len(inputs)), seed)
         few = rows.take(slice(None, None, 1 + len(rows) // SMOOTH_ROWS))
         smooth = fit_rules(Gains.of(few, played, model.expected), inputs, tries=TRIES)
         is_unseen = draws_at(rows.position, seed, "fold") < UNSEEN

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from replay.arrays import owners
 from replay.logs.formats.parsing import arrow
 from replay.logs.formats.parsing.scalars import (
     NEWLINE,
@@ -94,7 +95,7 @@ class Spans:
         marks = np.append(np.flatnonzero(self.text == byte), len(self.text))
         first, last = np.searchsorted(marks, self.start), np.searchsorted(marks, self.end)
         offsets = arrow.offsets_of(last - first)
-        owner = np.repeat(np.arange(len(self)), last - first)
+        owner = owners(last - first)
         mark = np.arange(offsets[-1]) + (first - offsets[:-1])[owner]
         return Spans(self.text, marks[mark] + 1, np.minimum(marks[mark + 1], self.end[owner])), offsets
 
