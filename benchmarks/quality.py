@@ -7,7 +7,6 @@ The recipes' results are kept in benchmarks/data, since they do not change.
 
 import multiprocessing
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -37,13 +36,13 @@ def best_recipe(table: RealTable) -> tuple[str, float]:
 def tables(title: str, names: tuple[str, ...]) -> None:
     rows, ratios = [], []
     for table in (RealTable(name, is_rare) for name in names for is_rare in (False, True)):
-        (recipe, theirs), trial, start = best_recipe(table), table.trial(), time.perf_counter()
-        ours, seconds = our_regret(trial), time.perf_counter() - start
+        (recipe, theirs), trial = best_recipe(table), table.trial()
+        ours = our_regret(trial)
         ratios.append(ours / theirs)
         shape = f"{table.name}, {'rare' if table.is_rare else 'dense'}", f"{trial.log.height:,}", trial.truth.shape[1]
-        rows.append((*shape, f"{seconds:.1f}", f"{ours:.3%}", f"{theirs:.3%}", recipe, f"{ratios[-1]:.2f}"))
-    rows.append(("**geometric mean**", *[""] * 6, f"**{gmean(ratios):.2f}**"))
-    print_table([title, "Rows", "Ads", "Seconds", "Our regret", "The best recipe's", "That recipe", "Ratio"], rows)
+        rows.append((*shape, f"{ours:.3%}", f"{theirs:.3%}", recipe, f"{ratios[-1]:.2f}"))
+    rows.append(("**geometric mean**", *[""] * 5, f"**{gmean(ratios):.2f}**"))
+    print_table([title, "Rows", "Ads", "Our regret", "The best recipe's", "That recipe", "Ratio"], rows)
 
 
 def _written(world: Synthetic, path: Path) -> tuple:
