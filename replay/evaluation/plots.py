@@ -91,7 +91,7 @@ def plots_of(result: Estimates, figures: Figures) -> list[Plot]:
 
 
 def _inches(lines: Sized) -> float:
-    return min(1.4 + 0.22 * len(lines), 1.4 + 0.22 * MOST_LINES) if len(lines) > 1 else 1.7
+    return 1.4 + 0.22 * min(len(lines), MOST_LINES) if len(lines) > 1 else 1.7
 
 
 def _label(text: str) -> str:

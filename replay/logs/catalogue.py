@@ -10,11 +10,7 @@ from replay.logs.census import MAX_ACTIONS
 from replay.logs.formats import Data, open_sources
 from replay.logs.log import Log
 from replay.logs.needs import Needs
-from replay.logs.roles import (
-    Roles,
-    conventional,
-    split_names,
-)
+from replay.logs.roles import Roles, conventional, split_names
 
 
 def declared_actions(given: int | str | Iterable[object] | None, first: int | None = None) -> pl.Series | int | None:

@@ -153,8 +153,9 @@ class InPages(Wrapped):
         for frame in numbered(self.part.frames(list(dict.fromkeys([*columns, *own])), {*numeric} - {*own})):
             if not (events := is_event(frame)).all():
                 yield frame.filter(~events)
+                frame = frame.filter(events)
             if events.any():
-                frame = _events(frame).drop(FAULT, IGNORED, strict=False)
+                frame = frame.drop(FAULT, IGNORED, strict=False)
                 frame = frame if waiting is None else pl.concat([waiting, frame], how="vertical_relaxed", rechunk=True)
                 frame, last = self._ordered(frame, *own)
                 waiting = frame[last:].drop(DEPTH)  # The next frame may go on with it.
